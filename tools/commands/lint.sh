@@ -1,0 +1,57 @@
+# shellcheck shell=bash disable=SC2154 # The set-up scripts set root and cache.
+
+project_files() {
+  local file
+  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    [[ ! -f $file ]] || echo "$file"
+  done
+}
+
+shell_files() {
+  project_files | xargs grep -lE -m1 '^#(!.*sh$| shellcheck shell=)'
+}
+
+need_buildifier() {
+  buildifier=$(command -v buildifier) && return
+  buildifier=$cache/buildifier/bin/buildifier
+  [[ ! -x $buildifier ]] || return 0
+  conda_client >/dev/null || die "put buildifier on the PATH, or install micromamba to get it"
+  install_from_conda_forge buildifier=8.5.1 "$cache/buildifier"
+}
+
+# It also compiles each file with Clang, warnings as errors.
+run_clang_tidy() (
+  # The layout that Bazel gives the headers.
+  include=$(mktemp -d)
+  trap 'rm -r "$include"' EXIT
+  mkdir "$include/cordma"
+  ln -s "$root"/{lib,coro} "$root"/coro/api/*.hpp "$include/cordma"
+  project_files '*.cpp' | xargs -P "$(nproc)" -I{} clang-tidy-19 --quiet {} -- -std=c++20 \
+    -Wall -Wextra -Wno-missing-field-initializers -I"$include" -iquote "$root" 2>&1 |
+    sed '/^[0-9]* warnings\? generated\.$/d'
+)
+
+run_lint() {
+  [[ $* == '' || $* == --fix ]] || die "lint takes only --fix"
+  need_build_packages
+  need_packages git clang-19 clang-format-19 clang-tidy-19 shellcheck
+  need_buildifier
+  local cpp starlark shell
+  mapfile -t cpp < <(project_files '*.cpp' '*.hpp')
+  mapfile -t starlark < <(project_files '*.bazel' '*.bzl' '*WORKSPACE')
+  mapfile -t shell < <(shell_files)
+  if [[ $* == --fix ]]; then
+    clang-format-19 -i "${cpp[@]}"
+    "$buildifier" -lint=fix "${starlark[@]}"
+    return
+  fi
+
+  local failed=()
+  clang-format-19 --dry-run --Werror "${cpp[@]}" || failed+=(clang-format)
+  "$buildifier" -mode=check -lint=warn "${starlark[@]}" || failed+=(buildifier)
+  shellcheck -x "${shell[@]}" || failed+=(shellcheck)
+  say "running clang-tidy, which takes some minutes"
+  run_clang_tidy || failed+=(clang-tidy)
+  ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"
+  say "lint is clean"
+}

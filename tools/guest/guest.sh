@@ -1,0 +1,76 @@
+# shellcheck shell=bash disable=SC2154 # common.sh sets root and cache.
+# A throw-away QEMU guest with real kernel verbs, the host's files, and no outside network.
+
+guest_modules=(virtio_pci 9pnet_virtio 9p overlay veth sch_netem crc32_generic rdma_rxe rdma_ucm)
+
+# Unpacks Debian's kernel into the current directory as vmlinuz, and the modules needed as tree/.
+fetch_guest_kernel() {
+  local meta package version module file
+  refresh_package_lists
+  meta=$(first_available linux-image-6.12-amd64 linux-image-amd64)
+  package=$(apt-cache depends "$meta" | awk '/Depends: linux-image/ && !found++ {print $2}')
+  say "downloading $package for the guest; it is not installed on this machine"
+  apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$package" >&2
+  dpkg -x ./*.deb kernel
+  [[ -d kernel/lib ]] || ln -s usr/lib kernel/lib
+  version=$(ls kernel/lib/modules)
+  depmod -b kernel "$version"
+  cp kernel/boot/vmlinuz-* vmlinuz
+  mkdir -p tree/modules
+  for module in "${guest_modules[@]}"; do
+    modprobe -d kernel -S "$version" --show-depends "$module"
+  done | awk '$1 == "insmod" && !seen[$2]++ {print $2}' | while read -r file; do
+    module=$(basename "${file%.xz}")
+    xz -dcf "$file" >"tree/modules/$module"
+    echo "$module" >>tree/modules/order
+  done
+  rm -rf kernel ./*.deb
+}
+
+need_guest() {
+  [[ $(uname -m) == x86_64 ]] && have apt-get || die "the guest needs Debian on x86-64"
+  need_packages qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers
+  guest_image=$cache/guest-$(echo "${guest_modules[*]}" | cat - "$root/tools/guest/init" |
+    cksum | cut -d' ' -f1)
+  [[ ! -f $guest_image/initrd ]] || return 0
+  rm -rf "$guest_image"
+  mkdir -p "$guest_image"
+  (
+    cd "$guest_image" || exit
+    fetch_guest_kernel
+    mkdir -p tree/{bin,proc,sys,dev,host,scratch,merged}
+    cp /bin/busybox tree/bin/
+    install "$root/tools/guest/init" tree/init
+    (cd tree && find . | cpio -o -H newc --quiet) >initrd.part
+    rm -rf tree
+    mv initrd.part initrd
+  )
+}
+
+# Runs a shell command in the guest, shows its output as it comes, and returns its status.
+run_in_guest() (
+  job=$(mktemp -d)
+  qemu=
+  trap '[[ -z $qemu ]] || kill "$qemu" 2>/dev/null; rm -rf "$job"' EXIT
+  cp "$root/tools/guest/boot" "$job/boot"
+  printf 'export HOME=%q\ncd %q || exit\n%s\n' "$HOME" "$PWD" "$1" >"$job/command"
+  touch "$job/output" "$job/console"
+  say "booting a guest with two Soft-RoCE devices, 192.0.2.1 and 192.0.2.2"
+  # Emulated, since KVM can open and still not work inside another virtual machine.
+  timeout "${CORDMA_GUEST_TIMEOUT:-900}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G \
+    -nic none -display none -monitor none -serial "file:$job/console" -no-reboot \
+    -kernel "$guest_image/vmlinuz" -initrd "$guest_image/initrd" \
+    -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable' \
+    -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
+    -virtfs "local,path=$job,mount_tag=job,security_model=none" </dev/null &>"$job/qemu" &
+  qemu=$!
+  tail -n +1 -s 0.2 -f --pid="$qemu" "$job/output"
+  wait "$qemu" || true
+  qemu=
+  if [[ ! -s $job/status ]]; then
+    say "the guest did not finish within ${CORDMA_GUEST_TIMEOUT:-900} s, or crashed:"
+    tail -n 30 "$job/console" "$job/qemu" >&2
+    exit 125
+  fi
+  exit "$(<"$job/status")"
+)

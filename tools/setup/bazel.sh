@@ -1,0 +1,38 @@
+# shellcheck shell=bash disable=SC2154 # common.sh sets root and cache.
+# Finds or installs a Bazel that works here, and sets `bazel` to it.
+
+# A Bazel on the PATH may still be of no use: the wrong version, or unable to download.
+bazel_works() {
+  (cd "$root" && timeout 300 "$1" build --nobuild //third_party:ibverbs) &>/dev/null
+}
+
+need_bazel() {
+  bazel=${BAZEL:-}
+  [[ -z $bazel ]] || return 0
+
+  local offline candidate
+  offline=$cache/bazel-$(<"$root/.bazelversion")
+  for candidate in bazelisk bazel; do
+    bazel=$(command -v "$candidate") || continue
+    # The verdict is kept, since a Bazel that cannot download takes long to say so.
+    [[ ! $offline/rejected-$candidate -nt $bazel ]] || continue
+    if bazel_works "$bazel"; then return; fi
+    say "$bazel cannot build this project here"
+    if conda_client >/dev/null; then mkdir -p "$offline" && touch "$offline/rejected-$candidate"; fi
+  done
+
+  if [[ ! -x $offline/env/bin/bazel-real ]]; then
+    conda_client >/dev/null || die "no working Bazel was found. Install one of these, and try again:
+  Bazelisk, https://github.com/bazelbuild/bazelisk, which needs the internet;
+  micromamba, https://mamba.readthedocs.io, with which this script installs conda-forge's Bazel."
+    install_from_conda_forge "bazel=$(<"$root/.bazelversion")" "$offline/env"
+  fi
+  local inputs
+  inputs=$(cat "$root/MODULE.bazel" "$root/tools/setup/bazel-stand-ins" | cksum)
+  if [[ $(cat "$offline/inputs" 2>/dev/null) != "$inputs" ]]; then
+    need_packages unzip
+    "$root/tools/setup/bazel-stand-ins" "$offline" "$root/MODULE.bazel"
+    echo "$inputs" >"$offline/inputs"
+  fi
+  bazel=$offline/bazel
+}
