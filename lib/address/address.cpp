@@ -1,0 +1,84 @@
+#include <algorithm>
+#include <charconv>
+
+#include <cordma/lib/address/address.hpp>
+#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+constexpr std::size_t longest_host = 253;
+
+bool is_digit(char c) { return c >= '0' && c <= '9'; }
+char to_lower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+bool is_letter(char c) { return to_lower(c) >= 'a' && to_lower(c) <= 'z'; }
+
+bool is_host_name(std::string_view host) {
+  return host.size() <= longest_host && std::ranges::all_of(host, [](char c) {
+           return is_letter(c) || is_digit(c) || c == '-' || c == '.' || c == '_';
+         });
+}
+
+// Each of these returns what is wrong, or nothing.
+
+std::string check_host(const std::string& host, bool in_brackets) {
+  if (host.empty()) return "the host is missing; 0.0.0.0 means every IPv4 address";
+  const bool has_colon = host.find(':') != std::string::npos;
+  if (has_colon && !in_brackets) return "an IPv6 address goes in brackets, as in [fd00::1]:7471";
+  if (in_brackets && !has_colon) return "only an IPv6 address goes in brackets";
+  if (in_brackets || host.find_first_not_of("0123456789.") == std::string::npos) {
+    const auto parsed = socket_address::from_numeric(host, 0);
+    return parsed ? "" : text(error_access::detail(parsed.error()));
+  }
+  return is_host_name(host) ? "" : "the host is neither a name nor an IP address";
+}
+
+std::string read_port(std::string_view digits, std::uint16_t& port) {
+  const char* const end = digits.data() + digits.size();
+  const auto [stop, problem] = std::from_chars(digits.data(), end, port);
+  return problem == std::errc{} && stop == end ? "" : "the port must be a number from 0 to 65535";
+}
+
+std::string read_host_and_port(std::string_view rest, address& parsed) {
+  const bool in_brackets = rest.starts_with('[');
+  if (in_brackets && rest.find(']') == std::string_view::npos) return "the ] is missing";
+  const std::size_t colon = in_brackets ? rest.find(']') + 1 : rest.rfind(':');
+  if (colon >= rest.size() || rest[colon] != ':') return "the port is missing; write host:port";
+  parsed.host = in_brackets ? rest.substr(1, colon - 2) : rest.substr(0, colon);
+  const std::string problem = check_host(parsed.host, in_brackets);
+  return problem.empty() ? read_port(rest.substr(colon + 1), parsed.port) : problem;
+}
+
+std::string read_address(std::string_view rest, address& parsed) {
+  if (rest.empty()) return "it is empty; write host:port";
+  if (const std::size_t end = rest.find("://"); end != std::string_view::npos) {
+    if (end == 0) return "the scheme before :// is missing";
+    std::ranges::transform(rest.substr(0, end), std::back_inserter(parsed.scheme), to_lower);
+    rest.remove_prefix(end + 3);
+  }
+  return read_host_and_port(rest, parsed);
+}
+
+}  // namespace
+
+std::string_view trimmed(std::string_view written) {
+  constexpr std::string_view space = " \t\r\n";
+  written.remove_prefix(std::min(written.find_first_not_of(space), written.size()));
+  return written.substr(0, written.find_last_not_of(space) + 1);
+}
+
+result<address> parse_address(std::string_view written) {
+  address parsed;
+  const std::string problem = read_address(trimmed(written), parsed);
+  if (problem.empty()) return parsed;
+  return error(errc::invalid_argument, text("address \"", trimmed(written), "\": ", problem));
+}
+
+std::string to_string(const address& where) {
+  const bool is_v6 = where.host.find(':') != std::string::npos;
+  return text(where.scheme, where.scheme.empty() ? "" : "://",
+              is_v6 ? text("[", where.host, "]") : where.host, ":", where.port);
+}
+
+}  // namespace cordma::detail

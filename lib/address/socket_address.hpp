@@ -1,0 +1,47 @@
+#pragma once
+
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+// An IPv4 or IPv6 address with its port and scope.
+class socket_address {
+ public:
+  socket_address() = default;
+  explicit socket_address(const sockaddr& native);
+
+  // Never looks a name up. An IPv6 address may have brackets and a %scope.
+  static result<socket_address> from_numeric(std::string_view host, std::uint16_t port);
+
+  const sockaddr* native() const { return &storage_.any; }
+  int family() const { return storage_.any.sa_family; }
+  std::string host() const;
+  std::uint16_t port() const;
+  socket_address with_port(std::uint16_t port) const;
+  bool is_wildcard() const;
+  bool is_loopback() const;
+  std::string to_string() const;  // host:port
+
+ private:
+  union {
+    sockaddr_in6 v6;
+    sockaddr_in v4;
+    sockaddr any;
+  } storage_{};
+};
+
+// Blocks for as long as the system's resolver takes. Never empty on success.
+result<std::vector<socket_address>> look_up(const std::string& host, std::uint16_t port);
+
+// The addresses of this host's interfaces that are up.
+std::vector<socket_address> local_addresses();
+
+}  // namespace cordma::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+
+namespace cordma::detail {
+
+template <auto Destroy>
+struct destroy_with {
+  // A failure is ignored: on a removed device every destroy call may fail, and nothing can be done.
+  template <class T>
+  void operator()(T* object) const {
+    Destroy(object);
+  }
+};
+
+// Owns an object of a C library.
+template <class T, auto Destroy>
+using c_handle = std::unique_ptr<T, destroy_with<Destroy>>;
+
+}  // namespace cordma::detail

@@ -1,0 +1,38 @@
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include <cordma/lib/base/lifeline.hpp>
+
+namespace cordma::detail {
+namespace {
+
+struct counter_store {
+  std::mutex mutex;
+  std::deque<std::atomic<std::uint64_t>> all;
+  std::vector<std::atomic<std::uint64_t>*> unused;
+};
+
+counter_store& store() {
+  static auto* const instance = new counter_store;  // Witnesses may outlive static objects.
+  return *instance;
+}
+
+}  // namespace
+
+lifeline::lifeline() {
+  const std::lock_guard lock(store().mutex);
+  if (store().unused.empty()) store().unused.push_back(&store().all.emplace_back(0));
+  counter_ = store().unused.back();
+  store().unused.pop_back();
+  witness_.counter_ = counter_;
+  witness_.expected_ = counter_->load();
+}
+
+lifeline::~lifeline() {
+  ++*counter_;
+  const std::lock_guard lock(store().mutex);
+  store().unused.push_back(counter_);
+}
+
+}  // namespace cordma::detail

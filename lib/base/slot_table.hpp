@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+namespace cordma::detail {
+
+// Gives values an id that can pass through the kernel or a device. An id that comes back after its
+// value was erased finds nothing, even once the slot is in use again.
+template <class T>
+class slot_table {
+ public:
+  using id = std::uint64_t;
+  static constexpr unsigned id_bits = 40;  // Users may pack more into the rest of a word.
+
+  static std::uint32_t index_of(id key) { return key & index_mask; }
+
+  id insert(T value) {
+    if (unused_.empty()) {
+      unused_.push_back(static_cast<std::uint32_t>(slots_.size()));
+      slots_.push_back({slots_.size(), std::nullopt});
+    }
+    slot& chosen = slots_[unused_.back()];
+    unused_.pop_back();
+    chosen.value.emplace(std::move(value));
+    return chosen.key;
+  }
+
+  // The pointer holds until the next insert.
+  T* find(id key) {
+    if (index_of(key) >= slots_.size()) return nullptr;
+    slot& found = slots_[index_of(key)];
+    return found.key == key && found.value ? &*found.value : nullptr;
+  }
+
+  void erase(id key) {
+    if (find(key) == nullptr) return;
+    slot& found = slots_[index_of(key)];
+    found.value.reset();
+    found.key = (key + index_mask + 1) & ((id{1} << id_bits) - 1);
+    unused_.push_back(index_of(key));
+  }
+
+  bool empty() const { return unused_.size() == slots_.size(); }
+
+  // The visitor takes an id and a value, and may erase.
+  template <class Visitor>
+  void for_each(Visitor visit) {
+    for (slot& each : slots_) {
+      if (each.value) visit(each.key, *each.value);
+    }
+  }
+
+ private:
+  static constexpr id index_mask = (id{1} << 22) - 1;
+
+  struct slot {
+    id key;
+    std::optional<T> value;
+  };
+  std::vector<slot> slots_;
+  std::vector<std::uint32_t> unused_;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <chrono>
+
+namespace cordma::detail {
+
+using clock = std::chrono::steady_clock;
+using time_point = clock::time_point;
+
+inline constexpr time_point never = time_point::max();
+
+// `start + delay`, where a delay too long to represent means `never`.
+template <class Rep, class Period>
+time_point after(time_point start, std::chrono::duration<Rep, Period> delay) {
+  if (delay <= delay.zero()) return start;
+  if (delay >= std::chrono::duration_cast<decltype(delay)>(never - start)) return never;
+  return start + delay;
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,110 @@
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+errc kind_of_errno(int number) {
+  switch (number) {
+    case ENOMEM:
+    case ENOSPC:
+    case ENOBUFS:
+    case EMFILE:
+    case ENFILE:
+    case EAGAIN:
+      return errc::resource_limit;
+    case EADDRINUSE:
+      return errc::address_in_use;
+    case ECONNREFUSED:
+      return errc::refused;
+    case EADDRNOTAVAIL:
+    case EHOSTUNREACH:
+    case ENETUNREACH:
+    case ENETDOWN:
+      return errc::unreachable;
+    case ETIMEDOUT:
+      return errc::timed_out;
+    case ENODEV:
+      return errc::no_device;
+    case EACCES:
+    case EPERM:
+      return errc::access_denied;
+    case EINVAL:
+    case EBADF:
+    case EFAULT:
+      return errc::invalid_argument;
+    case ENOSYS:
+    case EOPNOTSUPP:
+    case EAFNOSUPPORT:
+      return errc::unsupported;
+    default:
+      return errc::device_error;
+  }
+}
+
+rlim_t soft_limit(int resource) {
+  rlimit limit{};
+  ::getrlimit(resource, &limit);
+  return limit.rlim_cur;
+}
+
+}  // namespace
+
+std::string describe_errno(std::string_view call, int number) {
+  return text(call, ": ", std::generic_category().message(number), " (errno ", number, ")");
+}
+
+error from_errno(std::string_view call, int number) {
+  std::string detail = describe_errno(call, number);
+  if (number == EMFILE) {
+    detail += text("; the descriptor limit (RLIMIT_NOFILE) is ", soft_limit(RLIMIT_NOFILE),
+                   "; raise it with `ulimit -n`");
+  }
+  return {kind_of_errno(number), detail};
+}
+
+error from_pinning_errno(std::string_view call, int number) {
+  const rlim_t limit = soft_limit(RLIMIT_MEMLOCK);
+  const bool over_limit = number == ENOMEM || (number == EPERM && limit == 0);
+  if (!over_limit || limit == RLIM_INFINITY) return from_errno(call, number);
+  return {
+      errc::resource_limit,
+      text(describe_errno(call, number), "; the locked-memory limit (RLIMIT_MEMLOCK) is ", limit,
+           " bytes; raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit, or "
+           "`--ulimit memlock=-1` for a container")};
+}
+
+error rejection(std::string_view detail, std::span<const std::byte> private_data) {
+  std::string_view reason(reinterpret_cast<const char*>(private_data.data()), private_data.size());
+  reason = reason.substr(0, reason.find_last_not_of('\0') + 1);
+  const bool readable =
+      !reason.empty() && std::ranges::all_of(reason, [](char c) { return c >= ' ' && c <= '~'; });
+  return error_access::rejection(
+      readable ? text(detail, ", saying \"", reason, "\"") : text(detail), private_data);
+}
+
+error concerning(std::string_view subject, const error& cause) {
+  const std::string_view known = error_access::detail(cause);
+  const std::string detail = text(subject, known.empty() ? "" : ": ", known);
+  if (cause == errc::rejected) return error_access::rejection(detail, cause.private_data());
+  return {error_access::kind(cause), detail};
+}
+
+error combined(std::span<const error> failures) {
+  if (failures.size() == 1) return failures.front();
+  // That one way does not exist here says the least, and that nobody listens there hardly more.
+  const auto weight = [](const error& each) {
+    if (each == errc::no_device || each == errc::unsupported) return 0;
+    if (each == errc::unreachable) return 1;
+    return each == errc::refused ? 2 : 3;
+  };
+  std::string detail = "each way failed";
+  for (const error& each : failures) detail += text("\n  ", each.message());
+  return {error_access::kind(*std::ranges::max_element(failures, {}, weight)), detail};
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,46 @@
+// Turns what the system reports into errors that say what to do.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+// Joins strings and integers.
+template <class... Parts>
+std::string text(const Parts&... parts) {
+  std::string joined;
+  const auto append = [&]<class Part>(const Part& part) {
+    if constexpr (std::is_integral_v<Part>) {
+      joined += std::to_string(part);
+    } else {
+      joined += part;
+    }
+  };
+  (append(parts), ...);
+  return joined;
+}
+
+// "CALL: the text of NUMBER (errno NUMBER)".
+std::string describe_errno(std::string_view call, int number);
+
+error from_errno(std::string_view call, int number);
+
+// As from_errno, for a call that pins memory: a failure for lack of it names the limit.
+error from_pinning_errno(std::string_view call, int number);
+
+// Quotes the private data too where it reads as text.
+error rejection(std::string_view detail, std::span<const std::byte> private_data);
+
+// The same error, with `subject` before its detail.
+error concerning(std::string_view subject, const error& cause);
+
+// One error for several attempts, which lists what each said. Its kind is the most telling one's.
+error combined(std::span<const error> failures);
+
+}  // namespace cordma::detail

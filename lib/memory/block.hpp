@@ -1,0 +1,63 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/mapping.hpp>
+
+namespace cordma::detail {
+
+// What one device knows about one block. It must keep that device alive.
+class registration : pinned {
+ public:
+  virtual ~registration() = default;
+
+ private:
+  friend class block;
+  const void* domain_ = nullptr;
+  std::unique_ptr<registration> next_;
+};
+
+// A stretch of memory with its registrations, one for each device, shared by all threads.
+class block : pinned {
+ public:
+  explicit block(mapping pages) : pages_(std::move(pages)), bytes_(pages_.bytes()) {}
+  explicit block(std::span<std::byte> borrowed) : bytes_(borrowed) {}
+  ~block() { delete newest_.load(); }
+
+  std::span<std::byte> bytes() const { return bytes_; }
+  bool is_borrowed() const { return pages_.bytes().empty(); }
+
+  // Takes no lock, as each operation calls it.
+  registration* find(const void* domain) const {
+    registration* each = newest_.load(std::memory_order_acquire);
+    while (each != nullptr && each->domain_ != domain) each = each->next_.get();
+    return each;
+  }
+
+  // `make` gives a result<unique_ptr<registration>>; it runs unless `domain` has one already.
+  template <class Make>
+  result<registration*> find_or_add(const void* domain, Make make) {
+    const std::lock_guard lock(mutex_);
+    if (registration* known = find(domain)) return known;
+    result<std::unique_ptr<registration>> made = make();
+    if (!made) return made.error();
+    registration* added = made->release();
+    added->domain_ = domain;
+    added->next_.reset(newest_.load(std::memory_order_relaxed));
+    newest_.store(added, std::memory_order_release);
+    return added;
+  }
+
+ private:
+  mapping pages_;
+  std::span<std::byte> bytes_;
+  std::mutex mutex_;
+  std::atomic<registration*> newest_ = nullptr;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <utility>
+
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+std::size_t page_size();
+
+constexpr std::size_t round_up(std::size_t size, std::size_t unit) {
+  return (size + unit - 1) / unit * unit;
+}
+
+// Owns whole pages, so that pinning them touches nothing else of the process.
+class mapping {
+ public:
+  mapping() = default;
+  mapping(mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  mapping& operator=(mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~mapping();
+
+  // Zeroed. The size must not be 0.
+  static result<mapping> anonymous(std::size_t size);
+
+  std::span<std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,78 @@
+#include <algorithm>
+#include <bit>
+
+#include <cordma/lib/memory/pool.hpp>
+
+namespace cordma::detail {
+
+pool::slab::slab(mapping pages, std::size_t piece_size) : memory(std::move(pages)) {
+  for (std::size_t end = memory.bytes().size(); end != 0; end -= piece_size) {
+    unused.push_back(&memory.bytes()[end - piece_size]);
+  }
+}
+
+std::shared_ptr<pool> pool::shared() {
+  static std::mutex mutex;
+  static std::weak_ptr<pool> current;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<pool> instance = current.lock();
+  if (!instance) current = instance = std::make_shared<pool>();
+  return instance;
+}
+
+result<pool::piece> pool::allocate(std::size_t size) {
+  if (size > largest_piece) {
+    auto pages = mapping::anonymous(size);
+    if (!pages) return pages.error();
+    auto own = std::make_shared<block>(std::move(*pages));
+    return piece{own, own->bytes()};
+  }
+  const std::size_t piece_size = std::bit_ceil(std::max(size, smallest_piece));
+  shelf& slabs = shelves_[std::countr_zero(piece_size / smallest_piece)];
+
+  std::unique_lock lock(mutex_);
+  if (slabs.empty() || slabs.front().unused.empty()) {
+    if (auto grown = grow(slabs, piece_size); !grown) return grown.error();
+  }
+  const auto from = slabs.begin();
+  std::byte* const start = from->unused.back();
+  from->unused.pop_back();
+  ++from->in_use;
+  if (from->unused.empty()) slabs.splice(slabs.end(), slabs, from);
+  lock.unlock();
+
+  std::fill_n(start, piece_size, std::byte{0});
+  const auto give_back = [self = shared_from_this(), &slabs, from, start](block*) {
+    self->give_back(slabs, from, start);
+  };
+  return piece{{&from->memory, give_back}, {start, size}};
+}
+
+// Slabs double in size, so a program that allocates little pins little.
+result<> pool::grow(shelf& slabs, std::size_t piece_size) {
+  const std::size_t doublings = std::min<std::size_t>(slabs.size(), 10);
+  auto pages =
+      mapping::anonymous(std::min(std::max(piece_size, page_size()) << doublings, largest_slab));
+  if (!pages) return pages.error();
+  slabs.emplace_front(std::move(*pages), piece_size);
+  return {};
+}
+
+void pool::give_back(shelf& slabs, shelf::iterator from, std::byte* start) {
+  shelf released;  // Deregistering is slow, so it happens after the unlock.
+  const std::lock_guard lock(mutex_);
+  from->unused.push_back(start);
+  slabs.splice(slabs.begin(), slabs, from);
+  // An empty slab stays only while it is the one with room, so that allocating and freeing in turn
+  // does not register memory each time.
+  const auto next = std::next(from);
+  --from->in_use;
+  if (next == slabs.end() || next->unused.empty()) return;
+  if (from->in_use == 0) {
+    released.splice(released.end(), slabs, from);
+  } else if (next->in_use == 0) {
+    released.splice(released.end(), slabs, next);
+  }
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/block.hpp>
+
+namespace cordma::detail {
+
+// Registered memory for the whole process. Small pieces share a block, so that most allocations
+// make no system call and pin no page of their own. Any thread may use it.
+class pool : public std::enable_shared_from_this<pool> {
+ public:
+  static constexpr std::size_t smallest_piece = 64;
+  static constexpr std::size_t largest_piece = std::size_t{64} << 10;
+  static constexpr std::size_t largest_slab = std::size_t{1} << 20;
+
+  struct piece {
+    std::shared_ptr<block> home;  // Dropping its last copy gives the piece back.
+    std::span<std::byte> bytes;
+  };
+
+  // The process's pool, which lives while a user or a piece does.
+  static std::shared_ptr<pool> shared();
+
+  // Zeroed, and aligned to 64 bytes at least.
+  result<piece> allocate(std::size_t size);
+
+ private:
+  struct slab {
+    slab(mapping pages, std::size_t piece_size);
+    block memory;
+    std::vector<std::byte*> unused;
+    std::size_t in_use = 0;
+  };
+  // Slabs with room stand first.
+  using shelf = std::list<slab>;
+
+  static result<> grow(shelf& slabs, std::size_t piece_size);
+  void give_back(shelf& slabs, shelf::iterator from, std::byte* start);
+
+  std::mutex mutex_;
+  std::array<shelf, 11> shelves_;  // one for each power of two
+  static_assert(smallest_piece << 10 == largest_piece);
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include <cordma/lib/memory/block.hpp>
+
+namespace cordma {
+namespace detail {
+
+// The memory of one buffer.
+struct extent {
+  extent(std::shared_ptr<block> owner, std::span<std::byte> part)
+      : home(std::move(owner)), bytes(part) {}
+
+  std::shared_ptr<block> home;
+  std::span<std::byte> bytes;
+  // A bit for each context that has used it, and so must be asked to let go of it.
+  std::atomic<std::uint64_t> users = 0;
+};
+
+struct slice_access;
+
+}  // namespace detail
+
+// A view of registered memory, valid in every context of the process while its buffer lives.
+class slice {
+ public:
+  slice() = default;  // of no buffer: an operation given it fails with invalid_argument
+
+  std::span<std::byte> bytes() const { return bytes_; }
+  std::size_t size() const { return bytes_.size(); }
+
+  // Out of range, it is empty, and an operation given it fails with invalid_argument.
+  slice subslice(std::size_t offset, std::size_t length) const {
+    if (offset > size() || length > size() - offset) return {};
+    return {extent_, bytes_.subspan(offset, length)};
+  }
+
+ private:
+  friend detail::slice_access;
+  slice(detail::extent* whole, std::span<std::byte> part) : extent_(whole), bytes_(part) {}
+
+  detail::extent* extent_ = nullptr;
+  std::span<std::byte> bytes_;
+};
+
+namespace detail {
+
+struct slice_access {
+  static slice whole(extent& memory) { return {&memory, memory.bytes}; }
+  static extent* extent_of(const slice& view) { return view.extent_; }
+  static block& block_of(const slice& view) { return *view.extent_->home; }
+};
+
+}  // namespace detail
+}  // namespace cordma

@@ -1,0 +1,44 @@
+#include <cerrno>
+
+#include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdmacm/channel.hpp>
+#include <cordma/lib/rdmacm/devices.hpp>
+
+namespace cordma::detail {
+
+result<std::shared_ptr<cm_channel>> cm_channel::open() {
+  auto made = std::make_shared<cm_channel>();
+  made->channel_.reset(::rdma_create_event_channel());
+  const int number = errno;
+  if (!made->channel_ && number == EMFILE) return from_errno("rdma_create_event_channel", number);
+  if (auto present = require_device(); !present) return present.error();
+  if (!made->channel_) {
+    return error(errc::no_device, text(describe_errno("rdma_create_event_channel", number),
+                                       "; /dev/infiniband/rdma_cm comes with `modprobe rdma_ucm`"));
+  }
+  if (!make_nonblocking(made->descriptor())) return from_errno("fcntl", errno);
+  return made;
+}
+
+std::optional<cm_event> cm_channel::take_event() {
+  rdma_cm_event* raw = nullptr;
+  if (::rdma_get_cm_event(native(), &raw) != 0) return std::nullopt;
+  const bool is_request = raw->event == RDMA_CM_EVENT_CONNECT_REQUEST;
+  const rdma_conn_param& offer = raw->param.conn;
+  cm_event event{
+      .type = raw->event,
+      .status = raw->status,
+      .handler = static_cast<cm_handler*>((is_request ? raw->listen_id : raw->id)->context),
+      .reads_issued = offer.initiator_depth,
+      .reads_served = offer.responder_resources,
+  };
+  if (const auto* data = static_cast<const std::byte*>(offer.private_data)) {
+    event.private_data.assign(data, data + offer.private_data_len);
+  }
+  if (is_request) event.request = cm_id(shared_from_this(), raw->id);
+  ::rdma_ack_cm_event(raw);
+  return event;
+}
+
+}  // namespace cordma::detail

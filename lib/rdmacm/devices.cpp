@@ -1,0 +1,88 @@
+#include <rdma/rdma_cma.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <mutex>
+#include <vector>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdmacm/devices.hpp>
+
+namespace cordma::detail {
+namespace {
+
+// Null-terminated, or null. librdmacm closes none of these contexts while the list lives.
+using context_list = std::shared_ptr<ibv_context*[]>;
+
+context_list list_contexts() {
+  ibv_context** contexts = ::rdma_get_devices(nullptr);
+  if (contexts == nullptr) return nullptr;
+  context_list owned(contexts, ::rdma_free_devices);
+  return owned[0] == nullptr ? nullptr : owned;
+}
+
+struct registry {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<device>> opened;
+
+  std::vector<std::shared_ptr<device>> in_use() {
+    std::erase_if(opened, [](const auto& each) { return each.expired(); });
+    std::vector<std::shared_ptr<device>> alive;
+    for (const auto& each : opened) {
+      if (auto held = each.lock()) alive.push_back(std::move(held));
+    }
+    return alive;
+  }
+};
+
+registry& process_registry() {
+  static registry instance;
+  return instance;
+}
+
+}  // namespace
+
+result<std::shared_ptr<device>> shared_device(ibv_context& context) {
+  registry& known = process_registry();
+  const std::lock_guard lock(known.mutex);
+  for (auto& each : known.in_use()) {
+    if (&each->native() == &context) return std::move(each);
+  }
+  auto opened = device::open(std::shared_ptr<ibv_context>(list_contexts(), &context));
+  if (opened) known.opened.push_back(*opened);
+  return opened;
+}
+
+result<> require_device() {
+  if (list_contexts()) return {};
+  if (::access("/dev/infiniband/rdma_cm", R_OK | W_OK) != 0 && errno == EACCES) {
+    return error(errc::no_device, "this user may not open the files in /dev/infiniband");
+  }
+  return error(errc::no_device,
+               "`rdma link` should list one. With no adapter, make a Soft-RoCE device: `sudo "
+               "modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0`, and install "
+               "ibverbs-providers. In a container, pass /dev/infiniband in");
+}
+
+result<> register_with_likely_devices(block& memory) {
+  std::vector<std::shared_ptr<device>> likely;
+  {
+    const std::lock_guard lock(process_registry().mutex);
+    likely = process_registry().in_use();
+  }
+  if (likely.empty()) {
+    const context_list contexts = list_contexts();
+    if (!contexts) return {};
+    auto first = shared_device(*contexts[0]);
+    if (!first) return first.error();
+    likely.push_back(std::move(*first));
+  }
+  for (const auto& each : likely) {
+    // A device that has died must not keep memory from the others.
+    const auto region = each->region_of(memory);
+    if (!region && region.error() != errc::device_error) return region.error();
+  }
+  return {};
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/rdmacm/id.hpp>
+
+namespace cordma::detail {
+
+// A copy of an event that was acknowledged already, so its handler may destroy the id.
+struct cm_event {
+  rdma_cm_event_type type;
+  int status = 0;
+  cm_handler* handler = nullptr;  // for a request, the listener's
+  cm_id request;                  // the new id that comes with a request
+  std::vector<std::byte> private_data;
+  std::uint8_t reads_issued = 0;  // the most that the peer allows, seen from our side
+  std::uint8_t reads_served = 0;
+};
+
+// Why the event ends its connection, or no error if it does not.
+error failure_in(const cm_event& event);
+
+}  // namespace cordma::detail

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/base/c_handle.hpp>
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+class cm_channel;
+struct cm_event;
+
+// What InfiniBand and RoCE carry in each step of the handshake.
+inline constexpr std::size_t max_connect_data = 56;
+inline constexpr std::size_t max_accept_data = 196;
+inline constexpr std::size_t max_reject_data = 148;
+
+// The kernel misses a neighbour that answers before it has begun to wait, and looks again only at
+// the timeout. So the timeout is short, and the caller asks again, for as long as ARP itself tries.
+inline constexpr int address_timeout_ms = 100;
+inline constexpr int address_attempts = 30;
+
+// Takes the events of one id.
+class cm_handler {
+ public:
+  virtual void on_event(cm_event& event) = 0;
+
+ protected:
+  ~cm_handler() = default;
+};
+
+struct cm_offer {
+  std::span<const std::byte> private_data;  // within the limit above
+  std::uint8_t reads_issued;
+  std::uint8_t reads_served;
+};
+
+// An rdmacm id for reliable connections. It keeps its channel alive. No call blocks.
+class cm_id {
+ public:
+  cm_id() = default;
+  cm_id(std::shared_ptr<cm_channel> channel, rdma_cm_id* adopted);
+  cm_id(cm_id&&) noexcept = default;
+  cm_id& operator=(cm_id other) noexcept;
+
+  static result<cm_id> open(std::shared_ptr<cm_channel> channel);
+
+  explicit operator bool() const { return id_ != nullptr; }
+  rdma_cm_id* native() const { return id_.get(); }
+  socket_address local_address() const { return socket_address(*::rdma_get_local_addr(native())); }
+  socket_address peer_address() const { return socket_address(*::rdma_get_peer_addr(native())); }
+
+  // Without a handler, its events are dropped.
+  void set_handler(cm_handler* handler) { id_->context = handler; }
+  result<> move_to(std::shared_ptr<cm_channel> channel);
+
+  result<> bind(const socket_address& local);
+  result<> listen(int backlog);
+  result<> resolve_address(const std::optional<socket_address>& source,
+                           const socket_address& target);
+  result<> resolve_route();
+  result<> connect(const cm_offer& offer);
+  result<> accept(const cm_offer& offer);
+  void reject(std::span<const std::byte> reason);  // cut to the limit
+  void note_established();                         // for data that overtook the handshake
+  bool disconnect();
+
+ private:
+  void set_acknowledgement_timeout();
+
+  std::shared_ptr<cm_channel> channel_;
+  c_handle<rdma_cm_id, rdma_destroy_id> id_;
+};
+
+}  // namespace cordma::detail

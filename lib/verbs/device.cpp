@@ -1,0 +1,82 @@
+#include <algorithm>
+#include <array>
+#include <cstdio>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/verbs/device.hpp>
+
+namespace cordma::detail {
+namespace {
+
+constexpr std::uint32_t soft_roce_vendor = 0xffffff;
+// Some devices have one budget for all queue pairs, so none takes the maximum.
+constexpr int preferred_read_depth = 16;
+
+int numa_node_of(const ibv_device& adapter) {
+  const std::string path = text(adapter.ibdev_path, "/device/numa_node");
+  const file_descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 16> digits{};
+  if (!file || ::read(file.get(), digits.data(), digits.size() - 1) <= 0) return -1;
+  return static_cast<int>(std::strtol(digits.data(), nullptr, 10));
+}
+
+device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
+  const auto read_depth = [](int most) {
+    return static_cast<std::uint8_t>(std::min(most, preferred_read_depth));
+  };
+  constexpr unsigned window_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  const bool is_soft_roce = limits.vendor_id == soft_roce_vendor || limits.vendor_id == 0;
+  return {
+      .name = ::ibv_get_device_name(&adapter),
+      .numa_node = numa_node_of(adapter),
+      .max_queue_depth = static_cast<std::uint32_t>(limits.max_qp_wr),
+      .max_gather = static_cast<std::uint32_t>(limits.max_sge),
+      .max_completion_entries = static_cast<std::uint32_t>(limits.max_cqe),
+      .max_reads_issued = read_depth(limits.max_qp_init_rd_atom),
+      .max_reads_served = read_depth(limits.max_qp_rd_atom),
+      .is_iwarp = adapter.transport_type == IBV_TRANSPORT_IWARP,
+      .has_atomics = limits.atomic_cap != IBV_ATOMIC_NONE,
+      .has_windows = (limits.device_cap_flags & window_flags) != 0,
+      .binds_need_idle_queue = is_soft_roce,
+      .windows_ignore_bounds = is_soft_roce,
+  };
+}
+
+}  // namespace
+
+device::device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits)
+    : context_(std::move(context)),
+      domain_(std::move(domain)),
+      traits_(std::move(traits)),
+      events_(*context_) {}
+
+result<std::shared_ptr<device>> device::open(std::shared_ptr<ibv_context> context) {
+  ibv_device_attr limits{};
+  if (const int number = ::ibv_query_device(context.get(), &limits); number != 0) {
+    return from_errno("ibv_query_device", number);
+  }
+  auto domain = make_protection_domain(*context);
+  if (!domain) return domain.error();
+  device_traits traits = traits_of(*context->device, limits);
+  return std::shared_ptr<device>(
+      new device(std::move(context), std::move(*domain), std::move(traits)));
+}
+
+result<ibv_mr*> device::add_region(block& memory) {
+  unsigned access = IBV_ACCESS_LOCAL_WRITE;
+  if (traits_.has_windows) access |= IBV_ACCESS_MW_BIND;
+  // On iWARP the answer to a read arrives as a remote write.
+  if (traits_.is_iwarp) access |= IBV_ACCESS_REMOTE_WRITE;
+  const auto added = memory.find_or_add(this, [&]() -> result<std::unique_ptr<registration>> {
+    auto region = make_memory_region(domain(), memory.bytes(), access);
+    if (!region) return region.error();
+    auto made = std::make_unique<registered_block>();
+    made->owner = shared_from_this();
+    made->region = std::move(*region);
+    return std::unique_ptr<registration>(std::move(made));
+  });
+  if (!added) return added.error();
+  return region_in(**added);
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,75 @@
+#include <sys/eventfd.h>
+
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/verbs/device_events.hpp>
+
+namespace cordma::detail {
+namespace {
+
+// A subscriber that lets this many pile up still learns of failures, from its completion queues.
+constexpr std::size_t most_waiting = 4096;
+
+std::optional<device_event> copy_if_relevant(const ibv_async_event& event) {
+  switch (event.event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_COMM_EST:
+      return device_event{.type = event.event_type, .queue_pair_number = event.element.qp->qp_num};
+    case IBV_EVENT_CQ_ERR:
+      return device_event{.type = event.event_type, .queue = event.element.cq};
+    case IBV_EVENT_DEVICE_FATAL:
+      return device_event{.type = event.event_type};
+    default:
+      return std::nullopt;
+  }
+}
+
+}  // namespace
+
+result<std::unique_ptr<device_events::subscription>> device_events::subscribe() {
+  if (!make_nonblocking(device_.async_fd)) return from_errno("fcntl", errno);
+  file_descriptor relay(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!relay) return from_errno("eventfd", errno);
+  std::unique_ptr<subscription> made(new subscription(*this, std::move(relay)));
+  const std::lock_guard lock(mutex_);
+  subscribers_.push_back(*made);
+  return made;
+}
+
+void device_events::read_all() {
+  ibv_async_event event{};
+  while (::ibv_get_async_event(&device_, &event) == 0) {
+    const auto copy = copy_if_relevant(event);
+    ::ibv_ack_async_event(&event);
+    if (copy) publish(*copy);
+  }
+  if (errno != EAGAIN && errno != EINTR) publish({.type = IBV_EVENT_DEVICE_FATAL});
+}
+
+void device_events::publish(const device_event& event) {
+  const bool fatal = event.queue_pair_number == 0;
+  for (subscription& each : subscribers_) {
+    if (each.waiting_.size() < (fatal ? 2 : 1) * most_waiting) each.waiting_.push_back(event);
+    ::eventfd_write(each.relay_.get(), 1);
+  }
+}
+
+device_events::subscription::~subscription() {
+  const std::lock_guard lock(source_.mutex_);
+  unlink();
+}
+
+std::vector<device_event> device_events::subscription::take() {
+  const std::lock_guard lock(source_.mutex_);
+  source_.read_all();
+  eventfd_t ignored = 0;
+  ::eventfd_read(relay_.get(), &ignored);
+  return std::exchange(waiting_, {});
+}
+
+}  // namespace cordma::detail

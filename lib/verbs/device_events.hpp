@@ -1,0 +1,62 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/list.hpp>
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+// A copy of an asynchronous event that was acknowledged already, so its object may be gone.
+struct device_event {
+  ibv_event_type type;
+  std::uint32_t queue_pair_number = 0;
+  const ibv_cq* queue = nullptr;
+};
+
+// A device has one event descriptor for the whole process, and an event goes to one reader only.
+// So whichever thread reads one passes it on to every subscriber.
+class device_events : pinned {
+ public:
+  class subscription : public list_hook<>, pinned {
+   public:
+    ~subscription();
+
+    // Watch both: the device's, and the one that another reader signals.
+    int device_descriptor() const { return source_.device_.async_fd; }
+    int relay_descriptor() const { return relay_.get(); }
+
+    // A descriptor that has failed shows as IBV_EVENT_DEVICE_FATAL.
+    std::vector<device_event> take();
+
+   private:
+    friend device_events;
+    subscription(device_events& source, file_descriptor relay)
+        : source_(source), relay_(std::move(relay)) {}
+
+    device_events& source_;
+    file_descriptor relay_;
+    std::vector<device_event> waiting_;
+  };
+
+  explicit device_events(ibv_context& device) : device_(device) {}
+
+  result<std::unique_ptr<subscription>> subscribe();
+
+ private:
+  void read_all();
+  void publish(const device_event& event);
+
+  ibv_context& device_;
+  std::mutex mutex_;
+  list<subscription> subscribers_;
+};
+
+}  // namespace cordma::detail
