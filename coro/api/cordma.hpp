@@ -1,0 +1,8 @@
+// All of cordma but its Asio part. Include this, not the headers that it names, which may move.
+#pragma once
+
+#include <cordma/coro/connection/context.hpp>
+#include <cordma/coro/reactor/sync.hpp>
+#include <cordma/coro/reactor/task_group.hpp>
+#include <cordma/coro/reactor/uring_reactor.hpp>
+#include <cordma/coro/task/when.hpp>

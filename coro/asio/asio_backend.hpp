@@ -1,0 +1,204 @@
+#pragma once
+
+#include <boost/asio/any_io_executor.hpp>
+#include <boost/asio/basic_waitable_timer.hpp>
+#include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/executor_work_guard.hpp>
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/posix/basic_stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
+#include <fcntl.h>
+
+#include <cerrno>
+#include <memory>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <cordma/coro/asio/handler_memory.hpp>
+#include <cordma/coro/core/scheduler.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+
+// A pending wait counts as work for Asio. So descriptors and the timer are waited for only while
+// the scheduler has work of its own, and io_context::run() returns when it has none.
+template <class Executor>
+class asio_backend final : public backend {
+ public:
+  // With `io`, run() can drive it.
+  asio_backend(scheduler& home, const Executor& executor, boost::asio::io_context* io)
+      : home_(home), io_(io), parts_(std::in_place, executor) {}
+
+  // By a duplicate, as Asio closes what it is given, and takes each descriptor only once.
+  result<> watch(watch_id id, int fd) override {
+    const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0) return from_errno("fcntl(F_DUPFD_CLOEXEC)", errno);
+    descriptor& added = slot_of(id);
+    boost::system::error_code problem;
+    if (added.stream.assign(copy, problem)) {
+      ::close(copy);
+      return from_errno("epoll_ctl", problem.value());
+    }
+    added.id = id;
+    added.flags_to_restore = ::fcntl(fd, F_GETFL);
+    to_arm_.push_back(id);
+    return {};
+  }
+
+  // Released first: closing alone leaves it in the epoll set, since its original stays open.
+  void unwatch(watch_id id) override {
+    descriptor& removed = slot_of(id);
+    ::close(removed.stream.release());
+    removed.wait = 0;
+  }
+
+  void wake() override {
+    if (std::exchange(turn_posted_, true)) return;
+    boost::asio::post(parts_->executor, handler([this] { turn_posted_ = false; }));
+  }
+
+  bool can_run() const override { return io_ != nullptr; }
+
+  void run(const std::function<bool()>& finished) override {
+    auto keep_running = boost::asio::make_work_guard(*io_);
+    finished_ = &finished;
+    while (finished_ != nullptr) {
+      io_->restart();
+      try {
+        io_->run();
+      } catch (...) {  // from one of the host's own handlers
+        home_.call([&, escaped = std::current_exception()] { home_.report(escaped); });
+      }
+    }
+    keep_running.reset();
+    io_->restart();
+  }
+
+  void close() override {
+    for (descriptor& each : parts_->descriptors) {
+      if (each.stream.is_open()) unwatch(each.id);
+    }
+    parts_.reset();
+  }
+
+  const void* asio_executor() const override { return &parts_->erased_executor; }
+
+ private:
+  // The host's own handlers wait no longer than this, and one turn.
+  static constexpr std::chrono::microseconds time_slice{10};
+
+  struct descriptor {
+    boost::asio::posix::basic_stream_descriptor<Executor> stream;
+    watch_id id = 0;
+    std::uint64_t wait = 0;  // the number of the pending one, or 0
+    int flags_to_restore = -1;
+  };
+
+  // All that must be gone before the io_context is.
+  struct parts {
+    explicit parts(const Executor& given) : executor(given), erased_executor(given), timer(given) {}
+
+    Executor executor;
+    boost::asio::any_io_executor erased_executor;
+    boost::asio::basic_waitable_timer<clock, boost::asio::wait_traits<clock>, Executor> timer;
+    std::vector<descriptor> descriptors;
+    std::optional<boost::asio::executor_work_guard<Executor>> work;
+  };
+
+  descriptor& slot_of(watch_id id) {
+    auto& all = parts_->descriptors;
+    const std::size_t index = slot_table<int>::index_of(id);
+    while (all.size() <= index) all.push_back({decltype(descriptor::stream)(parts_->executor)});
+    return all[index];
+  }
+
+  // An Asio handler that runs `first` on the strand, and then takes turns.
+  template <class Action>
+  auto handler(Action first) {
+    return boost::asio::bind_allocator(
+        handler_memory::allocator<void>(memory_),
+        [this, alive = home_.shared_from_this(), first](boost::system::error_code outcome = {}) {
+          if (outcome == boost::asio::error::operation_aborted) return;
+          const strand::hold holding(home_);
+          if (home_.is_closed()) return;
+          first();
+          take_turns();
+        });
+  }
+
+  void take_turns() {
+    const time_point slice_end = clock::now() + time_slice;
+    bool idle = false;
+    do {
+      home_.turn();
+      if (home_.is_closed()) return;
+      if (finished_ != nullptr && (*finished_)()) {
+        finished_ = nullptr;
+        io_->stop();
+        break;
+      }
+      idle = !home_.has_work() || home_.ready_to_sleep(true);
+    } while (!idle && clock::now() < slice_end);
+
+    if (!home_.has_work()) {
+      stop_waiting();
+    } else {
+      start_waiting();
+      idle ? set_timer(home_.next_deadline()) : wake();
+    }
+    if (auto escaped = home_.take_exception()) std::rethrow_exception(escaped);
+  }
+
+  void start_waiting() {
+    if (!parts_->work) parts_->work.emplace(parts_->executor);
+    for (; !to_arm_.empty(); to_arm_.pop_back()) {
+      const watch_id id = to_arm_.back();
+      if (!home_.is_watched(id)) continue;
+      descriptor& armed = slot_of(id);
+      const std::uint64_t wait = armed.wait = ++waits_;
+      armed.stream.async_wait(boost::asio::posix::descriptor_base::wait_read,
+                              handler([this, id, wait] { on_readable(id, wait); }));
+      // The first wait makes the file non-blocking, which its owner did not ask for.
+      if (const int flags = std::exchange(armed.flags_to_restore, -1); flags >= 0) {
+        ::fcntl(armed.stream.native_handle(), F_SETFL, flags);
+      }
+    }
+  }
+
+  void on_readable(watch_id id, std::uint64_t wait) {
+    if (slot_of(id).wait != wait) return;  // It ended just before it was cancelled.
+    slot_of(id).wait = 0;
+    to_arm_.push_back(id);
+    home_.on_readable(id);
+  }
+
+  void stop_waiting() {
+    if (!parts_->work) return;
+    for (descriptor& each : parts_->descriptors) {
+      if (std::exchange(each.wait, 0) == 0) continue;
+      each.stream.cancel();
+      to_arm_.push_back(each.id);
+    }
+    set_timer(never);
+    parts_->work.reset();
+  }
+
+  void set_timer(time_point due) {
+    if (std::exchange(timer_due_, due) == due) return;
+    parts_->timer.expires_at(due);
+    if (due != never) parts_->timer.async_wait(handler([] {}));
+  }
+
+  scheduler& home_;
+  boost::asio::io_context* io_;
+  handler_memory memory_;
+  std::optional<parts> parts_;
+  std::vector<watch_id> to_arm_;
+  std::uint64_t waits_ = 0;
+  time_point timer_due_ = never;
+  bool turn_posted_ = false;
+  const std::function<bool()>* finished_ = nullptr;
+};
+
+}  // namespace cordma::detail

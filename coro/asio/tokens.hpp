@@ -1,0 +1,102 @@
+// Makes each `op` an Asio operation. Its handler gets one result<T>, never runs inside the call
+// that starts it, and runs on its own executor. A cancellation slot cancels as a stop token does.
+#pragma once
+
+#include <boost/asio/async_result.hpp>
+#include <boost/asio/cancellation_type.hpp>
+
+#include <memory>
+#include <utility>
+
+#include <cordma/coro/asio/completion.hpp>
+#include <cordma/coro/core/op.hpp>
+
+namespace cordma::detail {
+
+inline const scheduler* live_home_of(const operation_plan& plan) {
+  return plan.target_life.alive() ? plan.home.get() : nullptr;
+}
+
+template <class T, class Handler>
+class handler_operation final : operation_of<T> {
+  using allocator = typename std::allocator_traits<decltype(allocator_of(
+      std::declval<Handler>()))>::template rebind_alloc<handler_operation>;
+
+ public:
+  static void launch(Handler handler, operation_plan&& plan) {
+    allocator memory(allocator_of(handler));
+    auto* made = ::new (memory.allocate(1)) handler_operation(std::move(handler), std::move(plan));
+    if (auto slot = made->handler_.slot(); slot.is_connected()) {
+      slot.assign([made](boost::asio::cancellation_type kinds) {
+        if (kinds != boost::asio::cancellation_type::none) made->request_cancel();
+      });
+    }
+    if (made->begin(nullptr, true)) made->handler_.route().post(made->completion());
+  }
+
+ private:
+  struct disposer {
+    allocator memory;
+    void operator()(handler_operation* self) {
+      self->~handler_operation();
+      memory.deallocate(self, 1);
+    }
+  };
+
+  // Frees the operation before the call, so that the next one can have its memory.
+  struct caller {
+    std::unique_ptr<handler_operation, disposer> self;
+    void operator()() {
+      pending_handler<Handler> handler = std::move(self->handler_);
+      result<T> outcome = self->take_result();
+      self.reset();
+      handler(std::move(outcome));
+    }
+  };
+
+  handler_operation(Handler handler, operation_plan&& plan)
+      : operation_of<T>(std::move(plan)), handler_(std::move(handler), live_home_of(this->plan_)) {}
+  ~handler_operation() { this->retire(); }
+
+  caller completion() { return {{this, {allocator(handler_.allocator())}}}; }
+
+  void resume() override {
+    this->leave_scheduler();
+    handler_.route().dispatch(completion());
+  }
+
+  void orphan() override {
+    this->leave_scheduler();
+    caller owner = completion();
+    if (handler_.has_loop()) handler_.route().post(std::move(owner));
+  }
+
+  pending_handler<Handler> handler_;
+};
+
+template <class T>
+struct start_operation {
+  using executor_type = boost::asio::any_io_executor;
+  executor_type get_executor() const noexcept { return default_executor(home); }
+
+  template <class Handler>
+  void operator()(Handler&& handler, operation_plan plan) const {
+    handler_operation<T, std::decay_t<Handler>>::launch(std::forward<Handler>(handler),
+                                                        std::move(plan));
+  }
+
+  const scheduler* home;
+};
+
+template <class T, boost::asio::completion_token_for<void(result<T>)> Token>
+struct asio_initiator<T, Token> {
+  using return_type = decltype(boost::asio::async_initiate<Token, void(result<T>)>(
+      std::declval<start_operation<T>>(), std::declval<Token&>(), std::declval<operation_plan>()));
+
+  static return_type initiate(operation_plan&& plan, Token&& token) {
+    return boost::asio::async_initiate<Token, void(result<T>)>(
+        start_operation<T>{live_home_of(plan)}, token, std::move(plan));
+  }
+};
+
+}  // namespace cordma::detail

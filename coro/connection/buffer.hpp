@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <utility>
+
+#include <cordma/lib/memory/slice.hpp>
+
+namespace cordma {
+
+// Registered memory, for every context of the process. From register_memory() it owns only the
+// registration.
+//
+// Destroying it revokes its exposures, cancels the operations that wait to use it, and aborts each
+// connection that has it posted. Any thread may destroy an allocated buffer. For the caller's own
+// memory all that is over when the destructor returns, so it waits for the reactors that used it.
+class buffer {
+ public:
+  buffer() = default;
+  explicit buffer(std::shared_ptr<detail::extent> memory) : extent_(std::move(memory)) {}
+  buffer(buffer&&) noexcept = default;
+  buffer& operator=(buffer other) noexcept {
+    extent_.swap(other.extent_);
+    return *this;
+  }
+  ~buffer();
+
+  std::span<std::byte> bytes() const { return whole().bytes(); }
+  std::size_t size() const { return whole().size(); }
+  slice subslice(std::size_t offset, std::size_t length) const {
+    return whole().subslice(offset, length);
+  }
+  operator slice() const& { return whole(); }
+  operator slice() const&& = delete;
+
+ private:
+  slice whole() const { return extent_ ? detail::slice_access::whole(*extent_) : slice(); }
+
+  std::shared_ptr<detail::extent> extent_;
+};
+
+}  // namespace cordma

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include <cordma/coro/connection/exposure.hpp>
+#include <cordma/coro/connection/message.hpp>
+#include <cordma/coro/core/op.hpp>
+#include <cordma/coro/transport/options.hpp>
+#include <cordma/lib/memory/remote_region.hpp>
+#include <cordma/lib/memory/slice.hpp>
+
+namespace cordma {
+
+// Moves exactly local.size() bytes; a shorter region is invalid_argument.
+struct transfer {
+  slice local;
+  remote_region remote;
+};
+
+// Totals, then present levels.
+struct connection_stats {
+  std::uint64_t messages_sent, messages_received, bytes_sent, bytes_received, bytes_read,
+      bytes_written;
+  std::uint64_t posts, completions;  // calls that ring the device; completion entries
+  // Operations that wait in software; requests that the peer has yet to confirm; messages lent.
+  std::uint32_t waiting, in_flight, leases_held;
+};
+
+namespace detail {
+
+class connection_state;
+struct connection_releaser {
+  void operator()(connection_state* state) const;
+};
+using connection_handle = std::unique_ptr<connection_state, connection_releaser>;
+
+}  // namespace detail
+
+// A reliable connection. What holds for every operation:
+//
+// Lifetime: memory given to it, spans of slices included, stays valid until it resumes. Once it has
+//   resumed or was destroyed, no device touches that memory again.
+// Thread: it runs on the context's reactor. Any thread may start one with an Asio token, call
+//   abort(), or destroy the connection.
+// Order: any number may be in flight, and they reach the peer in the order started, except that an
+//   unfinished read or atomic may be overtaken. A full queue makes them wait, and never fails them.
+// Errors: a bad argument fails that operation alone. Any other error ends the connection, and each
+//   later operation gets the same cause.
+// Cancellation: as `op` describes. Below, "posted" says when it can no longer be withdrawn.
+class connection {
+ public:
+  connection() = default;  // Its operations fail with invalid_argument.
+  explicit connection(detail::connection_handle state) : state_(std::move(state)) {}
+  // Destroying it cancels its waiters, and closes it as close() does, in the background.
+
+  // Copies the bytes, and resumes as soon as they are queued; they leave at the end of the
+  // reactor's turn. Never posted while it waits. Errors: message_too_large.
+  send_op send(std::span<const std::byte> bytes);
+  // No copy, unless it is small: it is posted, and resumes when the memory is free again.
+  send_op send(slice memory);
+  // Gathered into one message.
+  send_op send(std::span<const slice> parts);
+
+  // Lends the next message. Never posted, so cancelling loses nothing.
+  // Errors: `closed` after the peer's last message; invalid_argument with recv_depth 0.
+  op<message> recv();
+  // Copies the next message out; if it does not fit, gives message_too_large, and it stays.
+  // With recv_depth 0 the slice itself is posted, and one that is too short ends the connection.
+  op<received> recv(slice into);
+
+  // Posted; resumes when done at the peer. Errors: access_denied, which ends the connection.
+  send_op write(slice from, remote_region to);
+  // Copied like a send, but of any size. A failure shows on a later operation, flush() or close().
+  send_op write(std::span<const std::byte> from, remote_region to);
+  // Any number, and one resume. An immediate goes with the last.
+  send_op write(std::span<const transfer> batch);
+
+  // Posted; resumes when the data is here. Errors: access_denied; unsupported if read_depth is 0.
+  op<void> read(slice into, remote_region from);
+  op<void> read(std::span<const transfer> batch);
+
+  // Posted. They work on the region's first 8 bytes, which must be aligned, and give the old value.
+  // Errors: access_denied; unsupported without atomics.
+  op<std::uint64_t> fetch_add(remote_region target, std::uint64_t amount);
+  op<std::uint64_t> compare_swap(remote_region target, std::uint64_t expected,
+                                 std::uint64_t desired);
+
+  // Gives this peer these rights to the slice, until revoked. Posted. Errors: resource_limit.
+  op<exposure> expose(slice memory, rights access);
+
+  // Resumes when the peer's side holds all that was sent so far, or with the reason why it never
+  // will. Cancelling has no effect.
+  op<void> flush();
+  // Flushes, then disconnects. Meanwhile it discards what comes in, and recv() gives `closed`.
+  // Errors: timed_out after close_timeout. It ignores an inherited stop; cancelled otherwise, the
+  // closing goes on in the background.
+  op<void> close();
+  // Ends it now, from any thread. Unsent and unread messages are lost; waiters get `cancelled`.
+  void abort();
+
+  std::string_view transport() const;  // "rdma"
+  connection_stats stats() const;
+  connection_info info() const;
+  std::string peer_address() const;
+  // Valid while the connection lives. InfiniBand and RoCE pad it with zeros.
+  std::span<const std::byte> peer_private_data() const;
+  native_handles native_handle() const;
+
+ private:
+  detail::connection_handle state_;
+};
+
+}  // namespace cordma

@@ -1,0 +1,277 @@
+#include <cordma/coro/connection/connection_state.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+// The news that the peer has left can overtake its confirmation of our last request.
+constexpr std::chrono::milliseconds linger_after_hang_up{100};
+
+error closed_here() { return {errc::closed, "the connection was closed on this side"}; }
+
+}  // namespace
+
+connection_handle connection_state::begin(context_state& context, std::unique_ptr<link> connecting,
+                                          const connection_options& options,
+                                          callback on_handshake) {
+  return connection_handle(
+      new connection_state(context, std::move(connecting), options, on_handshake));
+}
+
+connection_state::connection_state(context_state& context, std::unique_ptr<link> connecting,
+                                   const connection_options& options, callback on_handshake)
+    : context_(context.shared_from_this()),
+      home_(context.home()),
+      link_(std::move(connecting)),
+      options_(options),
+      outbound_(*link_, totals_, options.max_message_size),
+      inbound_(*link_, totals_, home_, options.recv_depth,
+               callback::to<&connection_state::on_lease_return>(this)),
+      on_handshake_(on_handshake) {
+  link_->on_news = callback::to<&connection_state::note_news>(this);
+  context.add(*this);
+  note_news();  // The link may be established already.
+  home_.set(time_limit_, after(clock::now(), options.connect_timeout));
+}
+
+connection_state::~connection_state() {
+  if (abort_requested_) home_.withdraw(abort_job_);
+}
+
+void connection_state::on_news() {
+  if (phase_ == phase::connecting) {
+    if (link_->is_established()) return finish_handshake({});
+    if (is_set(link_->fault())) finish_handshake(link_->fault());
+    return;
+  }
+  if (is_set(link_->fault())) [[unlikely]] {
+    return on_fault();
+  }
+  outbound_.advance();
+  inbound_.advance();
+  if (phase_ != phase::closing || outbound_.has_undelivered()) return context_->flush_later(*this);
+  end(closed_here());
+  settle();
+}
+
+void connection_state::on_fault() {
+  if (link_->fault() == errc::closed) {
+    outbound_.stop(link_->fault());
+    outbound_.advance();
+    inbound_.advance();
+    if (outbound_.has_undelivered()) {
+      if (std::exchange(lingering_, true)) return;
+      return home_.set(time_limit_, after(clock::now(), linger_after_hang_up));
+    }
+  }
+  link_->shut_down();  // It may find a better explanation on the way.
+  end(link_->fault());
+  settle();
+}
+
+void connection_state::flush() {
+  link_->post();
+  settle();
+}
+
+void connection_state::finish_handshake(error failure) {
+  time_limit_.cancel();
+  if (is_set(failure)) {
+    handshake_failure_ = std::move(failure);
+    end(handshake_failure_);
+  } else {
+    phase_ = phase::open;
+    if (options_.keepalive.count() != 0) {
+      home_.set(keepalive_, after(clock::now(), options_.keepalive));
+    }
+    note_news();  // It may have ended already, too.
+  }
+  on_handshake_();
+}
+
+void connection_state::on_time_limit() {
+  if (phase_ == phase::connecting) {
+    return finish_handshake({errc::timed_out, text("no answer within connect_timeout (",
+                                                   options_.connect_timeout.count(), " ms)")});
+  }
+  end(lingering_ ? link_->fault()
+                 : error(errc::timed_out,
+                         text("the peer did not take all that was sent within close_timeout (",
+                              options_.close_timeout.count(), " ms)")));
+  settle();
+}
+
+void connection_state::on_keepalive() {
+  outbound_.probe();
+  context_->flush_later(*this);
+  home_.set(keepalive_, after(clock::now(), options_.keepalive));
+}
+
+void connection_state::start_receive(operation& started) {
+  const auto& request = started.arguments<receive_request>();
+  if (!request.lends) context_->note_use_of(request.into);
+  inbound_.start(started);
+  if (!request.lends && phase_ != phase::ended) context_->flush_later(*this);
+}
+
+void connection_state::on_lease_return() {
+  if (phase_ == phase::ended) return settle();
+  context_->flush_later(*this);
+}
+
+void connection_state::start_close(operation& started) {
+  begin_closing();
+  if (phase_ == phase::ended) return outbound_.start_flush(started);
+  closers_.push_back(started);
+}
+
+void connection_state::begin_closing() {
+  outbound_.close(closed_here());
+  inbound_.discard(closed_here());
+  if (phase_ != phase::open) return;
+  phase_ = phase::closing;
+  ++home_.closing_connections;
+  if (!outbound_.has_undelivered()) return end(closed_here());
+  if (!lingering_) home_.set(time_limit_, after(clock::now(), options_.close_timeout));
+  link_->absorb_arrivals();
+  context_->flush_later(*this);
+}
+
+// The visitor takes an operation and the half that it is in, and may finish that one operation.
+template <class Visitor>
+void connection_state::for_each_operation(Visitor visit) {
+  const auto visit_half = [&]<class Half>(Half& half) {
+    for (operation_list* pending : {&half.waiting(), &half.in_flight()}) {
+      for_each_removable(*pending, [&](operation& each) { visit(each, half); });
+    }
+  };
+  visit_half(outbound_);
+  visit_half(inbound_);
+}
+
+void connection_state::close_in_background() {
+  if (phase_ == phase::connecting) end(errc::cancelled);
+  const error gone(errc::cancelled, "the connection, or its context, was destroyed");
+  for_each_operation([&](operation& pending, auto& half) {
+    if (!half.is_posted(pending)) return pending.fail(gone);
+    if (!pending.has_alarm()) pending.set_alarm(after(clock::now(), options_.cancel_grace));
+  });
+  begin_closing();
+  settle();
+}
+
+void connection_state::on_handle_released() {
+  handle_life_.reset();
+  close_in_background();
+}
+
+void connection_state::request_abort() {
+  if (!abort_requested_.exchange(true)) home_.dispatch(abort_job_);
+}
+
+void connection_state::on_abort() {
+  const error cause(errc::cancelled, "the connection was aborted");
+  inbound_.discard(cause);
+  end(cause);
+  settle();
+}
+
+void connection_state::cancel(operation& pending, bool posted, urgency how) {
+  if (!posted) {
+    pending.fail(pending.stop_reason());
+    if (phase_ != phase::ended) note_news();  // It may have held up those behind it.
+  } else if (how == urgency::gracefully) {
+    if (!pending.has_alarm()) pending.set_alarm(after(clock::now(), options_.cancel_grace));
+  } else {
+    end({errc::cancelled, text("the connection was aborted, as a posted ",
+                               pending.plan().kind->name, " was destroyed")});
+    settle();
+  }
+}
+
+// Its real result may yet turn up while the link is shut down, and then that wins.
+void connection_state::on_grace_over(operation& pending) {
+  const std::string why =
+      text("the connection was aborted, as a cancelled ", pending.plan().kind->name,
+           " was still posted after cancel_grace (", options_.cancel_grace.count(), " ms)");
+  end({errc::cancelled, why});
+  if (pending.has_failed()) pending.set_failure({pending.stop_reason(), why});
+  settle();
+}
+
+void connection_state::let_go_of(const extent& memory) {
+  bool posted = false;
+  for_each_operation([&](operation& pending, auto& half) {
+    if (!half.uses(pending, memory)) return;
+    if (half.is_posted(pending)) {
+      posted = true;
+    } else {
+      pending.fail({errc::cancelled, "its buffer was destroyed"});
+      if (phase_ != phase::ended) note_news();
+    }
+  });
+  if (posted)
+    end({errc::cancelled, "the connection was aborted, as a posted buffer was destroyed"});
+  for (auto next = exposures_.begin(); next != exposures_.end();) {
+    exposure_state& each = *next++;
+    if (each.memory == &memory && !withdraw(each)) break;
+  }
+  settle();
+}
+
+void connection_state::add_exposure(exposure_state& granted) {
+  granted.owner = this;
+  exposures_.push_back(granted);
+}
+
+void connection_state::revoke(exposure_state& granted) {
+  withdraw(granted);
+  settle();
+}
+
+// False if that took ending the connection.
+bool connection_state::withdraw(exposure_state& granted) {
+  granted.unlink();
+  const auto revoked = link_->revoke(granted.granted);
+  if (!revoked) end(revoked.error());
+  return revoked.has_value();
+}
+
+void connection_state::end(const error& cause) {
+  if (phase_ == phase::ended) return;
+  if (std::exchange(phase_, phase::ended) == phase::closing) --home_.closing_connections;
+  link_->shut_down();
+  link_->on_news = {};
+  outbound_.end(cause);
+  inbound_.end(cause);
+  exposures_.clear();
+  while (!closers_.empty()) outbound_.start_flush(closers_.front());
+  time_limit_.cancel();
+  keepalive_.cancel();
+  context_->retire(*this);
+}
+
+void connection_state::settle() {
+  const bool busy = phase_ != phase::ended && (phase_ == phase::closing ||
+                                               outbound_.has_undelivered() || !exposures_.empty());
+  if (busy != std::exchange(counted_as_busy_, busy)) {
+    home_.busy_connections += busy ? 1 : -1;
+  }
+  if (phase_ == phase::ended && !handle_life_ && inbound_.leases_held() == 0) delete this;
+}
+
+connection_stats connection_state::stats() {
+  const link_counters& counters = link_->counters;
+  connection_stats all = totals_;
+  all.posts = counters.posts;
+  all.completions = counters.completions;
+  all.waiting = static_cast<std::uint32_t>(outbound_.waiting().size() + inbound_.waiting().size());
+  if (phase_ != phase::ended) {
+    all.in_flight = static_cast<std::uint32_t>(counters.added - counters.finished +
+                                               inbound_.in_flight().size());
+  }
+  all.leases_held = static_cast<std::uint32_t>(inbound_.leases_held());
+  return all;
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+
+#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/connection/exposure_state.hpp>
+#include <cordma/coro/connection/inbound.hpp>
+#include <cordma/coro/connection/outbound.hpp>
+#include <cordma/coro/core/operation.hpp>
+#include <cordma/coro/transport/link.hpp>
+
+namespace cordma::detail {
+
+// A connection from its handshake to its end, on any transport. It is used on the strand, unless
+// noted. It destroys itself once it has ended, its handle is gone, and all leases are back; so each
+// member that can end it does that last.
+class connection_state final : public context_connection, pinned {
+ public:
+  // `on_handshake` is called when that is over, either way, and may drop the handle.
+  static connection_handle begin(context_state& context, std::unique_ptr<link> connecting,
+                                 const connection_options& options, callback on_handshake);
+
+  const error& handshake_failure() const { return handshake_failure_; }
+
+  // From any thread, while the handle lives.
+  operation_plan plan(const operation_kind& kind) {
+    operation_plan made(kind, &home_, this);
+    made.target_life = handle_life_->watch();
+    return made;
+  }
+  scheduler& home() const { return home_; }
+  const link_traits& traits() const { return link_->traits(); }
+  void request_abort();
+  void release_handle() { home_.dispatch(release_job_); }
+
+  template <class Request>
+  void start_request(operation& started) {
+    const auto& request = started.arguments<Request>();
+    if (!outbound_.admit(started, request)) return;
+    request.for_each_slice([this](const slice& memory) { context_->note_use_of(memory); });
+    outbound_.start(started, request);
+    context_->flush_later(*this);
+  }
+  void start_flush(operation& started) { outbound_.start_flush(started); }
+  void start_receive(operation& started);
+  void start_close(operation& started);
+
+  // The `cancel` of the sending and receiving kinds, and their alarm, which ends the grace.
+  void cancel(operation& pending, bool posted, urgency how);
+  void on_grace_over(operation& pending);
+
+  void add_exposure(exposure_state& granted);
+  void revoke(exposure_state& granted);
+
+  connection_stats stats();
+  native_handles native() const { return link_->native(); }
+
+ private:
+  enum class phase { connecting, open, closing, ended };
+
+  connection_state(context_state& context, std::unique_ptr<link> connecting,
+                   const connection_options& options, callback on_handshake);
+  ~connection_state();
+
+  void on_news() override;
+  void flush() override;
+  void close_in_background() override;
+  void let_go_of(const extent& memory) override;
+
+  void note_news() { context_->attend_later(*this); }
+  void finish_handshake(error failure);
+  void on_fault();
+  void begin_closing();
+  void on_time_limit();
+  void on_keepalive();
+  void on_abort();
+  void on_handle_released();
+  void on_lease_return();
+  bool withdraw(exposure_state& granted);
+  void end(const error& cause);
+  void settle();
+  template <class Visitor>
+  void for_each_operation(Visitor visit);
+
+  std::shared_ptr<context_state> context_;
+  scheduler& home_;
+  std::unique_ptr<link> link_;
+  connection_options options_;
+  connection_stats totals_{};
+  outbound outbound_;
+  inbound inbound_;
+  phase phase_ = phase::connecting;
+  callback on_handshake_;
+  error handshake_failure_;
+  list<exposure_state, exposure_state> exposures_;
+  operation_list closers_;
+  // Bounds the handshake, the closing, or the wait after the peer has left.
+  timer time_limit_{callback::to<&connection_state::on_time_limit>(this)};
+  timer keepalive_{callback::to<&connection_state::on_keepalive>(this)};
+  bool lingering_ = false;
+  bool counted_as_busy_ = false;
+  std::optional<lifeline> handle_life_{std::in_place};
+  std::atomic<bool> abort_requested_ = false;
+  job abort_job_{callback::to<&connection_state::on_abort>(this)};
+  job release_job_{callback::to<&connection_state::on_handle_released>(this)};
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,78 @@
+#include <cordma/coro/connection/context.hpp>
+#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/connection/dialer.hpp>
+#include <cordma/coro/connection/listener_state.hpp>
+
+namespace cordma {
+namespace {
+
+using namespace detail;
+using state_pointer = std::shared_ptr<context_state>;
+
+// Runs `action` on a context that was not moved from, and names the operation in its error.
+template <class Action>
+auto attempt(const char* operation, const state_pointer& state, Action action)
+    -> decltype(action()) {
+  if (!state) {
+    return error_access::during(operation, {errc::invalid_argument, "the context was moved from"});
+  }
+  auto outcome = action();
+  if (!outcome) return error_access::during(operation, outcome.error());
+  return outcome;
+}
+
+result<listener> open_listener(const state_pointer& context, std::string_view written,
+                               const connection_options& options) {
+  auto wanted = settings::from(options);
+  if (!wanted) return wanted.error();
+  const auto where = parse_address(written);
+  if (!where) return where.error();
+  const auto candidates = look_up(where->host, where->port);
+  if (!candidates) return candidates.error();
+  auto state = std::make_shared<listener_state>(context, std::move(*wanted));
+  result<> opened;
+  context->home().call([&] { opened = state->open(*where, *candidates); });
+  if (!opened) return opened.error();
+  return listener(std::move(state));
+}
+
+result<buffer> make_buffer(const context_state& context, pool::piece memory) {
+  if (!memory.bytes.empty()) {
+    if (auto registered = context.register_memory(*memory.home); !registered) {
+      return registered.error();
+    }
+  }
+  return buffer(std::make_shared<extent>(std::move(memory.home), memory.bytes));
+}
+
+}  // namespace
+
+context::context(reactor& loop, context_options options)
+    : state_(context_state::open(reactor_access::scheduler_of(loop), options.spin)) {}
+
+context::~context() {
+  if (state_) state_->home().call([this] { state_->close(); });
+}
+
+op<connection> context::connect(std::string_view address, connection_options options) {
+  return dial(state_, address, options);
+}
+
+result<listener> context::listen(std::string_view address, connection_options options) {
+  return attempt("listen", state_, [&] { return open_listener(state_, address, options); });
+}
+
+result<buffer> context::allocate(std::size_t size) {
+  return attempt("allocate", state_, [&]() -> result<buffer> {
+    auto memory = state_->memory_pool().allocate(size);
+    if (!memory) return memory.error();
+    return make_buffer(*state_, std::move(*memory));
+  });
+}
+
+result<buffer> context::register_memory(std::span<std::byte> memory) {
+  return attempt("register_memory", state_,
+                 [&] { return make_buffer(*state_, {std::make_shared<block>(memory), memory}); });
+}
+
+}  // namespace cordma

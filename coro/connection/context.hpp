@@ -1,0 +1,59 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include <cordma/coro/connection/buffer.hpp>
+#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/connection/listener.hpp>
+#include <cordma/coro/reactor/reactor.hpp>
+
+namespace cordma {
+namespace detail {
+class context_state;
+}
+
+struct context_options {
+  // Polls this long after activity, then sleeps. Both 0 and max() work.
+  std::chrono::microseconds spin{50};
+};
+
+// The completion queues of one reactor, on whose thread it is used. Devices and registered memory
+// are shared by the process.
+class context {
+ public:
+  // Opens no device yet, and so never fails for lack of one.
+  explicit context(reactor& loop, context_options options = {});
+  context(context&&) noexcept = default;
+  context& operator=(context other) noexcept {
+    state_.swap(other.state_);
+    return *this;
+  }
+  // Closes its listeners, and its connections in the background; their waiters get `cancelled`.
+  // They may outlive it, as may buffers and messages.
+  ~context();
+
+  // Copies its arguments. A name is looked up off the reactor. Cancelling leaves nothing behind.
+  // Errors: invalid_argument, no_device, unreachable, refused, rejected, timed_out, resource_limit.
+  op<connection> connect(std::string_view address, connection_options options = {});
+
+  // The options are those of the connections that it accepts. A host name is looked up in this
+  // call, so on a running reactor give an IP address.
+  // Errors: invalid_argument, no_device, address_in_use; unreachable if it is no address of ours.
+  result<listener> listen(std::string_view address, connection_options options = {});
+
+  // From any thread. Zeroed, and aligned to 64 bytes. Errors: resource_limit.
+  result<buffer> allocate(std::size_t size);
+  // From any thread. The memory must be writable, and stay mapped while the buffer lives.
+  // Errors: resource_limit; invalid_argument if a device cannot pin it.
+  result<buffer> register_memory(std::span<std::byte> memory);
+
+ private:
+  friend connection_request;
+  std::shared_ptr<detail::context_state> state_;
+};
+
+}  // namespace cordma

@@ -1,0 +1,150 @@
+#include <algorithm>
+#include <mutex>
+
+#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/verbs/verbs_transport.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+// Every context of the process that is on its scheduler, or was.
+struct registry {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<context_state>> contexts;
+};
+
+registry& all_contexts() {
+  static auto* const instance = new registry;  // Buffers may outlive static objects.
+  return *instance;
+}
+
+}  // namespace
+
+context_state::context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin)
+    : home_(std::move(home)), spin_(spin) {
+  transports_.push_back(std::make_unique<verbs_transport>(static_cast<watcher&>(*this)));
+}
+
+context_state::~context_state() = default;
+
+std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> home,
+                                                   std::chrono::microseconds spin) {
+  std::shared_ptr<context_state> made(new context_state(std::move(home), spin));
+  {
+    const std::lock_guard lock(all_contexts().mutex);
+    auto& contexts = all_contexts().contexts;
+    auto place = std::ranges::find_if(contexts, [](const auto& each) { return each.expired(); });
+    if (place == contexts.end()) place = contexts.emplace(place);
+    *place = made;
+    made->bit_ = std::uint64_t{1} << (place - contexts.begin()) % 64;
+  }
+  made->home_->call([&] {
+    made->closed_ = made->home_->is_closed();
+    if (made->closed_) return;
+    made->while_polled_ = made;
+    made->home_->add(static_cast<poller&>(*made));
+  });
+  return made;
+}
+
+// Mail may hold an operation that has yet to note its use, so that is looked at first.
+std::vector<std::shared_ptr<context_state>> context_state::possible_users_of(const extent& memory) {
+  std::vector<std::shared_ptr<context_state>> found;
+  const std::lock_guard lock(all_contexts().mutex);
+  for (const auto& each : all_contexts().contexts) {
+    auto context = each.lock();
+    if (context && (context->home_->has_mail() || (memory.users & context->bit_) != 0)) {
+      found.push_back(std::move(context));
+    }
+  }
+  return found;
+}
+
+result<> context_state::register_memory(block& memory) const {
+  for (const auto& each : transports_) {
+    if (auto registered = each->register_memory(memory); !registered) return registered;
+  }
+  return {};
+}
+
+result<std::vector<transport*>> context_state::transports_for(std::string_view scheme) const {
+  std::vector<transport*> found;
+  std::string known;
+  for (const auto& each : transports_) {
+    if (scheme.empty() || scheme == each->scheme()) found.push_back(each.get());
+    known += text(each->scheme(), "://, ");
+  }
+  if (!found.empty()) return found;
+  return error(errc::invalid_argument, text("there is no transport for ", scheme, "://; write ",
+                                            known, "or plain host:port"));
+}
+
+error context_state::refusal() const {
+  return closed_ ? error(errc::cancelled, "the context, or its reactor, was destroyed") : error();
+}
+
+void context_state::close() {
+  closed_ = true;
+  while (!members_.empty()) members_.front().close(refusal());
+  for (auto* each : {&ended_, &connections_}) {
+    for_each_removable(*each, [](context_connection& one) { one.close_in_background(); });
+  }
+  leave_if_finished();
+}
+
+void context_state::retire(context_connection& connection) {
+  connection.list_hook<has_news>::unlink();
+  connection.list_hook<needs_flush>::unlink();
+  connection.list_hook<context_connection>::unlink();
+  ended_.push_back(connection);
+}
+
+void context_state::let_go_of(const extent& memory) {
+  if ((memory.users & bit_) == 0) return;
+  for (auto* each : {&ended_, &connections_}) {
+    for_each_removable(*each, [&](context_connection& one) { one.let_go_of(memory); });
+  }
+}
+
+void context_state::poll() {
+  for (const auto& each : transports_) each->poll();
+  // News that these calls cause waits for the next turn.
+  list<context_connection, has_news> batch;
+  batch.swap(with_news_);
+  active_ |= !batch.empty();
+  while (!batch.empty()) take_front(batch).on_news();
+}
+
+void context_state::flush() {
+  active_ |= !to_flush_.empty();
+  while (!to_flush_.empty()) take_front(to_flush_).flush();
+  if (closed_) leave_if_finished();
+}
+
+bool context_state::ready_to_sleep(bool may_spin) {
+  if (!with_news_.empty() || !to_flush_.empty()) return false;
+  if (may_spin && spin_.count() > 0) {
+    const time_point now = clock::now();
+    if (std::exchange(active_, false)) spin_until_ = after(now, spin_);
+    if (now < spin_until_) return false;
+  }
+  return std::ranges::all_of(transports_, [](const auto& each) { return each->arm(); }) &&
+         with_news_.empty();
+}
+
+// This may destroy the context.
+void context_state::leave_if_finished() {
+  if (!connections_.empty() || !while_polled_) return;
+  for (const auto& each : transports_) each->close();
+  poller::unlink();
+  const std::shared_ptr<context_state> last = std::move(while_polled_);
+}
+
+result<watcher::subscription> context_state::watch(int fd, callback action) {
+  const auto id = home_->watch(fd, action);
+  if (!id) return id.error();
+  return subscription(this, {*id});
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,172 @@
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include <cordma/coro/connection/connection_state.hpp>
+#include <cordma/coro/connection/dialer.hpp>
+#include <cordma/coro/connection/name_lookup.hpp>
+#include <cordma/lib/address/address.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+// Tries each way to the peer in turn, within one connect_timeout. Once it has finished it holds
+// nothing of the strand's, so any thread may destroy it.
+class dialer final : context_member, pinned {
+ public:
+  dialer(std::shared_ptr<context_state> context, result<settings> wanted)
+      : context_(std::move(context)), wanted_(std::move(wanted)) {}
+
+  void start_connect(operation& started) {
+    if (!begin(started)) return;
+    if (!target) return finish(target.error());
+    const auto transports = context_->transports_for(target->scheme);
+    if (!transports) return finish(transports.error());
+    transports_ = *transports;
+    if (const auto ip = socket_address::from_numeric(target->host, target->port)) {
+      return try_addresses({*ip});
+    }
+    const auto asked = lookup_.emplace().start(context_->home(), target->host, target->port,
+                                               callback::to<&dialer::on_lookup>(this));
+    if (!asked) finish(asked.error());
+  }
+
+  void start_accept(operation& started) {
+    if (!begin(started)) return;
+    if (!client) return finish(error(errc::invalid_argument, "the request was answered already"));
+    const auto transports = context_->transports_for(client->scheme());
+    if (!transports) return finish(transports.error());
+    shake_hands(transports->front()->accept(std::move(client), *wanted_));
+  }
+
+  void close(const error& cause) override { finish(cause); }
+
+  void on_time_limit(operation&) {
+    give_up_on_attempt({errc::timed_out, text("no answer within connect_timeout (",
+                                              wanted_->options.connect_timeout.count(), " ms)")});
+    finish(summary());
+  }
+
+  result<address> target;
+  std::unique_ptr<incoming> client;
+
+ private:
+  struct route {
+    transport* way;
+    socket_address peer;
+  };
+
+  bool begin(operation& started) {
+    pending_ = &started;
+    const error problem = wanted_ ? context_->refusal() : wanted_.error();
+    if (is_set(problem)) {
+      finish(problem);
+      return false;
+    }
+    context_->add(*this);
+    started.set_alarm(after(clock::now(), wanted_->options.connect_timeout));
+    return true;
+  }
+
+  void on_lookup() {
+    const auto found = lookup_->take_answer();
+    if (!found) return finish(found.error());
+    try_addresses(*found);
+  }
+
+  void try_addresses(const std::vector<socket_address>& addresses) {
+    for (transport* way : transports_) {
+      for (const socket_address& peer : addresses) routes_.push_back({way, peer});
+    }
+    try_next_route();
+  }
+
+  void try_next_route() {
+    if (routes_.empty()) return finish(summary());
+    const route next = routes_.front();
+    routes_.pop_front();
+    attempt_name_ = text(next.way->scheme(), "://", next.peer.to_string());
+    shake_hands(next.way->connect(next.peer, *wanted_));
+  }
+
+  void shake_hands(result<std::unique_ptr<link>> begun) {
+    if (!begun) return on_failed_attempt(begun.error());
+    attempt_ = connection_state::begin(*context_, std::move(*begun), wanted_->options,
+                                       callback::to<&dialer::on_handshake>(this));
+  }
+
+  void on_handshake() {
+    const error failure = attempt_->handshake_failure();
+    if (is_set(failure)) return on_failed_attempt(failure);
+    finish(connection(std::move(attempt_)));
+  }
+
+  // A listener that said no has been reached, so no other route is tried.
+  void on_failed_attempt(const error& cause) {
+    give_up_on_attempt(cause);
+    if (cause == errc::rejected) return finish(failures_.back());
+    try_next_route();
+  }
+
+  void give_up_on_attempt(const error& cause) {
+    attempt_.reset();
+    failures_.push_back(attempt_name_.empty() ? cause : concerning(attempt_name_, cause));
+  }
+
+  error summary() const { return combined(failures_); }
+
+  void finish(result<connection> outcome) {
+    context_member::unlink();
+    lookup_.reset();
+    attempt_.reset();
+    client.reset();
+    if (!outcome) return pending_->fail(outcome.error());
+    pending_->succeed(std::move(*outcome));
+  }
+
+  std::shared_ptr<context_state> context_;
+  result<settings> wanted_;
+  operation* pending_ = nullptr;
+  std::vector<transport*> transports_;
+  std::optional<name_lookup> lookup_;
+  std::deque<route> routes_;
+  std::string attempt_name_;
+  connection_handle attempt_;
+  std::vector<error> failures_;
+};
+
+void cancel_dialing(operation& pending, urgency) {
+  pending.target<dialer>().close(pending.stop_reason());
+}
+
+constexpr auto time_out = start_on<dialer, &dialer::on_time_limit>;
+constexpr operation_kind connecting{"connect", start_on<dialer, &dialer::start_connect>,
+                                    cancel_dialing, time_out};
+constexpr operation_kind accepting{"accept", start_on<dialer, &dialer::start_accept>,
+                                   cancel_dialing, time_out};
+
+op<connection> plan_for(const operation_kind& kind, const std::shared_ptr<context_state>& context,
+                        std::shared_ptr<dialer> state) {
+  operation_plan plan(kind, context ? &context->home() : nullptr, state.get());
+  plan.keep_alive = std::move(state);
+  return op<connection>(std::move(plan));
+}
+
+}  // namespace
+
+op<connection> dial(std::shared_ptr<context_state> context, std::string_view address,
+                    const connection_options& options) {
+  auto state = std::make_shared<dialer>(context, settings::from(options));
+  state->target = parse_address(address);
+  return plan_for(connecting, context, std::move(state));
+}
+
+op<connection> answer(std::shared_ptr<context_state> context, std::unique_ptr<incoming> client,
+                      result<settings> wanted) {
+  auto state = std::make_shared<dialer>(context, std::move(wanted));
+  state->client = std::move(client);
+  return plan_for(accepting, context, std::move(state));
+}
+
+}  // namespace cordma::detail

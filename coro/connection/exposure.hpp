@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include <cordma/coro/core/op.hpp>
+#include <cordma/lib/memory/remote_region.hpp>
+
+namespace cordma {
+namespace detail {
+struct exposure_state;
+}
+
+// The peer's right to one slice, on one connection. It ends with that connection or with the
+// buffer, and may outlive both. It is used on the reactor's thread.
+class exposure {
+ public:
+  exposure() = default;
+  explicit exposure(std::shared_ptr<detail::exposure_state> state) : state_(std::move(state)) {}
+  exposure(exposure&&) noexcept = default;
+  exposure& operator=(exposure other) noexcept {
+    state_.swap(other.state_);
+    return *this;
+  }
+  // Revokes, blocking.
+  ~exposure();
+
+  // What the peer needs for read, write and atomics.
+  remote_region region() const;
+
+  // Once it resumes, the peer cannot touch the memory, and trying ends the connection. The peer
+  // cannot delay it. It ignores an inherited stop, and revoking again is harmless.
+  op<void> revoke();
+
+ private:
+  std::shared_ptr<detail::exposure_state> state_;
+};
+
+}  // namespace cordma

@@ -1,0 +1,71 @@
+#include <cordma/coro/connection/context.hpp>
+#include <cordma/coro/connection/dialer.hpp>
+#include <cordma/coro/connection/listener.hpp>
+#include <cordma/coro/connection/listener_state.hpp>
+
+namespace cordma {
+namespace {
+
+using namespace detail;
+
+constexpr operation_kind accepting{"accept",
+                                   start_on<listener_state, &listener_state::start_accept>};
+constexpr operation_kind awaiting_request{
+    "next_request", start_on<listener_state, &listener_state::start_next_request>};
+
+operation_plan plan_for(const operation_kind& kind, const std::shared_ptr<listener_state>& state) {
+  operation_plan plan(kind, state ? &state->context()->home() : nullptr, state.get());
+  plan.keep_alive = state;
+  return plan;
+}
+
+}  // namespace
+
+connection_request::connection_request() = default;
+connection_request::connection_request(connection_request&&) noexcept = default;
+connection_request& connection_request::operator=(connection_request&&) noexcept = default;
+connection_request::~connection_request() = default;
+
+connection_request::connection_request(std::unique_ptr<incoming> client,
+                                       std::shared_ptr<const listener_state> source)
+    : client_(std::move(client)),
+      source_(std::move(source)),
+      private_data_(client_->private_data().begin(), client_->private_data().end()) {}
+
+op<connection> connection_request::accept() {
+  if (!source_) return accept(connection_options{});
+  return answer(source_->context(), std::move(client_), source_->wanted());
+}
+
+op<connection> connection_request::accept(connection_options options) {
+  return answer(source_ ? source_->context() : nullptr, std::move(client_),
+                settings::from(options));
+}
+
+op<connection> connection_request::accept(context& owner, connection_options options) {
+  return answer(owner.state_, std::move(client_), settings::from(options));
+}
+
+void connection_request::reject(std::span<const std::byte> reason) {
+  if (const auto client = std::move(client_)) client->reject(reason);
+}
+
+listener::~listener() {
+  if (state_) state_->release_handle();
+}
+
+op<connection> listener::accept() { return op<connection>(plan_for(accepting, state_)); }
+
+op<connection_request> listener::next_request() {
+  return op<connection_request>(plan_for(awaiting_request, state_));
+}
+
+std::string listener::address() const { return state_ ? state_->local_address() : std::string(); }
+
+void listener::close() {
+  if (!state_) return;
+  state_->context()->home().call(
+      [this] { state_->close({errc::closed, "the listener was closed"}); });
+}
+
+}  // namespace cordma

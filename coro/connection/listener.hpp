@@ -1,0 +1,80 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/core/op.hpp>
+
+namespace cordma {
+
+class context;
+
+namespace detail {
+class incoming;
+class listener_state;
+}  // namespace detail
+
+// A client that waits for an answer. Dropping it rejects. It may move to any thread, and outlive
+// its listener.
+class connection_request {
+ public:
+  connection_request();
+  connection_request(std::unique_ptr<detail::incoming> client,
+                     std::shared_ptr<const detail::listener_state> source);
+  connection_request(connection_request&&) noexcept;
+  connection_request& operator=(connection_request&&) noexcept;
+  ~connection_request();
+
+  // Valid while the request lives. InfiniBand and RoCE pad it with zeros.
+  std::span<const std::byte> private_data() const { return private_data_; }
+
+  // The operation takes the client over; dropping or cancelling it turns the client away.
+  // Errors: `closed` if the client gave up; timed_out after connect_timeout; resource_limit.
+  op<connection> accept();  // with the listener's options
+  op<connection> accept(connection_options options);
+  // The connection belongs to that context, and the operation resumes on its reactor.
+  op<connection> accept(context& owner, connection_options options = {});
+
+  // The client gets `rejected`, with the reason's first 148 bytes as the error's private data.
+  void reject(std::span<const std::byte> reason = {});
+
+ private:
+  std::unique_ptr<detail::incoming> client_;
+  std::shared_ptr<const detail::listener_state> source_;
+  std::vector<std::byte> private_data_;
+};
+
+// Clients wait until accept() or next_request() is awaited, so a connect() to it cannot finish
+// before that. It is used on the reactor's thread, but any thread may destroy it, which ends its
+// waiters with `cancelled`. Cancelling one of its operations loses no client.
+class listener {
+ public:
+  listener() = default;
+  explicit listener(std::shared_ptr<detail::listener_state> state) : state_(std::move(state)) {}
+  listener(listener&&) noexcept = default;
+  listener& operator=(listener other) noexcept {
+    state_.swap(other.state_);
+    return *this;
+  }
+  ~listener();
+
+  // The next client to finish its handshake. One that fails or stalls never fails or blocks this.
+  // Errors: `closed` after close(); device_removed.
+  op<connection> accept();
+  // The next client, to be looked at before it is accepted. Errors: as accept().
+  op<connection_request> next_request();
+
+  // One that connect() takes, with port 0 filled in.
+  std::string address() const;
+  // Turns away the clients that wait. Connections that were handed out go on.
+  void close();
+
+ private:
+  std::shared_ptr<detail::listener_state> state_;
+};
+
+}  // namespace cordma

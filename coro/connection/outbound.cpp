@@ -1,0 +1,79 @@
+#include <cordma/coro/connection/outbound.hpp>
+
+namespace cordma::detail {
+
+// The loss is remembered, since nothing warns of a result that the caller dropped.
+void outbound::refuse(operation& started) {
+  lost_ |= !closed_here_;
+  started.fail(refusal_);
+}
+
+void outbound::start_flush(operation& started) {
+  if (ended_) {
+    if (lost_) started.set_failure(cause_);
+    return started.succeed();
+  }
+  if (!waiting_.empty() || !place(started, add(started))) waiting_.push_back(started);
+}
+
+admission outbound::add(operation& pending) {
+  if (kind_of(pending).add != nullptr) return kind_of(pending).add(link_, pending);
+  pending.progress.ticket = last_ticket_;
+  return admission::borrowed;
+}
+
+// False if the operation must still wait for room. One that was refused half way through waits for
+// the part that the link has.
+bool outbound::place(operation& pending, admission outcome) {
+  note_added(pending);
+  if (outcome == admission::no_room) return false;
+  if (outcome == admission::copied || pending.progress.ticket <= link_.counters.finished) {
+    complete(pending);
+  } else {
+    pending.runnable::unlink();
+    in_flight_.push_back(pending);
+    link_.counters.awaited = pending.progress.ticket;
+  }
+  return true;
+}
+
+void outbound::complete(operation& done) {
+  if (kind_of(done).add == nullptr && lost_) done.set_failure(cause_);
+  if (kind_of(done).add == nullptr || done.has_failed()) return done.succeed();
+  kind_of(done).complete(done, totals_);
+}
+
+void outbound::advance() {
+  while (!in_flight_.empty() && in_flight_.front().progress.ticket <= link_.counters.finished) {
+    complete(in_flight_.front());
+  }
+  while (!waiting_.empty() && !is_set(cause_) && place(waiting_.front(), add(waiting_.front()))) {
+  }
+}
+
+void outbound::probe() {
+  if (is_set(cause_) || link_.counters.added != link_.counters.finished) return;
+  error ignored;
+  link_.add({.kind = work_kind::probe}, ignored);
+}
+
+void outbound::close(const error& cause) {
+  if (!is_set(refusal_)) refusal_ = cause;
+  closed_here_ = true;
+}
+
+void outbound::stop(const error& cause) {
+  if (!is_set(cause_)) cause_ = cause;
+  if (!is_set(refusal_)) refusal_ = cause;
+}
+
+void outbound::end(const error& cause) {
+  stop(cause);
+  advance();
+  ended_ = true;
+  lost_ |= has_undelivered();
+  fail_all(in_flight_, cause_);
+  fail_all(waiting_, cause_);
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,131 @@
+#include <poll.h>
+
+#include <algorithm>
+#include <vector>
+
+#include <cordma/coro/core/scheduler.hpp>
+
+namespace cordma::detail {
+
+void scheduler::enqueue(runnable& next) {
+  if (is_closed()) {
+    next.orphan();
+  } else {
+    ready_.push_back(next);
+  }
+}
+
+void scheduler::set(timer& alarm, time_point due) {
+  alarm.cancel();
+  alarm.due_ = due;
+  if (due != never) timers_.insert(alarm);
+}
+
+result<watch_id> scheduler::watch(int fd, callback action) {
+  if (is_closed()) return error(errc::cancelled, "the reactor was destroyed");
+  const watch_id id = watches_.insert({fd, action});
+  if (auto added = backend_->watch(id, fd); !added) {
+    watches_.erase(id);
+    return added.error();
+  }
+  return id;
+}
+
+void scheduler::unwatch(watch_id id) {
+  watches_.erase(id);
+  if (!is_closed()) backend_->unwatch(id);
+}
+
+void scheduler::on_readable(watch_id id) {
+  if (const watched* found = watches_.find(id)) found->action();
+}
+
+// Completions come before timers, so that a result which is there wins against its timeout.
+// What becomes ready during a turn waits for the next, so nothing can starve the rest.
+std::size_t scheduler::turn() {
+  read_mail();
+  for_each_removable(pollers_, [](poller& source) { source.poll(); });
+  fire_timers();
+  std::size_t resumed = 0;
+  resuming_.splice(resuming_.end(), ready_);
+  for (; !continuing_.empty() || !resuming_.empty(); ++resumed) {
+    if (continuing_.empty()) budget_ = operations_per_resume;
+    resume(take_front(continuing_.empty() ? resuming_ : continuing_));
+  }
+  for_each_removable(pollers_, [](poller& source) { source.flush(); });
+  return resumed;
+}
+
+void scheduler::fire_timers() {
+  if (timers_.empty()) return;
+  const time_point now = clock::now();
+  while (!timers_.empty() && timers_.begin()->due_ <= now) {
+    timer& due = *timers_.begin();
+    due.cancel();
+    due.action_();
+  }
+}
+
+void scheduler::resume(runnable& next) {
+  try {
+    next.resume();
+  } catch (...) {
+    report(std::current_exception());
+  }
+}
+
+bool scheduler::ready_to_sleep(bool may_spin) {
+  if (!ready_.empty() || !continuing_.empty() || has_mail()) return false;
+  return std::ranges::all_of(pollers_,
+                             [&](poller& source) { return source.ready_to_sleep(may_spin); });
+}
+
+bool scheduler::has_work() const {
+  return !suspended_.empty() || !ready_.empty() || busy_connections != 0;
+}
+
+void scheduler::report(std::exception_ptr escaped) {
+  if (!escaped_) escaped_ = std::move(escaped);
+}
+
+void scheduler::wake_reactor() {
+  if (!is_closed()) backend_->wake();
+}
+
+void scheduler::close() {
+  const std::shared_ptr<strand> alive = shared_from_this();
+  const hold holding(*this);
+  read_mail();
+  if (closed_.exchange(true)) return;
+  if (on_close) on_close();
+  while (!suspended_.empty()) take_front(suspended_).force_finish();
+  for (auto* queue : {&continuing_, &resuming_, &ready_}) {
+    while (!queue->empty()) take_front(*queue).orphan();
+  }
+  for_each_removable(pollers_, [](poller& source) { source.close(); });
+  finish_closing_connections();
+  if (backend_) backend_->close();
+}
+
+// With poll(2), since the backend's loop may be gone, or be the very caller.
+void scheduler::finish_closing_connections() {
+  for (turn(); closing_connections != 0; turn()) {
+    std::vector<watch_id> ids;
+    std::vector<pollfd> descriptors;
+    watches_.for_each([&](watch_id id, const watched& each) {
+      ids.push_back(id);
+      descriptors.push_back({each.fd, POLLIN, 0});
+    });
+    using std::chrono::milliseconds;
+    const auto patience =
+        std::clamp(std::chrono::ceil<milliseconds>(next_deadline() - clock::now()), milliseconds(0),
+                   milliseconds(1000));
+    ::poll(descriptors.data(), descriptors.size(),
+           ready_to_sleep(false) ? static_cast<int>(patience.count()) : 0);
+    for (std::size_t i = 0; i < ids.size(); ++i) {
+      if (descriptors[i].revents != 0) on_readable(ids[i]);
+    }
+  }
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,136 @@
+#pragma once
+
+#include <boost/intrusive/set.hpp>
+
+#include <atomic>
+#include <cstddef>
+#include <exception>
+#include <memory>
+
+#include <cordma/coro/core/backend.hpp>
+#include <cordma/coro/core/strand.hpp>
+#include <cordma/lib/base/callback.hpp>
+#include <cordma/lib/base/list.hpp>
+#include <cordma/lib/base/slot_table.hpp>
+#include <cordma/lib/base/time.hpp>
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+// Something whose turn has come. This is the only way into a user's code.
+class runnable : public list_hook<runnable> {
+ public:
+  virtual void resume() = 0;
+  // Called instead when the reactor is destroyed first.
+  virtual void orphan() = 0;
+
+ protected:
+  ~runnable() = default;
+};
+
+// An operation from its suspension until it resumes.
+class suspended : public list_hook<suspended> {
+ public:
+  // Must finish it at once, and leave the device done with its memory.
+  virtual void force_finish() = 0;
+
+ protected:
+  ~suspended() = default;
+};
+
+class timer : public boost::intrusive::set_base_hook<
+                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
+ public:
+  explicit timer(callback action) : action_(action) {}
+  void cancel() { unlink(); }
+
+  friend bool operator<(const timer& left, const timer& right) { return left.due_ < right.due_; }
+
+ private:
+  friend class scheduler;
+  callback action_;
+  time_point due_;
+};
+
+// A source of completions that is asked in every turn. A call may take it off the scheduler.
+class poller : public list_hook<poller> {
+ public:
+  virtual void poll() = 0;
+  // Sends off the work of this turn.
+  virtual void flush() = 0;
+  // True once a descriptor will announce whatever comes next.
+  virtual bool ready_to_sleep(bool may_spin) = 0;
+  // The reactor is going away: close all, and leave the scheduler when that is done.
+  virtual void close() = 0;
+
+ protected:
+  ~poller() = default;
+};
+
+// What both reactors share: the order of a turn, timers and fairness. All of it is used on the
+// strand, unless noted.
+class scheduler final : public strand {
+ public:
+  // So many operations may finish at once in a row before their coroutine yields.
+  static constexpr int operations_per_resume = 64;
+
+  void attach(std::unique_ptr<backend> loop) { backend_ = std::move(loop); }
+  backend& loop() const { return *backend_; }
+
+  // For operations and pollers.
+  void enqueue(runnable& next);
+  // False when the running coroutine should yield.
+  bool spend_budget() { return budget_ != 0 && --budget_ != 0; }
+  void yield() { budget_ = 0; }
+  // Runs it straight after the present one, within the same budget and turn.
+  void continue_with(runnable& next) { continuing_.push_back(next); }
+  void add(suspended& operation) { suspended_.push_back(operation); }
+  void add(poller& source) { pollers_.push_back(source); }
+  void set(timer& alarm, time_point due);
+  result<watch_id> watch(int fd, callback action);
+  void unwatch(watch_id id);
+
+  // Work that no operation waits for: connections that keep the loop running, and closing ones.
+  std::size_t busy_connections = 0;
+  std::size_t closing_connections = 0;
+
+  // For backends.
+  void on_readable(watch_id id);
+  bool is_watched(watch_id id) { return watches_.find(id) != nullptr; }
+  std::size_t turn();  // how many it resumed
+  bool ready_to_sleep(bool may_spin);
+  time_point next_deadline() const { return timers_.empty() ? never : timers_.begin()->due_; }
+  bool has_work() const;
+
+  // The first exception to leave a user's code waits here until the loop can throw it.
+  void report(std::exception_ptr escaped);
+  std::exception_ptr take_exception() { return std::exchange(escaped_, nullptr); }
+
+  // From any thread. Ends all operations, and blocks while closing connections finish.
+  void close();
+  bool is_closed() const { return closed_.load(std::memory_order_acquire); }
+  callback on_close;  // comes first
+
+ private:
+  struct watched {
+    int fd;
+    callback action;
+  };
+
+  void wake_reactor() override;
+  void fire_timers();
+  void resume(runnable& next);
+  void finish_closing_connections();
+
+  std::unique_ptr<backend> backend_;
+  list<runnable, runnable> ready_, resuming_, continuing_;
+  list<suspended, suspended> suspended_;
+  list<poller, poller> pollers_;
+  boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
+  slot_table<watched> watches_;
+  int budget_ = operations_per_resume;
+  std::exception_ptr escaped_;
+  std::atomic<bool> closed_ = false;
+};
+
+}  // namespace cordma::detail

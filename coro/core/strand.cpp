@@ -1,0 +1,104 @@
+#include <chrono>
+#include <utility>
+
+#include <cordma/coro/core/strand.hpp>
+
+namespace cordma::detail {
+
+strand::hold::hold(strand& target) : target_(target), outer_(current_) {
+  std::unique_lock lock(target.mutex_);
+  nested_ = target.holder_ == std::this_thread::get_id();
+  if (!nested_) {
+    ++target.reactors_waiting_;
+    target.changed_.wait(lock, [&] { return target.holder_ == std::thread::id(); });
+    --target.reactors_waiting_;
+    target.holder_ = std::this_thread::get_id();
+  }
+  current_ = &target;
+}
+
+strand::hold::~hold() {
+  if (!nested_) {
+    std::unique_lock lock(target_.mutex_);
+    target_.release(lock);
+  }
+  current_ = outer_;
+}
+
+void strand::dispatch_from_outside(job& work) {
+  std::shared_ptr<strand> alive;  // The job may drop the last reference.
+  std::unique_lock lock(mutex_);
+  mail_.push_back(work);
+  has_mail_.store(true, std::memory_order_release);
+  if (holder_ != std::thread::id()) return;
+
+  alive = shared_from_this();
+  holder_ = std::this_thread::get_id();
+  strand* const outer = std::exchange(current_, this);
+  release(lock);
+  current_ = outer;
+}
+
+void strand::call_from_outside(callback action) {
+  const std::shared_ptr<strand> alive = shared_from_this();
+  job work(action);
+  dispatch_from_outside(work);
+
+  std::unique_lock lock(mutex_);
+  if (holder_ == std::this_thread::get_id()) {  // Held further up this thread's own stack.
+    strand* const outer = std::exchange(current_, this);
+    run_mail(lock);
+    current_ = outer;
+    return;
+  }
+  const auto done = [&] { return !work.is_linked() && running_ != &work; };
+  // Two reactors may call each other at once, so a waiting one goes on reading its own mail.
+  while (!changed_.wait_for(lock, std::chrono::milliseconds(1), done)) {
+    if (current_ == nullptr) continue;
+    lock.unlock();
+    current_->read_mail();
+    lock.lock();
+  }
+}
+
+void strand::withdraw(job& work) {
+  std::unique_lock lock(mutex_);
+  work.unlink();
+  changed_.wait(lock, [&] { return running_ != &work || holder_ == std::this_thread::get_id(); });
+}
+
+void strand::read_all_mail() {
+  std::unique_lock lock(mutex_);
+  run_mail(lock);
+}
+
+// Runs only the mail that is there now, so that a stream of it cannot starve the reactor.
+bool strand::run_mail(std::unique_lock<std::mutex>& lock) {
+  const bool any = !mail_.empty();
+  for (auto count = mail_.size(); count != 0 && !mail_.empty(); --count) {
+    job& work = take_front(mail_);
+    const callback action = work.run;
+    running_ = &work;
+    lock.unlock();
+    action();
+    lock.lock();
+    running_ = nullptr;
+    changed_.notify_all();
+  }
+  has_mail_.store(!mail_.empty(), std::memory_order_release);
+  return any;
+}
+
+// The hold ends under the same lock that found no mail, so none is ever left unread. A reactor that
+// is waiting for the strand reads it itself.
+void strand::release(std::unique_lock<std::mutex>& lock) {
+  while (reactors_waiting_ == 0 && run_mail(lock)) {
+    lock.unlock();
+    wake_reactor();
+    lock.lock();
+  }
+  holder_ = std::thread::id();
+  changed_.notify_all();
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include <cordma/lib/base/callback.hpp>
+#include <cordma/lib/base/list.hpp>
+#include <cordma/lib/base/pinned.hpp>
+
+namespace cordma::detail {
+
+// Short work on a strand's state. It never runs a user's code, blocks or throws.
+struct job : list_hook<job> {
+  explicit job(callback action) : run(action) {}
+  callback run;
+};
+
+// The right to touch one reactor's state, which one thread holds at a time.
+//
+// The reactor holds it for as long as it is awake, so its own calls take no lock. Another thread's
+// job runs at once, on that thread, if nobody holds it, and otherwise goes as mail to the holder.
+// So a call from outside works alike whether the reactor is busy, asleep, stopped or destroyed.
+class strand : public std::enable_shared_from_this<strand>, pinned {
+ public:
+  // The reactor's own hold. It waits for another thread's job to end.
+  class hold : pinned {
+   public:
+    explicit hold(strand& target);
+    ~hold();
+
+   private:
+    strand& target_;
+    strand* outer_;
+    bool nested_;
+  };
+
+  // The strand that this thread is running on, if any.
+  static strand* current() { return current_; }
+  bool is_current() const { return current_ == this; }
+
+  // Never blocks. The job must live until it has run or was withdrawn.
+  void dispatch(job& work) {
+    if (is_current()) {
+      work.run();
+    } else {
+      dispatch_from_outside(work);
+    }
+  }
+
+  // Runs `action` as a job, after the mail so far, and returns when it has. Not for use in a job.
+  template <class Action>
+  void call(Action action) {
+    if (is_current()) {
+      read_mail();
+      action();
+    } else {
+      call_from_outside(callback::to<&Action::operator()>(&action));
+    }
+  }
+
+  // Afterwards the job is neither waiting nor running.
+  void withdraw(job& work);
+
+  // True from the arrival of mail until all of it has run.
+  bool has_mail() const { return has_mail_.load(std::memory_order_acquire); }
+
+  // The holder's to call.
+  void read_mail() {
+    if (has_mail()) read_all_mail();
+  }
+
+ protected:
+  strand() = default;
+  virtual ~strand() = default;
+
+  // Called, still holding, after jobs that the reactor has not seen.
+  virtual void wake_reactor() = 0;
+
+ private:
+  void dispatch_from_outside(job& work);
+  void call_from_outside(callback action);
+  void read_all_mail();
+  bool run_mail(std::unique_lock<std::mutex>& lock);
+  void release(std::unique_lock<std::mutex>& lock);
+
+  static constinit inline thread_local strand* current_ = nullptr;
+
+  std::atomic<bool> has_mail_ = false;
+  std::mutex mutex_;  // guards the rest
+  std::condition_variable changed_;
+  std::thread::id holder_;
+  int reactors_waiting_ = 0;
+  list<job, job> mail_;
+  const job* running_ = nullptr;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,104 @@
+#include <utility>
+
+#include <cordma/coro/reactor/roster.hpp>
+
+namespace cordma::detail {
+
+// It passes through the scheduler twice: to start, and to be destroyed on the reactor's thread.
+class roster::member final : public list_hook<roster>, runnable, task_observer, pinned {
+ public:
+  member(roster& owner, task<> work, std::stop_token token)
+      : owner_(owner),
+        forward_stop_(std::move(token), stop_forwarder{stop_}),
+        work_(std::move(work)) {}
+  ~member() {
+    if (owner_.main_ == this) owner_.main_ = nullptr;
+  }
+
+  void submit() { owner_.home_.dispatch(arrival_); }
+  void request_stop() { stop_.request_stop(); }
+
+ private:
+  void arrive() {
+    if (!started_) owner_.members_.push_back(*this);
+    if (!owner_.home_.is_closed()) owner_.home_.enqueue(*this);
+  }
+
+  void resume() override {
+    if (!std::exchange(started_, true)) {
+      if (owner_.stopping_) request_stop();
+      return task_access::start(work_, token_, *this);
+    }
+    if (auto escaped = task_access::exception_of(work_)) owner_.home_.report(std::move(escaped));
+    delete this;
+  }
+  void orphan() override {}  // The roster destroys it.
+
+  std::coroutine_handle<> on_task_end() noexcept override {
+    submit();
+    return nullptr;
+  }
+
+  roster& owner_;
+  job arrival_{callback::to<&member::arrive>(this)};
+  std::stop_source stop_;
+  std::stop_token token_ = stop_.get_token();
+  std::stop_callback<stop_forwarder> forward_stop_;
+  bool started_ = false;
+  task<> work_;
+};
+
+roster::roster(scheduler& home) : home_(home) {
+  home.on_close = callback::to<&roster::destroy_all>(this);
+}
+
+// What is left was spawned after the scheduler closed.
+roster::~roster() { destroy_all(); }
+
+// Newest first, as a task tends to borrow from the one that spawned it.
+void roster::destroy_all() {
+  while (!members_.empty()) {
+    member& newest = members_.back();
+    members_.pop_back();
+    delete &newest;
+  }
+}
+
+void roster::spawn(task<> work, std::stop_token token) {
+  task_access::require_frame(work);
+  (new member(*this, std::move(work), std::move(token)))->submit();
+}
+
+void roster::run(task<> main) {
+  task_access::require_frame(main);
+  if (!home_.loop().can_run()) {
+    throw failure({errc::unsupported, "run() cannot drive this executor; use async_run"});
+  }
+  bool refused = false;
+  home_.call([&] {
+    refused = running_ || home_.is_closed();
+    if (refused) return;
+    running_ = true;
+    auto* first = new member(*this, std::move(main), {});
+    main_ = first;
+    first->submit();
+  });
+  if (refused) {
+    throw failure({errc::invalid_argument, "run() on a reactor that is running or has shut down"});
+  }
+  home_.loop().run([this] { return run_is_over(); });
+  if (escaped_) std::rethrow_exception(std::exchange(escaped_, nullptr));
+}
+
+bool roster::run_is_over() {
+  if (auto escaped = home_.take_exception(); escaped && !escaped_) escaped_ = std::move(escaped);
+  if (!stopping_ && (main_ == nullptr || escaped_)) {
+    stopping_ = true;
+    for (member& each : members_) each.request_stop();
+  }
+  if (!members_.empty() || home_.closing_connections != 0) return false;
+  running_ = stopping_ = false;
+  return true;
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <exception>
+#include <stop_token>
+
+#include <cordma/coro/core/scheduler.hpp>
+#include <cordma/coro/task/task.hpp>
+#include <cordma/lib/base/list.hpp>
+#include <cordma/lib/base/pinned.hpp>
+
+namespace cordma::detail {
+
+// The tasks that a reactor owns.
+class roster : pinned {
+ public:
+  explicit roster(scheduler& home);
+  ~roster();
+
+  // From any thread.
+  void spawn(task<> work, std::stop_token token);
+
+  // Runs the loop as reactor::run describes.
+  void run(task<> main);
+
+ private:
+  class member;
+
+  bool run_is_over();
+  void destroy_all();
+
+  scheduler& home_;
+  list<member, roster> members_;
+  const member* main_ = nullptr;
+  bool running_ = false;
+  bool stopping_ = false;
+  std::exception_ptr escaped_;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,214 @@
+#include <liburing.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include <cordma/coro/reactor/uring_reactor.hpp>
+#include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma {
+namespace {
+
+using namespace detail;
+
+constexpr unsigned ring_entries = 256;
+constexpr std::uint64_t no_watch = ~std::uint64_t{0};
+
+template <class Timespec>
+Timespec to_timespec(clock::duration span) {
+  const auto whole = std::chrono::duration_cast<std::chrono::seconds>(span);
+  return {whole.count(), std::chrono::nanoseconds(span - whole).count()};
+}
+
+// Polls are one-shot, and so level-triggered. Arming one again rides on the call that sleeps.
+class uring_backend final : public backend {
+ public:
+  explicit uring_backend(scheduler& home) : home_(home) {
+    if (!wake_up_ || !alarm_) throw failure(from_errno("eventfd or timerfd_create", errno));
+    if (const int outcome = ::io_uring_queue_init(ring_entries, &ring_, 0); outcome != 0) {
+      const error cause = from_pinning_errno("io_uring_setup", -outcome);
+      if (cause == errc::resource_limit) throw failure(cause);
+      throw failure({errc::unsupported,
+                     text(error_access::detail(cause),
+                          "; io_uring is refused here (by seccomp or kernel.io_uring_disabled), so "
+                          "use make_reactor() or asio_reactor")});
+    }
+  }
+
+  void watch_own_descriptors() {
+    home_.watch(wake_up_.get(), callback::to<&uring_backend::on_wake_up>(this)).value();
+    home_.watch(alarm_.get(), callback::to<&uring_backend::on_alarm>(this)).value();
+    submit_changes();
+  }
+
+  int descriptor() const { return ring_.ring_fd; }
+
+  result<> watch(watch_id id, int fd) override {
+    polls_.resize(std::max<std::size_t>(polls_.size(), index_of(id) + 1));
+    polls_[index_of(id)] = {fd, false};
+    to_arm_.push_back(id);
+    return {};
+  }
+
+  // A poll holds its file open, so it is removed at once unless the sleeping loop has the ring.
+  void unwatch(watch_id id) override {
+    if (!std::exchange(polls_[index_of(id)].armed, false)) return;
+    to_remove_.push_back(id);
+    if (!asleep_) submit_changes();
+  }
+
+  void wake() override {
+    if (!std::exchange(wake_up_pending_, true)) ::eventfd_write(wake_up_.get(), 1);
+  }
+
+  void run(const std::function<bool()>& finished) override {
+    while (const std::optional<time_point> deadline = work_until_idle(finished)) {
+      io_uring_cqe* first = nullptr;
+      auto patience = to_timespec<__kernel_timespec>(
+          std::max(*deadline - clock::now(), clock::duration::zero()));
+      // However it ends, be it by the timeout or by a signal, the next turn looks at everything.
+      ::io_uring_submit_and_wait_timeout(&ring_, &first, 1,
+                                         *deadline == never ? nullptr : &patience, nullptr);
+    }
+  }
+
+  std::size_t poll() {
+    const strand::hold holding(home_);
+    reap();
+    const std::size_t resumed = home_.turn();
+    if (!home_.ready_to_sleep(false)) wake();
+    set_alarm(home_.next_deadline());
+    submit_changes();
+    if (auto escaped = home_.take_exception()) std::rethrow_exception(escaped);
+    return resumed;
+  }
+
+  void close() override {
+    ::io_uring_queue_exit(&ring_);
+    wake_up_ = {};
+    alarm_ = {};
+  }
+
+ private:
+  struct poll_state {
+    int fd = -1;
+    bool armed = false;
+  };
+
+  static std::uint32_t index_of(watch_id id) { return slot_table<int>::index_of(id); }
+
+  // Gives the time to sleep until, or nothing once finished.
+  std::optional<time_point> work_until_idle(const std::function<bool()>& finished) {
+    const strand::hold holding(home_);
+    asleep_ = false;
+    for (;; submit_changes()) {
+      reap();
+      home_.turn();
+      if (finished()) break;
+      if (home_.ready_to_sleep(true)) {
+        queue_changes();
+        asleep_ = true;
+        return home_.next_deadline();
+      }
+    }
+    wake();  // For a poll() that may follow.
+    submit_changes();
+    return std::nullopt;
+  }
+
+  void reap() {
+    io_uring_cqe* entry = nullptr;
+    while (::io_uring_peek_cqe(&ring_, &entry) == 0) {
+      const watch_id id = entry->user_data;
+      // The kernel cancels the polls of a thread that exits.
+      const bool cancelled = entry->res == -ECANCELED;
+      ::io_uring_cqe_seen(&ring_, entry);
+      if (!home_.is_watched(id)) continue;
+      polls_[index_of(id)].armed = false;
+      to_arm_.push_back(id);
+      if (!cancelled) home_.on_readable(id);
+    }
+  }
+
+  io_uring_sqe* free_entry() {
+    if (::io_uring_sq_space_left(&ring_) == 0) ::io_uring_submit(&ring_);
+    return ::io_uring_get_sqe(&ring_);
+  }
+
+  // What finds no room stays for the next call.
+  void queue_changes() {
+    for (; !to_remove_.empty(); to_remove_.pop_back()) {
+      io_uring_sqe* entry = free_entry();
+      if (entry == nullptr) return wake();
+      ::io_uring_prep_poll_remove(entry, to_remove_.back());
+      entry->user_data = no_watch;
+    }
+    for (; !to_arm_.empty(); to_arm_.pop_back()) {
+      const watch_id id = to_arm_.back();
+      if (!home_.is_watched(id)) continue;
+      io_uring_sqe* entry = free_entry();
+      if (entry == nullptr) return wake();
+      ::io_uring_prep_poll_add(entry, polls_[index_of(id)].fd, POLLIN);
+      entry->user_data = id;
+      polls_[index_of(id)].armed = true;
+    }
+  }
+
+  void submit_changes() {
+    queue_changes();
+    if (::io_uring_sq_ready(&ring_) != 0) ::io_uring_submit(&ring_);
+  }
+
+  // Only poll() needs this: run() gives its deadline to the call that sleeps.
+  void set_alarm(time_point due) {
+    if (std::exchange(alarm_due_, due) == due) return;
+    itimerspec setting{};
+    if (due != never) setting.it_value = to_timespec<timespec>(due.time_since_epoch());
+    ::timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+  }
+
+  void on_wake_up() {
+    clear(wake_up_);
+    wake_up_pending_ = false;
+  }
+
+  void on_alarm() {
+    clear(alarm_);
+    alarm_due_ = never;
+  }
+
+  static void clear(const file_descriptor& counter) {
+    eventfd_t ignored = 0;
+    ::eventfd_read(counter.get(), &ignored);
+  }
+
+  scheduler& home_;
+  file_descriptor wake_up_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  file_descriptor alarm_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
+  io_uring ring_{};
+  std::vector<poll_state> polls_;
+  std::vector<watch_id> to_arm_, to_remove_;
+  time_point alarm_due_ = never;
+  bool wake_up_pending_ = false;
+  bool asleep_ = false;
+};
+
+uring_backend& backend_of(scheduler& home) { return static_cast<uring_backend&>(home.loop()); }
+
+}  // namespace
+
+uring_reactor::uring_reactor() {
+  scheduler_->attach(std::make_unique<uring_backend>(*scheduler_));
+  backend_of(*scheduler_).watch_own_descriptors();
+}
+
+int uring_reactor::native_handle() { return backend_of(*scheduler_).descriptor(); }
+
+std::size_t uring_reactor::poll() { return backend_of(*scheduler_).poll(); }
+
+}  // namespace cordma

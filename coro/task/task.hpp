@@ -1,0 +1,167 @@
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <optional>
+#include <stop_token>
+#include <utility>
+
+#include <cordma/coro/core/op.hpp>
+#include <cordma/coro/task/trampoline.hpp>
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma {
+namespace detail {
+
+// Learns that a task has ended, in place of an awaiting coroutine.
+class task_observer {
+ public:
+  // May destroy the task. Returns the coroutine that runs next, if any.
+  virtual std::coroutine_handle<> on_task_end() noexcept = 0;
+
+ protected:
+  ~task_observer() = default;
+};
+
+class promise_base {
+  struct final_awaiter : std::suspend_always {
+    template <class Promise>
+    void await_suspend(std::coroutine_handle<Promise> ended) noexcept {
+      const promise_base& promise = ended.promise();
+      transfer_control(ended, promise.observer ? promise.observer->on_task_end() : promise.caller);
+    }
+  };
+
+ public:
+  std::suspend_always initial_suspend() noexcept { return {}; }
+  final_awaiter final_suspend() noexcept { return {}; }
+  void unhandled_exception() noexcept { exception = std::current_exception(); }
+
+  const std::stop_token& get_stop_token() const { return *token_; }
+  // A pointer, since copying a token is an atomic write. The parent outlives the child.
+  void inherit(const std::stop_token* token) {
+    token_ =
+        own_token || token == nullptr ? &(own_token ? *own_token : own_token.emplace()) : token;
+  }
+
+  std::optional<std::stop_token> own_token;
+  std::coroutine_handle<> caller;
+  task_observer* observer = nullptr;
+  std::exception_ptr exception;
+
+ private:
+  const std::stop_token* token_ = nullptr;
+};
+
+template <class T>
+struct returns : promise_base {
+  void return_value(T given) { value.emplace(std::move(given)); }
+  T take() { return std::move(*value); }
+  std::optional<T> value;
+};
+
+template <>
+struct returns<void> : promise_base {
+  void return_void() noexcept {}
+  void take() {}
+};
+
+struct task_access;
+
+}  // namespace detail
+
+// A lazy coroutine: it starts when awaited, in any coroutine type, or when given to a reactor. It
+// passes its stop token on to all that it awaits. Exceptions propagate.
+// Destroying a suspended task ends its pending operation at once, which may abort that connection.
+template <class T = void>
+class [[nodiscard]] task {
+ public:
+  struct promise_type : detail::returns<T> {
+    task get_return_object() { return task(handle::from_promise(*this)); }
+  };
+
+  task(task&& other) noexcept : frame_(std::exchange(other.frame_, nullptr)) {}
+  task& operator=(task other) noexcept {
+    std::swap(frame_, other.frame_);
+    return *this;
+  }
+  ~task() {
+    if (frame_) frame_.destroy();
+  }
+
+  // Replaces the inherited token, so stop_on({}) shields.
+  task stop_on(std::stop_token token) && {
+    promise().own_token = std::move(token);
+    return std::move(*this);
+  }
+
+  bool await_ready() const { return !frame_ || frame_.done(); }
+
+  template <class Promise>
+  void await_suspend(std::coroutine_handle<Promise> caller) {
+    promise_type& own = frame_.promise();
+    own.caller = caller;
+    own.inherit(detail::stop_token_of(caller, own.own_token));
+    detail::transfer_control(caller, frame_);
+  }
+
+  T await_resume() {
+    if (promise().exception) std::rethrow_exception(promise().exception);
+    return promise().take();
+  }
+
+ private:
+  friend detail::task_access;
+  using handle = std::coroutine_handle<promise_type>;
+
+  explicit task(handle frame) : frame_(frame) {}
+
+  promise_type& promise() const {
+    if (!frame_) throw failure({errc::invalid_argument, "the task was moved from"});
+    return frame_.promise();
+  }
+
+  handle frame_;
+};
+
+namespace detail {
+
+struct task_access {
+  // Runs it until it first suspends. The token must outlive it.
+  static void start(task<>& work, const std::stop_token& token, task_observer& observer) {
+    work.promise().observer = &observer;
+    work.promise().inherit(&token);
+    transfer_control(nullptr, work.frame_);
+  }
+  static std::exception_ptr exception_of(const task<>& work) { return work.promise().exception; }
+  static void require_frame(const task<>& work) { work.promise(); }
+};
+
+// `co_await this_stop_token{}` gives the task's token, without suspending.
+struct this_stop_token {
+  bool await_ready() const noexcept { return false; }
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> self) noexcept {
+    token = &self.promise().get_stop_token();
+    return false;
+  }
+  std::stop_token await_resume() const noexcept { return *token; }
+
+  const std::stop_token* token = nullptr;
+};
+
+// For a std::stop_callback that passes a request on.
+struct stop_forwarder {
+  std::stop_source source;
+  // By a copy, as what stops may destroy this.
+  void operator()() const { std::stop_source(source).request_stop(); }
+};
+
+// Stores the value of a task, for callers that handle only task<>.
+template <class T>
+task<> store_result(task<T> work, std::optional<T>& value) {
+  value.emplace(co_await work);
+}
+
+}  // namespace detail
+}  // namespace cordma

@@ -1,0 +1,48 @@
+// The public structs that pass through the transport seam.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+struct ibv_qp;
+struct rdma_cm_id;
+
+namespace cordma {
+
+// Trivially destructible, as GCC 12 frees an options struct twice in `co_await f({...})` otherwise.
+// The call that takes it copies what the two views point at.
+struct connection_options {
+  // The size of each receive, and the most that this side sends. Give both sides the same.
+  std::size_t max_message_size = 8192;
+  std::uint32_t send_depth = 128;
+  // With 0, nothing is pre-posted, and recv(slice) posts the caller's memory.
+  std::uint32_t recv_depth = 32;
+  std::span<const std::byte> private_data = {};
+  std::chrono::milliseconds connect_timeout{5000};
+  std::chrono::milliseconds close_timeout{5000};
+  // How long a cancelled operation that is posted may take before the connection is aborted.
+  std::chrono::milliseconds cancel_grace{1000};
+  std::chrono::milliseconds keepalive{5000};  // 0: off
+  std::string_view source_address = {};       // an IP address, which picks the local device
+};
+
+struct connection_info {
+  std::string device;
+  int numa_node;  // -1 if unknown
+  // A send of more than max_gather slices is copied. max_private_data is what connect() takes.
+  std::size_t max_inline, max_gather, max_private_data, read_depth;
+  bool has_immediates, has_atomics, has_memory_windows;
+};
+
+// Null on other transports, and once the connection has ended. Query and tune through them, but
+// post nothing and destroy nothing.
+struct native_handles {
+  ibv_qp* queue_pair = nullptr;
+  rdma_cm_id* id = nullptr;
+};
+
+}  // namespace cordma

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <vector>
+
+#include <cordma/coro/transport/options.hpp>
+#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+// Options that were checked, and own what they refer to.
+struct settings {
+  static result<settings> from(const connection_options& given);
+
+  connection_options options;  // with its views emptied
+  std::vector<std::byte> private_data;
+  std::optional<socket_address> source;
+};
+
+result<> check_private_data(const settings& wanted, std::size_t limit);
+
+}  // namespace cordma::detail

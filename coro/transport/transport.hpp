@@ -1,0 +1,89 @@
+// The transport seam, for one context. All of it is used on that context's strand, unless noted.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+
+#include <cordma/coro/transport/link.hpp>
+#include <cordma/coro/transport/settings.hpp>
+#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/base/callback.hpp>
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/block.hpp>
+
+namespace cordma::detail {
+
+// The most clients that wait at one listener; further ones are rejected.
+inline constexpr std::size_t backlog = 1024;
+
+// Where a transport puts its descriptors.
+class watcher {
+ public:
+  struct stopper {
+    std::uint64_t id;
+    void operator()(watcher* owner) const { owner->unwatch(id); }
+  };
+  // Drop it before the descriptor is closed.
+  using subscription = std::unique_ptr<watcher, stopper>;
+
+  // Calls `action` for as long as the descriptor is readable or has failed.
+  virtual result<subscription> watch(int fd, callback action) = 0;
+
+ protected:
+  ~watcher() = default;
+  virtual void unwatch(std::uint64_t id) = 0;
+};
+
+// A client that waits for an answer. It belongs to no context or thread; destroying it rejects.
+class incoming : pinned {
+ public:
+  virtual ~incoming() = default;
+  virtual std::string_view scheme() const = 0;
+  virtual std::span<const std::byte> private_data() const = 0;
+  virtual void reject(std::span<const std::byte> reason) = 0;
+};
+
+class acceptor : pinned {
+ public:
+  virtual ~acceptor() = default;
+
+  virtual std::unique_ptr<incoming> take() = 0;  // the oldest, or null
+  virtual socket_address local_address() const = 0;
+
+  error fault;  // why no more will come
+  callback on_news;
+};
+
+class transport : pinned {
+ public:
+  virtual ~transport() = default;
+
+  virtual std::string_view scheme() const = 0;
+
+  // These two begin a handshake. The link has news when it is established, or has a fault.
+  virtual result<std::unique_ptr<link>> connect(const socket_address& peer,
+                                                const settings& wanted) = 0;
+  // The client may have come through the same kind of transport in another context.
+  virtual result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
+                                               const settings& wanted) = 0;
+  virtual result<std::unique_ptr<acceptor>> listen(const socket_address& local,
+                                                   const settings& wanted) = 0;
+
+  // From any thread, also after `close`. Links register what they still lack at its first use.
+  virtual result<> register_memory(block& memory) = 0;
+
+  // Takes in a bounded batch of completions, with no system call.
+  virtual void poll() = 0;
+  // True if a descriptor will announce the next completion, and none came meanwhile.
+  virtual bool arm() = 0;
+
+  // Lets go of descriptors and devices. No acceptor is left, and all links are shut down.
+  virtual void close() = 0;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,154 @@
+// How a verbs_link comes up.
+#include <algorithm>
+#include <cerrno>
+
+#include <cordma/coro/verbs/verbs_link.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+constexpr std::uint32_t preferred_gather = 8;  // More would make every queue entry larger.
+constexpr std::uint32_t deepest_send_queue = 8192;
+
+std::size_t max_transfer_of(const rdma_cm_id& id) {
+  constexpr std::size_t longest = std::size_t{1} << 30;
+  ibv_port_attr port{};
+  if (ibv_query_port(id.verbs, id.port_num, &port) != 0 || port.max_msg_sz == 0) return longest;
+  return std::min<std::size_t>(port.max_msg_sz, longest);
+}
+
+}  // namespace
+
+result<> verbs_link::connect(const socket_address& peer) {
+  if (auto fits = check_private_data(wanted_, max_connect_data); !fits) return fits;
+  peer_ = peer;
+  return id_.resolve_address(wanted_.source, peer);
+}
+
+result<> verbs_link::accept(cm_event& request) {
+  traits_.peer_private_data = std::move(request.private_data);
+  auto answered = answer(request);
+  if (!answered) {
+    const std::string reason = text("the server failed: ", answered.error().code().message());
+    id_.reject(std::as_bytes(std::span(reason)));
+  }
+  return answered;
+}
+
+result<> verbs_link::answer(const cm_event& request) {
+  if (auto fits = check_private_data(wanted_, max_accept_data); !fits) return fits;
+  if (auto opened = open_queues(); !opened) return opened;
+  const device_traits& own = queues_->adapter().traits();
+  const cm_offer offer{wanted_.private_data, std::min(own.max_reads_issued, request.reads_issued),
+                       std::min(own.max_reads_served, request.reads_served)};
+  traits_.info.read_depth = offer.reads_issued;
+  if (auto sent = id_.accept(offer); !sent) {
+    return error(errc::closed,
+                 text("the client gave up (", error_access::detail(sent.error()), ")"));
+  }
+  accepted_ = true;
+  queue_pair_.shorten_receiver_not_ready_timer();
+  return {};
+}
+
+result<> verbs_link::offer_connection() {
+  if (auto opened = open_queues(); !opened) return opened;
+  const device_traits& own = queues_->adapter().traits();
+  traits_.info.read_depth = own.max_reads_issued;
+  return id_.connect({wanted_.private_data, own.max_reads_issued, own.max_reads_served});
+}
+
+void verbs_link::on_event(cm_event& event) {
+  const bool ask_again = event.type == RDMA_CM_EVENT_ADDR_ERROR && event.status == -ETIMEDOUT &&
+                         ++address_attempts_ < address_attempts;
+  error cause = ask_again ? id_.resolve_address(wanted_.source, peer_).error() : failure_in(event);
+  if (!is_set(cause) && !is_set(fault_)) cause = advance(event).error();
+  if (!is_set(cause)) return;
+  if (cause == errc::device_removed && queues_ != nullptr) queues_->fail_all(cause);
+  if (accepted_ && event.type == RDMA_CM_EVENT_REJECTED)
+    cause = {errc::closed, "the client gave up"};
+  on_failure(std::move(cause));
+}
+
+result<> verbs_link::advance(cm_event& event) {
+  if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED) return id_.resolve_route();
+  if (event.type == RDMA_CM_EVENT_ROUTE_RESOLVED) return offer_connection();
+  if (event.type != RDMA_CM_EVENT_ESTABLISHED) return {};
+  if (!accepted_) {
+    queue_pair_.shorten_receiver_not_ready_timer();
+    traits_.peer_private_data = std::move(event.private_data);
+    traits_.info.read_depth = std::min<std::size_t>(traits_.info.read_depth, event.reads_issued);
+  }
+  established_ = true;
+  announce();
+  return {};
+}
+
+// A client's first message can overtake the last step of its handshake.
+void verbs_link::note_early_data() {
+  if (established_ || !accepted_) return;
+  id_.note_established();
+  established_ = true;
+  announce();
+}
+
+// Ends with the receives posted, so that the peer's first message finds one.
+result<> verbs_link::open_queues() {
+  const auto queues = owner_.queues_on(*id_.native()->verbs);
+  if (!queues) return queues.error();
+  device& adapter = (*queues)->adapter();
+  const device_traits& own = adapter.traits();
+  const connection_options& options = wanted_.options;
+  traits_.max_transfer = max_transfer_of(*id_.native());
+  if (options.recv_depth > own.max_queue_depth || options.max_message_size > traits_.max_transfer) {
+    return error(errc::invalid_argument,
+                 text(own.name, " allows a recv_depth of at most ", own.max_queue_depth,
+                      ", and a max_message_size of at most ", traits_.max_transfer));
+  }
+  // A shallower send queue only makes operations wait in software instead.
+  const std::uint32_t send_depth =
+      std::min({options.send_depth, own.max_queue_depth, deepest_send_queue});
+  const queue_pair_shape shape{send_depth,
+                               options.recv_depth != 0 ? options.recv_depth : send_depth,
+                               std::min(own.max_gather, preferred_gather)};
+
+  const auto seat = (*queues)->join(*this, shape.send_depth + shape.receive_depth);
+  if (!seat) return seat.error();
+  queues_ = *queues;
+  seat_ = seat->id;
+  auto staging =
+      registered_pages::make(adapter.domain(), send_queue::staging_size(options.max_message_size));
+  if (!staging) return staging.error();
+  receives_.emplace(receive_queue::shape{seat_, shape.receive_depth, options.max_message_size});
+  if (options.recv_depth != 0) {
+    if (auto allocated = receives_->allocate_slots(adapter); !allocated) return allocated;
+  }
+  auto opened = queue_pair::open(id_, adapter, *seat->queue, shape);
+  if (!opened) return opened.error();
+  queue_pair_ = std::move(*opened);
+  sends_.emplace(adapter,
+                 send_queue::shape{seat_, send_depth, shape.max_gather, queue_pair_.max_inline()},
+                 std::move(*staging), counters);
+  describe(shape.max_gather);
+  post();
+  if (is_set(fault_)) return fault_;
+  return {};
+}
+
+void verbs_link::describe(std::uint32_t max_gather) {
+  const device_traits& own = queues_->adapter().traits();
+  traits_.info = {.device = own.name,
+                  .numa_node = own.numa_node,
+                  .max_inline = queue_pair_.max_inline(),
+                  .max_gather = max_gather,
+                  .max_private_data = max_connect_data,
+                  .read_depth = 0,
+                  .has_immediates = !own.is_iwarp,
+                  .has_atomics = own.has_atomics,
+                  .has_memory_windows = own.has_windows};
+  traits_.max_copied_write = send_queue::staging_size(wanted_.options.max_message_size) / 4;
+  traits_.peer_address = text(verbs_transport::name, "://", id_.peer_address().to_string());
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <cordma/coro/transport/link.hpp>
+#include <cordma/coro/verbs/device_queues.hpp>
+#include <cordma/coro/verbs/receive_queue.hpp>
+#include <cordma/coro/verbs/send_queue.hpp>
+#include <cordma/coro/verbs/verbs_transport.hpp>
+#include <cordma/coro/verbs/window_table.hpp>
+#include <cordma/lib/rdmacm/event.hpp>
+#include <cordma/lib/rdmacm/queue_pair.hpp>
+
+namespace cordma::detail {
+
+// One reliable queue pair with its rdmacm id, and nothing of ours on the wire.
+class verbs_link final : public link, cm_handler, completion_sink {
+ public:
+  verbs_link(verbs_transport& owner, cm_id id, settings wanted);
+  ~verbs_link() override { shut_down(); }
+
+  // One of these begins the handshake. `accept` tells the client why, if it fails.
+  result<> connect(const socket_address& peer);
+  result<> accept(cm_event& request);
+
+  admission add(const work& request, error& refusal) override;
+  void post() override;
+  const arrival* peek() override { return receives_ ? receives_->peek() : nullptr; }
+  arrival lend() override { return receives_->take(); }
+  void skip() override { release(lend().slot); }
+  void release(std::uint32_t slot) override { receives_->release(slot); }
+  admission add_receive(slice into, error& refusal) override;
+  void absorb_arrivals() override { absorbing_ = true; }
+  result<> revoke(const grant& granted) override { return windows_.revoke(granted.id); }
+  void shut_down() override;
+  native_handles native() const override { return {queue_pair_.native(), id_.native()}; }
+
+ private:
+  // The handshake, in verbs_handshake.cpp.
+  void on_event(cm_event& event) override;
+  result<> advance(cm_event& event);
+  result<> offer_connection();
+  result<> answer(const cm_event& request);
+  result<> open_queues();
+  void describe(std::uint32_t max_gather);
+  void note_early_data();
+
+  void on_completion(const ibv_wc& entry) override;
+  void on_device_event(const device_event& event) override;
+  void on_failure(error cause) override;
+  void on_failed_entry(const ibv_wc& entry, error cause);
+  template <class Request>
+  void post_chain(Request* chain);
+  void close_queues();
+
+  verbs_transport& owner_;
+  settings wanted_;
+  cm_id id_;
+  socket_address peer_;
+  int address_attempts_ = 0;
+  device_queues* queues_ = nullptr;
+  std::uint64_t seat_ = 0;
+  queue_pair queue_pair_;
+  std::optional<send_queue> sends_;
+  std::optional<receive_queue> receives_;
+  window_table windows_;
+  bool accepted_ = false;
+  bool absorbing_ = false;
+  bool fault_is_a_flush_ = false;  // and so gives way to an error that says more
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,141 @@
+#include <cordma/coro/verbs/verbs_acceptor.hpp>
+#include <cordma/coro/verbs/verbs_link.hpp>
+#include <cordma/coro/verbs/verbs_transport.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdmacm/devices.hpp>
+
+namespace cordma::detail {
+namespace {
+
+constexpr int events_per_wake_up = 64;
+constexpr std::size_t most_departures = 1024;
+
+error on_no_device(std::string_view host) {
+  return {errc::unreachable, text(host,
+                                  " is on no RDMA device of this host; use the IP address of "
+                                  "an interface that `rdma link` lists")};
+}
+
+// What rdmacm says of an address that is not this host's, or whose interface has no RDMA.
+error explain_local(const socket_address& local, const error& cause) {
+  const bool misplaced = cause == errc::no_device || cause == errc::unreachable;
+  return misplaced ? on_no_device(local.host()) : cause;
+}
+
+}  // namespace
+
+result<std::unique_ptr<link>> verbs_transport::connect(const socket_address& peer,
+                                                       const settings& wanted) {
+  auto id = open_id();
+  if (!id) return id.error();
+  if (peer.is_loopback()) return on_no_device("loopback");
+  const result<socket_address> target = peer.is_wildcard() ? own_address_like(peer) : peer;
+  if (!target) return target.error();
+  auto made = std::make_unique<verbs_link>(*this, std::move(*id), wanted);
+  if (auto begun = made->connect(*target); !begun) {
+    return wanted.source ? explain_local(*wanted.source, begun.error()) : begun.error();
+  }
+  return std::unique_ptr<link>(std::move(made));
+}
+
+// As with sockets, connecting to the wildcard address means this host.
+result<socket_address> verbs_transport::own_address_like(const socket_address& wildcard) {
+  for (const socket_address& own : local_addresses()) {
+    if (own.family() != wildcard.family() || own.is_loopback()) continue;
+    if (auto trial = open_id(); trial && trial->bind(own)) return own.with_port(wildcard.port());
+  }
+  return on_no_device("each address of that family");
+}
+
+result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> client,
+                                                      const settings& wanted) {
+  cm_event& request = static_cast<verbs_incoming&>(*client).request;
+  if (auto opened = open_channel(); !opened) return opened.error();
+  if (auto moved = request.request.move_to(channel_); !moved) return moved.error();
+  auto made = std::make_unique<verbs_link>(*this, std::move(request.request), wanted);
+  if (auto begun = made->accept(request); !begun) return begun.error();
+  return std::unique_ptr<link>(std::move(made));
+}
+
+result<std::unique_ptr<acceptor>> verbs_transport::listen(const socket_address& local,
+                                                          const settings& wanted) {
+  auto id = open_id();
+  if (!id) return id.error();
+  // rdmacm would take it for the wildcard, and so open the listener to other hosts.
+  if (local.is_loopback()) return on_no_device("loopback");
+  if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits.error();
+  if (auto bound = id->bind(local); !bound) return explain_local(local, bound.error());
+  if (auto listening = id->listen(backlog); !listening) return listening.error();
+  return std::unique_ptr<acceptor>(std::make_unique<verbs_acceptor>(std::move(*id)));
+}
+
+result<> verbs_transport::register_memory(block& memory) {
+  return register_with_likely_devices(memory);
+}
+
+void verbs_transport::poll() {
+  std::erase_if(devices_, [](const auto& each) { return each->is_dead() && each->is_empty(); });
+  for (const auto& each : devices_) each->poll();
+}
+
+bool verbs_transport::arm() {
+  bool quiet = true;
+  for (const auto& each : devices_) quiet &= !each->is_dead() && each->arm();
+  return quiet;
+}
+
+void verbs_transport::close() {
+  departures_.clear();
+  devices_.clear();
+  channel_watch_.reset();
+  channel_.reset();
+}
+
+result<device_queues*> verbs_transport::queues_on(ibv_context& context) {
+  for (const auto& each : devices_) {
+    if (&each->adapter().native() == &context && !each->is_dead()) return each.get();
+  }
+  auto adapter = shared_device(context);
+  if (!adapter) return adapter.error();
+  auto opened = device_queues::open(std::move(*adapter), descriptors_);
+  if (!opened) return opened.error();
+  return devices_.emplace_back(std::move(*opened)).get();
+}
+
+void verbs_transport::await_disconnection(cm_id id) {
+  if (departures_.size() == most_departures) departures_.pop_back();
+  departure& added = departures_.emplace_front(departures_, std::move(id));
+  added.self = departures_.begin();
+  added.id.set_handler(&added);
+}
+
+void verbs_transport::departure::on_event(cm_event& event) {
+  if (is_set(failure_in(event))) all.erase(self);
+}
+
+result<> verbs_transport::open_channel() {
+  if (channel_) return {};
+  auto opened = cm_channel::open();
+  if (!opened) return opened.error();
+  auto watch = descriptors_.watch((*opened)->descriptor(),
+                                  callback::to<&verbs_transport::take_events>(this));
+  if (!watch) return watch.error();
+  channel_ = std::move(*opened);
+  channel_watch_ = std::move(*watch);
+  return {};
+}
+
+result<cm_id> verbs_transport::open_id() {
+  if (auto opened = open_channel(); !opened) return opened.error();
+  return cm_id::open(channel_);
+}
+
+void verbs_transport::take_events() {
+  for (int taken = 0; taken < events_per_wake_up; ++taken) {
+    std::optional<cm_event> event = channel_->take_event();
+    if (!event) return;
+    if (event->handler != nullptr) event->handler->on_event(*event);
+  }
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,72 @@
+#include <cordma/coro/verbs/window_table.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+unsigned access_flags(rights access) {
+  return (includes(access, rights::read) ? IBV_ACCESS_REMOTE_READ : 0) |
+         (includes(access, rights::write) ? IBV_ACCESS_REMOTE_WRITE : 0) |
+         (includes(access, rights::atomic) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
+}  // namespace
+
+admission window_table::add(const work& request, device& adapter, send_queue& sends,
+                            error& refusal) {
+  if (!sends.has_room() || (adapter.traits().binds_need_idle_queue && !sends.is_idle())) {
+    return admission::no_room;
+  }
+  auto opened = open(request, adapter, sends);
+  if (!opened) {
+    refusal = opened.error();
+    return admission::refused;
+  }
+  const bool bind_is_queued = opened->window != nullptr;
+  request.granted->id = openings_.insert(std::move(*opened));
+  return bind_is_queued ? admission::borrowed : admission::copied;
+}
+
+result<window_table::opening> window_table::open(const work& request, device& adapter,
+                                                 send_queue& sends) {
+  const slice& memory = request.slices.front();
+  const unsigned flags = access_flags(request.access);
+  remote_region& advertised = request.granted->region;
+  advertised = {reinterpret_cast<std::uintptr_t>(memory.bytes().data()), memory.size()};
+
+  const device_traits& traits = adapter.traits();
+  block& whole = slice_access::block_of(memory);
+  opening made;
+  if (!traits.has_windows ||
+      (traits.windows_ignore_bounds && memory.size() != whole.bytes().size())) {
+    const unsigned own = traits.has_windows ? unsigned{IBV_ACCESS_MW_BIND} : flags;
+    auto exact = make_memory_region(adapter.domain(), memory.bytes(), own | IBV_ACCESS_LOCAL_WRITE);
+    if (!exact) return exact.error();
+    made.region = std::move(*exact);
+  }
+  if (!traits.has_windows) {
+    advertised.key = made.region->rkey;
+    return made;
+  }
+  const result<ibv_mr*> region = made.region ? made.region.get() : adapter.region_of(whole);
+  if (!region) return region.error();
+  auto window = make_memory_window(adapter.domain());
+  if (!window) return window.error();
+  made.window = std::move(*window);
+  advertised.key =
+      sends.add_bind(*made.window, {*region, advertised.address, memory.size(), flags});
+  return made;
+}
+
+result<> window_table::revoke(std::uint64_t id) {
+  opening* found = openings_.find(id);
+  if (found == nullptr) return {};
+  const char* call = found->window ? "ibv_dealloc_mw" : "ibv_dereg_mr";
+  const int number = found->window ? ::ibv_dealloc_mw(found->window.release())
+                                   : ::ibv_dereg_mr(found->region.release());
+  openings_.erase(id);
+  if (number != 0) return error(errc::device_error, describe_errno(call, number));
+  return {};
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+
+#include <cordma/coro/transport/link.hpp>
+#include <cordma/coro/verbs/send_queue.hpp>
+#include <cordma/lib/base/slot_table.hpp>
+#include <cordma/lib/verbs/device.hpp>
+
+namespace cordma::detail {
+
+// The exposures of one queue pair. It must go before that does.
+class window_table {
+ public:
+  admission add(const work& request, device& adapter, send_queue& sends, error& refusal);
+  // Frees the window rather than post an invalidation, which a peer could stall.
+  result<> revoke(std::uint64_t id);
+
+ private:
+  struct opening {
+    memory_region region;  // of exactly that slice, where a window is missing or keeps no bounds
+    memory_window window;
+  };
+
+  static result<opening> open(const work& request, device& adapter, send_queue& sends);
+
+  slot_table<opening> openings_;
+};
+
+}  // namespace cordma::detail
