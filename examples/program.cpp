@@ -1,0 +1,100 @@
+#include "examples/program.hpp"
+
+#include <CLI/CLI.hpp>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <csignal>
+#include <iostream>
+#include <vector>
+
+#include <cordma/asio.hpp>
+
+namespace example {
+namespace {
+
+// CLI11 alone would take "-1" for a huge number, and "010" for eight.
+std::string make_plain_decimal(std::string& given) {
+  std::size_t value = 0;
+  const char* const end = given.data() + given.size();
+  const auto [stop, problem] = std::from_chars(given.data(), end, value);
+  if (problem != std::errc{} || stop != end) return "\"" + given + "\" is not a whole number";
+  given = std::to_string(value);
+  return {};
+}
+
+template <class Value>
+CLI::Option* add(CLI::App& flags, const std::string& name, Value& value, const std::string& help) {
+  return flags.add_option(name, value, help)->required(name.front() != '-')->capture_default_str();
+}
+
+cordma::task<> wait_until_readable(cordma::reactor& reactor, int fd) {
+  (void)co_await reactor.readable(fd);
+}
+
+}  // namespace
+
+program::program(const std::string& description)
+    : flags_(std::make_unique<CLI::App>(description)) {}
+
+program::~program() = default;
+
+void program::option(const std::string& name, std::string& value, const std::string& help) {
+  add(*flags_, name, value, help);
+}
+
+void program::option(const std::string& name, std::size_t& value, const std::string& help) {
+  add(*flags_, name, value, help)->transform(CLI::Validator(make_plain_decimal, ""));
+}
+
+void program::flag(const std::string& name, bool& value, const std::string& help) {
+  flags_->add_flag(name, value, help);
+}
+
+int program::run(int argc, char** argv, const std::function<void()>& body) {
+  std::cout << std::unitbuf;
+  try {
+    flags_->parse(argc, argv);
+    body();
+    return 0;
+  } catch (const CLI::ParseError& problem) {
+    return flags_->exit(problem) == 0 ? 0 : 1;
+  } catch (const std::exception& problem) {
+    std::cerr << "error: " << problem.what() << '\n';
+    return 1;
+  }
+}
+
+int program::run_task(int argc, char** argv,
+                      const std::function<cordma::task<>(cordma::reactor&)>& body) {
+  std::string kind;
+  flags_->add_option("--reactor", kind, "The event loop; by default uring where that is allowed")
+      ->transform(CLI::IsMember({"uring", "asio"}, CLI::ignore_case));
+  return run(argc, argv, [&] {
+    boost::asio::io_context io;
+    std::unique_ptr<cordma::reactor> reactor;
+    if (kind == "uring") reactor = std::make_unique<cordma::uring_reactor>();
+    if (kind == "asio") reactor = std::make_unique<cordma::asio_reactor>(io);
+    if (!reactor) reactor = cordma::make_reactor();
+    reactor->run(body(*reactor));
+  });
+}
+
+cordma::task<> until_signal(cordma::reactor& reactor, cordma::task<> work) {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGINT);
+  sigaddset(&signals, SIGTERM);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  const int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+  if (fd < 0) throw std::system_error(errno, std::generic_category(), "signalfd");
+
+  std::vector<cordma::task<>> both;
+  both.push_back(wait_until_readable(reactor, fd));
+  both.push_back(std::move(work));
+  co_await cordma::when_any(std::move(both));
+  close(fd);
+}
+
+}  // namespace example

@@ -1,0 +1,39 @@
+// What the examples share: flags, the choice of reactor, signals and the exit status.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <cordma/cordma.hpp>
+
+namespace CLI {
+class App;
+}
+
+namespace example {
+
+class program {
+ public:
+  explicit program(const std::string& description);
+  ~program();
+
+  // A name without dashes is a required argument. The variable's value is the default.
+  void option(const std::string& name, std::string& value, const std::string& help);
+  void option(const std::string& name, std::size_t& value, const std::string& help);
+  void flag(const std::string& name, bool& value, const std::string& help);
+
+  // These read the flags, call `body`, and give the exit status: 1 for a bad flag or an exception,
+  // whose message they print. The second adds --reactor, and runs the task on that.
+  int run(int argc, char** argv, const std::function<void()>& body);
+  int run_task(int argc, char** argv, const std::function<cordma::task<>(cordma::reactor&)>& body);
+
+ private:
+  std::unique_ptr<CLI::App> flags_;
+};
+
+// Runs the task, and stops it on SIGINT or SIGTERM.
+cordma::task<> until_signal(cordma::reactor& reactor, cordma::task<> work);
+
+}  // namespace example

@@ -1,0 +1,101 @@
+// Connections from Asio's side.
+#include <boost/asio/co_spawn.hpp>
+#include <boost/asio/detached.hpp>
+#include <boost/asio/experimental/awaitable_operators.hpp>
+#include <boost/asio/steady_timer.hpp>
+#include <boost/asio/use_future.hpp>
+
+#include <thread>
+
+#include <cordma/asio.hpp>
+
+#include "tests/support/bed.hpp"
+#include "tests/support/counting.hpp"
+
+using namespace test;
+namespace asio = boost::asio;
+
+namespace {
+
+struct connected {
+  void run(asio::awaitable<void> work) {
+    auto ended = asio::co_spawn(io, std::move(work), asio::use_future);
+    io.run();
+    ended.get();
+  }
+
+  // Whether run() would go on.
+  bool has_work() {
+    io.restart();
+    io.run_for(300ms);
+    return !io.stopped();
+  }
+
+  asio::io_context io;
+  asio_reactor loop{io};
+  bed t{loop};
+  ends both = loop.run(t.connect());
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(connected, "an awaitable is on the fast path too") {
+  constexpr std::size_t count = 4096;
+  const auto send = [&]() -> asio::awaitable<void> {
+    const auto bytes = pattern(64, 0);
+    for (std::size_t i = 0; i < count; ++i) must(co_await both.client.send(bytes));
+  };
+  const auto receive = [&]() -> asio::awaitable<void> {
+    for (std::size_t i = 0; i < count; ++i) must(co_await both.server.recv());
+    std::size_t before = 0;
+    for (int i = 0; i < 200; ++i) {
+      if (i == 50) before = allocations();
+      must(co_await both.server.send(bytes_of("ping")));
+      must(co_await both.client.recv());
+    }
+    CHECK(allocations() == before);
+  };
+  asio::co_spawn(io, send(), asio::detached);
+  run(receive());
+  CHECK(both.client.stats().posts <= count / 16 + 200);  // and one repost for each ping
+}
+
+TEST_CASE_FIXTURE(connected, "a recv that loses a || race leaves the next message") {
+  const auto body = [&]() -> asio::awaitable<void> {
+    using namespace asio::experimental::awaitable_operators;
+    asio::steady_timer timer(io, 5ms);
+    const auto winner =
+        co_await (both.server.recv()(asio::use_awaitable) || timer.async_wait(asio::use_awaitable));
+    CHECK(winner.index() == 1);
+    must(co_await both.client.send(bytes_of("kept")));
+    const message next = must(co_await both.server.recv());
+    CHECK(text_of(next.bytes()) == "kept");
+  };
+  run(body());
+}
+
+TEST_CASE_FIXTURE(connected, "undelivered sends, exposures and closings keep run() going") {
+  const listener door = t.listen();
+  io.run();
+  {
+    const shared_memory far = loop.run(t.share(both.server, 8, rights::read));
+    CHECK(has_work());
+  }
+  io.run();
+  const std::size_t accepted = loop.run(t.stall(both.client));
+  CHECK(has_work() == (both.client.stats().in_flight != 0));
+  both.client = {};
+  async_run(loop, expect_patterns(both.server, accepted, 8192), asio::detached);
+  io.restart();
+  io.run();
+  CHECK(both.server.stats().messages_received == accepted);
+}
+
+TEST_CASE_FIXTURE(connected, "another thread starts operations with a token, in order") {
+  std::vector<std::vector<std::byte>> messages;
+  for (std::size_t number = 0; number < 300; ++number) messages.push_back(pattern(50, number));
+  const std::jthread other([&] {
+    for (const auto& each : messages) both.client.send(each)(asio::detached);
+  });
+  loop.run(expect_patterns(both.server, 300, 50));
+}

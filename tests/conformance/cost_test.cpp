@@ -1,0 +1,74 @@
+// The fast path, as counts.
+#include "tests/support/bed.hpp"
+#include "tests/support/counting.hpp"
+
+using namespace test;
+
+TASK_CASE("no operation allocates in steady state", bed& t) {
+  ends both = co_await t.connect();
+  auto& [client, server] = both;
+  const shared_memory far =
+      co_await t.share(server, 4096, rights::read | rights::write | rights::atomic);
+  const buffer near = t.allocate(4096);
+  const std::vector<transfer> batch(4, {near, far.region});
+  std::size_t before = 0;
+  for (int round = 0; round < 120; ++round) {
+    if (round == 20) before = allocations();
+    must(co_await client.send(bytes_of("copied")).timeout(1h));
+    must(co_await server.recv().timeout(1h));
+    must(co_await client.send(near));
+    must(co_await server.recv(far.memory));
+    must(co_await client.write(near, far.region));
+    must(co_await client.write(near.bytes(), far.region));
+    must(co_await client.write(batch));
+    must(co_await client.read(near, far.region));
+    must(co_await client.fetch_add(far.region, 1));
+    must(co_await client.flush());
+    REQUIRE(failure_of(co_await server.recv().timeout(0s)) == errc::timed_out);
+  }
+  CHECK(allocations() == before);
+}
+
+TASK_CASE("a loop of 64-byte sends makes at most one post and completion per 16", bed& t) {
+  constexpr std::size_t count = 4096;
+  ends both = co_await t.connect();
+  co_await when_all(
+      tasks(send_patterns(both.client, count, 64), expect_patterns(both.server, count, 64)));
+  must(co_await both.client.flush());
+  const connection_stats sender = both.client.stats();
+  MESSAGE(sender.posts, " posts and ", sender.completions, " completions for ", count, " sends");
+  CHECK(sender.posts <= count / 16);
+  CHECK(sender.completions <= count / 16);
+}
+
+TASK_CASE("an idle context wakes only for keepalive", reactor& loop) {
+  for (const auto keepalive : {0ms, 100ms}) {
+    bed t(loop, {.spin = 0us});
+    ends both = co_await t.connect({.keepalive = keepalive}, {.keepalive = 0ms});
+    const listener door = t.listen();
+    co_await expect_healthy(both);
+    started reading(loop, both.server.recv());
+    must(co_await loop.sleep_for(200ms));
+    turn_counter counter(loop);
+    const auto start = std::chrono::steady_clock::now();
+    must(co_await loop.sleep_for(500ms));
+    // A probe takes a turn to be posted, one for its completion, and one for its channel's event.
+    const auto probes =
+        keepalive == 0ms ? 0 : (std::chrono::steady_clock::now() - start) / keepalive + 1;
+    MESSAGE(counter.turns, " turns for up to ", probes, " probes");
+    CHECK(counter.turns <= 2 + 3 * probes);
+    CHECK_FALSE(reading.done());  // No probe shows as a message.
+  }
+}
+
+TASK_CASE("a context spins for as long as it was told to, and then sleeps", reactor& loop) {
+  for (const auto spin : {0us, 50us, std::chrono::microseconds::max()}) {
+    bed t(loop, {.spin = spin});
+    ends both = co_await t.connect();
+    for (int i = 0; i < 50; ++i) co_await expect_healthy(both);
+    must(co_await loop.sleep_for(200ms));
+    turn_counter counter(loop);
+    must(co_await loop.sleep_for(100ms));
+    CHECK((counter.turns > 2) == (spin == spin.max()));
+  }
+}

@@ -1,0 +1,54 @@
+#!/usr/bin/env bash
+# Builds and runs a program outside the checkout that depends on cordma, in both of Bazel's modes.
+# shellcheck disable=SC2317 # check calls the cases.
+# shellcheck source=tests/programs/cases.sh
+source tests/programs/cases.sh
+bazel=${BAZEL:-bazel}
+checkout=$PWD
+patience=600
+
+write_consumer() {
+  cp "$checkout/.bazelversion" .
+  echo 'build --cxxopt=-std=c++20' >.bazelrc
+  touch WORKSPACE.bzlmod
+  echo "local_repository(name = 'cordma', path = '$checkout')" >WORKSPACE
+  cat >MODULE.bazel <<END
+bazel_dep(name = "cordma")
+local_path_override(module_name = "cordma", path = "$checkout")
+END
+  echo 'cc_binary(name = "app", srcs = ["app.cpp"], deps = ["@cordma//:cordma", "@cordma//:asio"])' \
+    >BUILD.bazel
+  cat >app.cpp <<'END'
+#include <cordma/cordma.hpp>
+#if defined(BOOST_ASIO_VERSION) || defined(BOOST_ASIO_DETAIL_CONFIG_HPP)
+#error "cordma.hpp includes Asio"
+#endif
+#include <cordma/asio.hpp>
+#include <iostream>
+
+cordma::task<> greet(cordma::reactor& reactor) {
+  cordma::context context(reactor);
+  auto peer = co_await context.connect("no port");
+  std::cout << peer.error().message() << '\n';
+}
+
+int main() {
+  auto reactor = cordma::make_reactor();
+  reactor->run(greet(*reactor));
+}
+END
+}
+
+consumer_builds_and_runs() { # MODE_FLAG
+  cd "$scratch"
+  write_consumer
+  local status=0
+  expect 0 'the port is missing' "$bazel" run "$1" //:app || status=1
+  "$bazel" clean --expunge
+  return "$status"
+}
+
+check consumer_builds_and_runs --enable_bzlmod
+check consumer_builds_and_runs --noenable_bzlmod
+check expect 0 'completed successfully' "$bazel" build --nobuild --noenable_bzlmod //...
+finish

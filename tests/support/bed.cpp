@@ -1,0 +1,78 @@
+#include "tests/support/bed.hpp"
+
+#include <cstdlib>
+#include <stdexcept>
+
+namespace test {
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr) {
+    throw std::runtime_error(std::string(name) + " is not set; `tools/dev test` sets it");
+  }
+  return value;
+}
+
+listener bed::listen(connection_options options) {
+  return must(context.listen(setting("CORDMA_TEST_ADDRESS"), options));
+}
+
+op<connection> bed::dial(const listener& target, connection_options options) {
+  if (const char* source = std::getenv("CORDMA_TEST_SOURCE")) options.source_address = source;
+  return context.connect(target.address(), options);
+}
+
+task<ends> bed::connect(connection_options options) { return connect(options, options); }
+
+task<ends> bed::connect(connection_options client, connection_options server) {
+  listener door = listen(server);
+  started accepted(loop, door.accept());
+  connection dialed = must(co_await dial(door, client));
+  connection answered = must(co_await accepted.outcome());
+  co_return ends{std::move(dialed), std::move(answered)};
+}
+
+buffer bed::allocate_pattern(std::size_t size, std::uint64_t seed) {
+  buffer made = allocate(size);
+  fill(made.bytes(), seed);
+  return made;
+}
+
+task<shared_memory> bed::share(connection& owner, std::size_t size, rights access) {
+  buffer memory = allocate(size);
+  exposure right = must(co_await owner.expose(memory, access));
+  const remote_region region = right.region();
+  co_return shared_memory{std::move(memory), std::move(right), region};
+}
+
+task<std::size_t> bed::stall(connection& sender, std::size_t size) {
+  for (std::size_t sent = 0;; ++sent) {
+    const auto bytes = pattern(size, sent);
+    const auto outcome = co_await sender.send(bytes).timeout(300ms);
+    if (outcome.error() == errc::timed_out) co_return sent;
+    must(outcome);
+  }
+}
+
+task<> send_patterns(connection& peer, std::size_t count, std::size_t size) {
+  for (std::size_t number = 0; number < count; ++number) {
+    const auto bytes = pattern(size, number);
+    must(co_await peer.send(bytes));
+  }
+}
+
+task<> expect_patterns(connection& peer, std::size_t count, std::size_t size) {
+  for (std::size_t number = 0; number < count; ++number) {
+    const message next = must(co_await peer.recv());
+    REQUIRE_MESSAGE(holds_pattern(next.bytes(), size, number), "message ", number);
+  }
+}
+
+task<> expect_healthy(ends& both) {
+  co_await send_patterns(both.client, 1, 33);
+  co_await expect_patterns(both.server, 1, 33);
+  co_await send_patterns(both.server, 1, 34);
+  co_await expect_patterns(both.client, 1, 34);
+}
+
+}  // namespace test

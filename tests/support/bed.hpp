@@ -1,0 +1,53 @@
+// The transport under test. The environment names it, and a test fails where it does not:
+//   CORDMA_TEST_ADDRESS     where to listen, with port 0, such as rdma://192.0.2.2:0
+//   CORDMA_TEST_ADDRESS_V6  the same in IPv6
+//   CORDMA_TEST_SOURCE      optional: the clients' IPv4 address, to cross from another device
+#pragma once
+
+#include <string>
+
+#include "tests/support/harness.hpp"
+
+namespace test {
+
+std::string setting(const char* name);
+
+struct ends {
+  connection client, server;
+};
+
+// A buffer that one end has exposed to the other.
+struct shared_memory {
+  buffer memory;
+  exposure right;
+  remote_region region;
+};
+
+struct bed {
+  explicit bed(reactor& given, context_options options = {})
+      : loop(given), context(given, options) {}
+
+  listener listen(connection_options options = {});
+  op<connection> dial(const listener& target, connection_options options = {});
+  task<ends> connect(connection_options options = {});
+  task<ends> connect(connection_options client, connection_options server);
+
+  buffer allocate(std::size_t size) { return must(context.allocate(size)); }
+  buffer allocate_pattern(std::size_t size, std::uint64_t seed);
+  task<shared_memory> share(connection& owner, std::size_t size, rights access);
+
+  // Sends to a peer that does not read, until nothing more goes. Message n has pattern n.
+  // Returns how many were accepted.
+  task<std::size_t> stall(connection& sender, std::size_t size = 8192);
+
+  reactor& loop;
+  cordma::context context;
+};
+
+// Message n has `size` bytes of pattern n.
+task<> send_patterns(connection& peer, std::size_t count, std::size_t size);
+task<> expect_patterns(connection& peer, std::size_t count, std::size_t size);
+// Shows that both directions still work.
+task<> expect_healthy(ends& both);
+
+}  // namespace test

@@ -1,0 +1,41 @@
+// Runs a part of the test program in a process of its own.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include <cordma/cordma.hpp>
+
+namespace test {
+
+// Define one at namespace scope. The process fails if the function throws.
+struct role {
+  role(const char* role_name, std::function<void(const std::string& argument)> body);
+  const char* name;
+};
+
+class child {
+ public:
+  child(const role& part, const std::string& argument);
+  child(const child&) = delete;
+  child& operator=(const child&) = delete;
+  ~child();
+
+  void signal(int number) const;
+  // Both give the exit status.
+  int wait();
+  cordma::task<int> exit_status(cordma::reactor& loop);
+
+ private:
+  pid_t id_ = -1;
+};
+
+// Throws unless the text contains the part: a role's way to check.
+void expect_in(const std::string& text, const std::string& part);
+
+std::optional<int> play_role_if_asked(int argc, char** argv);
+
+}  // namespace test

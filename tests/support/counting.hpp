@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+
+#include <cordma/cordma.hpp>
+
+namespace test {
+
+// Calls of operator new on this thread so far.
+std::size_t allocations();
+
+// Counts a reactor's turns: it takes one or more each time that it wakes, and spins by taking them.
+class turn_counter final : cordma::detail::poller {
+ public:
+  explicit turn_counter(cordma::reactor& loop) {
+    cordma::detail::reactor_access::scheduler_of(loop)->add(*this);
+  }
+
+  std::size_t turns = 0;
+
+ private:
+  void poll() override { ++turns; }
+  void flush() override {}
+  bool ready_to_sleep(bool) override { return true; }
+  void close() override { unlink(); }
+};
+
+}  // namespace test

@@ -1,0 +1,45 @@
+#define DOCTEST_CONFIG_IMPLEMENT
+#include <doctest/doctest.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <iostream>
+
+#include "tests/support/child.hpp"
+
+namespace {
+
+constexpr unsigned seconds_until_a_hang = 60;
+
+// Ends a test that hangs, and closes the output with the counts that `tools/dev test` adds up.
+struct supervisor : doctest::IReporter {
+  explicit supervisor(const doctest::ContextOptions&) {}
+
+  void test_case_start(const doctest::TestCaseData&) override { alarm(seconds_until_a_hang); }
+  void test_run_end(const doctest::TestRunStats& stats) override {
+    std::cout << "cases: " << stats.numTestCasesPassingFilters - stats.numTestCasesFailed
+              << " passed, " << stats.numTestCasesFailed << " failed\n";
+  }
+
+  void report_query(const doctest::QueryData&) override {}
+  void test_run_start() override {}
+  void test_case_reenter(const doctest::TestCaseData&) override {}
+  void test_case_end(const doctest::CurrentTestCaseStats&) override {}
+  void test_case_exception(const doctest::TestCaseException&) override {}
+  void subcase_start(const doctest::SubcaseSignature&) override {}
+  void subcase_end() override {}
+  void log_assert(const doctest::AssertData&) override {}
+  void log_message(const doctest::MessageData&) override {}
+  void test_case_skipped(const doctest::TestCaseData&) override {}
+};
+
+REGISTER_LISTENER("supervisor", 1, supervisor);
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  std::cout << std::unitbuf;
+  std::signal(SIGALRM, [](int) { std::abort(); });  // doctest names the test that aborts.
+  if (const auto status = test::play_role_if_asked(argc, argv)) return *status;
+  return doctest::Context(argc, argv).run();
+}

@@ -1,0 +1,76 @@
+#include <set>
+
+#include <cordma/lib/memory/pool.hpp>
+
+#include "tests/support/harness.hpp"
+
+using namespace test;
+using namespace cordma::detail;
+
+TEST_CASE("a remote_region is three little-endian words") {
+  const remote_region region{0x0102030405060708, 0x10, 0xa1a2};
+  const std::string_view wire(
+      "\x08\x07\x06\x05\x04\x03\x02\x01\x10\0\0\0\0\0\0\0\xa2\xa1\0\0\0\0\0\0", 24);
+  CHECK(text_of(region.to_bytes()) == wire);
+  CHECK(must(remote_region::from_bytes(bytes_of(wire))) == region);
+}
+
+TEST_CASE("bytes that are no remote_region are a protocol error") {
+  CHECK(remote_region::from_bytes(pattern(23, 0)).error() == errc::protocol_error);
+  CHECK(remote_region::from_bytes(pattern(25, 0)).error() == errc::protocol_error);
+  CHECK(remote_region::from_bytes(remote_region{~0ULL, 2, 0}.to_bytes()).error() ==
+        errc::protocol_error);
+}
+
+TEST_CASE("sub-views that are out of range are empty, overflow included") {
+  const remote_region region{1000, 100, 7};
+  CHECK(region.subregion(10, 90) == remote_region{1010, 90, 7});
+  CHECK(region.subregion(10, 91).length == 0);
+  CHECK(region.subregion(~0ULL, 2).length == 0);
+
+  uring_reactor loop;
+  const buffer memory = must(context(loop).allocate(100));
+  CHECK(memory.subslice(10, 90).bytes().data() == memory.bytes().data() + 10);
+  CHECK(memory.subslice(10, 91).size() == 0);
+  CHECK(memory.subslice(2, SIZE_MAX).size() == 0);
+}
+
+TEST_CASE("small pieces share blocks, come zeroed and aligned, and never overlap") {
+  const auto memory = std::make_shared<pool>();
+  for (int round = 0; round < 2; ++round) {
+    std::vector<pool::piece> pieces;
+    std::set<const block*> blocks;
+    for (std::size_t i = 0; i < 2000; ++i) {
+      const pool::piece& added = pieces.emplace_back(must(memory->allocate(100)));
+      REQUIRE(is_zero(added.bytes));
+      REQUIRE(reinterpret_cast<std::uintptr_t>(added.bytes.data()) % 64 == 0);
+      fill(added.bytes, i);
+      blocks.insert(added.home.get());
+    }
+    CHECK(blocks.size() <= 7);
+    for (std::size_t i = 0; i < pieces.size(); ++i) REQUIRE(holds_pattern(pieces[i].bytes, 100, i));
+  }
+}
+
+TEST_CASE("the pool registers a block once, and lets go of all but one when they are empty") {
+  struct counted final : registration {
+    explicit counted(int& total) : live(++total) {}
+    ~counted() override { --live; }
+    int& live;
+  };
+  int live = 0;
+  const auto memory = std::make_shared<pool>();
+  std::vector<pool::piece> pieces;
+  for (int i = 0; i < 15; ++i) {
+    pieces.push_back(must(memory->allocate(pool::largest_piece)));
+    must(pieces.back().home->find_or_add(
+        &live, [&] { return std::unique_ptr<registration>(new counted(live)); }));
+  }
+  CHECK(live == 4);
+  pieces.clear();
+  CHECK(live == 1);
+}
+
+TEST_CASE("a size that cannot be mapped is a resource limit") {
+  CHECK(std::make_shared<pool>()->allocate(SIZE_MAX).error() == errc::resource_limit);
+}

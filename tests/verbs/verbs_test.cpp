@@ -1,0 +1,164 @@
+// What only the verbs transport has.
+#include <rdma/rdma_cma.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cordma/lib/rdmacm/devices.hpp>
+
+#include "tests/support/bed.hpp"
+#include "tests/support/child.hpp"
+
+using namespace test;
+
+namespace {
+
+// Root is exempt from the limit.
+void limit_locked_memory(rlim_t bytes) {
+  const rlimit limit{bytes, bytes};
+  constexpr uid_t nobody = 65534;
+  if (setrlimit(RLIMIT_MEMLOCK, &limit) != 0 || (getuid() == 0 && setuid(nobody) != 0)) {
+    throw std::runtime_error("cannot lower the locked-memory limit");
+  }
+}
+
+void expect_names_limit(const error& cause, const std::string& limit) {
+  if (cause != errc::resource_limit) throw failure(cause);
+  expect_in(cause.message(), "(RLIMIT_MEMLOCK) is " + limit + " bytes; raise it with `ulimit -l`");
+}
+
+const role with_64_kib("with_64_kib", [](const std::string&) {
+  limit_locked_memory(65536);
+  const auto body = +[](bed& t) -> task<> {
+    const error cause = t.context.allocate(16 << 20).error();
+    expect_names_limit(cause, "65536");
+    expect_in(cause.message(), "allocate: resource limit: ibv_reg_mr of 16777216 bytes");
+    const buffer small = t.allocate(100);
+    const listener door = t.listen();
+    expect_names_limit(failure_of(co_await t.dial(door)), "65536");
+  };
+  run_on(reactor_kind::uring, body);
+});
+
+const role with_8_mib("with_8_mib", [](const std::string&) {
+  limit_locked_memory(8 << 20);
+  const auto body = +[](bed& t) -> task<> {
+    std::vector<ends> pairs;
+    std::vector<task<>> stalls;
+    const auto stall = [&](connection& sender) -> task<> { co_await t.stall(sender); };
+    while (pairs.size() < 8) pairs.push_back(co_await t.connect());
+    for (ends& each : pairs) {
+      stalls.push_back(stall(each.client));
+      stalls.push_back(stall(each.server));
+    }
+    co_await when_all(std::move(stalls));
+    for (ends& each : pairs) each.client.abort(), each.server.abort();
+  };
+  run_on(reactor_kind::uring, body);
+});
+
+ibv_qp_attr attributes_of(const connection& peer) {
+  ibv_qp_attr now{};
+  ibv_qp_init_attr at_creation{};
+  REQUIRE(ibv_query_qp(peer.native_handle().queue_pair, &now, IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER,
+                       &at_creation) == 0);
+  return now;
+}
+
+}  // namespace
+
+TEST_CASE("the locked-memory limit is named, with its value and the fix") {
+  CHECK(child(with_64_kib, "").wait() == 0);
+}
+
+TEST_CASE("16 stalled connections fit in 8 MiB of locked memory") {
+  CHECK(child(with_8_mib, "").wait() == 0);
+}
+
+TASK_CASE("a connection gives its queue pair and id until it ends", bed& t) {
+  ends both = co_await t.connect();
+  for (const connection* each : {&both.client, &both.server}) {
+    const native_handles native = each->native_handle();
+    CHECK(native.id->qp == native.queue_pair);
+    CHECK(each->info().device == ibv_get_device_name(native.id->verbs->device));
+    CHECK(attributes_of(*each).qp_state == IBV_QPS_RTS);
+    CHECK(attributes_of(*each).min_rnr_timer == 12);
+  }
+  must(co_await both.client.close());
+  CHECK(both.client.native_handle().queue_pair == nullptr);
+  CHECK(both.client.native_handle().id == nullptr);
+}
+
+TASK_CASE("connections on one device share a completion queue and a protection domain", bed& t) {
+  const ends first = co_await t.connect();
+  const ends second = co_await t.connect();
+  bed other(t.loop);
+  const ends elsewhere = co_await other.connect();
+  const auto pair_of = [](const ends& both) { return both.server.native_handle().queue_pair; };
+  CHECK(pair_of(first)->send_cq == pair_of(second)->recv_cq);
+  CHECK(pair_of(first)->send_cq != pair_of(elsewhere)->send_cq);
+  CHECK(pair_of(first)->pd == pair_of(elsewhere)->pd);
+}
+
+TASK_CASE("the work of one turn is one post, with one completion for a run of writes", bed& t) {
+  ends both = co_await t.connect();
+  const shared_memory far = co_await t.share(both.server, 64, rights::write);
+  const buffer near = t.allocate(64);
+  const connection_stats before = both.client.stats();
+  connection& peer = both.client;
+  (void)co_await when_all(peer.write(near, far.region), peer.write(near, far.region),
+                          peer.write(near, far.region));
+  CHECK(peer.stats().posts == before.posts + 1);
+  CHECK(peer.stats().completions == before.completions + 1);
+
+  const std::vector<transfer> batch(4096, {near, far.region});
+  must(co_await peer.write(batch));
+  CHECK(peer.stats().posts - before.posts <= 4096 / 16);
+  CHECK(peer.stats().completions - before.completions <= 4096 / 16);
+}
+
+TASK_CASE("receives that are released in one turn are reposted in one call", bed& t) {
+  ends both = co_await t.connect();
+  co_await send_patterns(both.client, 20, 10);
+  std::vector<message> held;
+  while (held.size() < 20) held.push_back(must(co_await both.server.recv()));
+  const std::uint64_t before = both.server.stats().posts;
+  held.clear();
+  must(co_await t.loop.schedule());
+  CHECK(both.server.stats().posts == before + 1);
+}
+
+TASK_CASE("keepalive finds a peer that has gone silent", bed& t) {
+  ends both = co_await t.connect({.keepalive = 100ms}, {.keepalive = 0ms});
+  // A queue pair that is reset answers nothing and tells nobody, like a host that has lost power.
+  ibv_qp_attr reset{.qp_state = IBV_QPS_RESET};
+  REQUIRE(ibv_modify_qp(both.server.native_handle().queue_pair, &reset, IBV_QP_STATE) == 0);
+  const error cause = failure_of(co_await both.client.recv());
+  CHECK(cause == errc::peer_lost);
+  CHECK(mentions(cause, "a keepalive ended with \"transport retry counter exceeded\""));
+}
+
+TASK_CASE("without memory windows, an exposure is a registration of that slice", bed& t) {
+  ends both = co_await t.connect();
+  const auto adapter = must(detail::shared_device(*both.server.native_handle().id->verbs));
+  bool& has_windows = const_cast<bool&>(adapter->traits().has_windows);
+  const buffer near = t.allocate_pattern(64, 1);
+  const buffer far = t.allocate(64);
+  const bool had_windows = std::exchange(has_windows, false);
+  auto right = co_await both.server.expose(far, rights::write);
+  has_windows = had_windows;
+  must(co_await both.client.write(near, right.value().region()));
+  CHECK(holds_pattern(far.bytes(), 64, 1));
+  must(co_await right->revoke());
+  CHECK(failure_of(co_await both.client.write(near, right->region())) == errc::access_denied);
+}
+
+TASK_CASE("addresses that are on no RDMA device say so", bed& t) {
+  for (const error& cause : {t.context.listen("rdma://127.0.0.1:0").error(),
+                             t.context.listen("rdma://198.51.100.7:0").error()}) {
+    CHECK(cause == errc::unreachable);
+    CHECK(mentions(cause, "is on no RDMA device of this host"));
+  }
+  const error cause = failure_of(co_await t.context.connect("rdma://localhost:7471"));
+  CHECK(cause == errc::unreachable);
+  CHECK(mentions(cause, "loopback is on no RDMA device"));
+}
