@@ -46,6 +46,7 @@ class run_report {
     auto call = [handler = std::move(handler), escaped = exception,
                  given = std::move(value)]() mutable {
       if constexpr (std::is_void_v<T>) {
+        (void)given;
         handler(std::move(escaped));
       } else {
         handler(std::move(escaped), given ? std::move(*given) : T());

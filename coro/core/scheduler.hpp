@@ -80,7 +80,10 @@ class scheduler final : public strand {
   // For operations and pollers.
   void enqueue(runnable& next);
   // False when the running coroutine should yield.
-  bool spend_budget() { return budget_ != 0 && --budget_ != 0; }
+  bool spend_budget() {
+    if (budget_ != 0) --budget_;
+    return budget_ != 0;
+  }
   void yield() { budget_ = 0; }
   // Runs it straight after the present one, within the same budget and turn.
   void continue_with(runnable& next) { continuing_.push_back(next); }

@@ -6,12 +6,12 @@ passed=0
 failed=0
 
 check() { # FUNCTION ARGS...
-  local output
+  local output scratch
+  scratch=$(mktemp -d)
   # Not inside a condition, where bash would ignore `set -e`.
   output=$(
     exec 2>&1
     set -e
-    scratch=$(mktemp -d)
     trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true; rm -rf "$scratch"' EXIT
     "$@"
   )

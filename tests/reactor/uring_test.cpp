@@ -51,8 +51,9 @@ TEST_CASE("another event loop can drive a uring_reactor through its handle") {
   loop.spawn(nap(loop, woke));
   pollfd handle{loop.native_handle(), POLLIN, 0};
   int polls = 0;
-  for (; !woke; ++polls) {
+  for (; polls < 100; ++polls) {
     if (poll(&handle, 1, -1) == 1) loop.poll();
+    if (woke) break;
   }
   CHECK(polls <= 8);
   while (loop.poll() != 0) {

@@ -28,7 +28,7 @@ fetch_guest_kernel() {
 }
 
 need_guest() {
-  [[ $(uname -m) == x86_64 ]] && have apt-get || die "the guest needs Debian on x86-64"
+  if [[ $(uname -m) != x86_64 ]] || ! have apt-get; then die "the guest needs Debian on x86-64"; fi
   need_packages qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers
   guest_image=$cache/guest-$(echo "${guest_modules[*]}" | cat - "$root/tools/guest/init" |
     cksum | cut -d' ' -f1)
