@@ -24,7 +24,7 @@ struct run_signature<void> {
   using type = void(std::exception_ptr);
 };
 
-// Calls the handler exactly once: with `cancelled` if the reactor destroys the task first.
+// Calls the handler: with `cancelled` if the reactor destroys the task, and an executor is left.
 template <class T, class Handler>
 class run_report {
   using value_type = std::conditional_t<std::is_void_v<T>, bool, T>;

@@ -1,5 +1,7 @@
 // Makes each `op` an Asio operation. Its handler gets one result<T>, never runs inside the call
 // that starts it, and runs on its own executor. A cancellation slot cancels as a stop token does.
+// A handler with no executor runs on the reactor; if there is none either, as for an empty or
+// destroyed connection, it does run inside the call.
 #pragma once
 
 #include <boost/asio/async_result.hpp>
@@ -27,14 +29,29 @@ class handler_operation final : operation_of<T> {
     allocator memory(allocator_of(handler));
     auto* made = ::new (memory.allocate(1)) handler_operation(std::move(handler), std::move(plan));
     if (auto slot = made->handler_.slot(); slot.is_connected()) {
-      slot.assign([made](boost::asio::cancellation_type kinds) {
-        if (kinds != boost::asio::cancellation_type::none) made->request_cancel();
-      });
+      slot.template emplace<canceller>(made);
     }
-    if (made->begin(nullptr, true)) made->handler_.route().post(made->completion());
+    if (!made->begin(nullptr, true)) return;
+    if (made->handler_.has_loop()) return made->handler_.route().post(made->completion());
+    made->completion()();
   }
 
  private:
+  // It lives in the slot. A handler that is dropped cannot clear that, as the signal may be gone.
+  struct canceller : pinned {
+    explicit canceller(handler_operation* given) : target(given) { target->canceller_ = this; }
+    ~canceller() {
+      if (target != nullptr) target->canceller_ = nullptr;
+    }
+    void operator()(boost::asio::cancellation_type kinds) const {
+      if (target != nullptr && kinds != boost::asio::cancellation_type::none) {
+        target->request_cancel();
+      }
+    }
+
+    handler_operation* target;
+  };
+
   struct disposer {
     allocator memory;
     void operator()(handler_operation* self) {
@@ -56,7 +73,10 @@ class handler_operation final : operation_of<T> {
 
   handler_operation(Handler handler, operation_plan&& plan)
       : operation_of<T>(std::move(plan)), handler_(std::move(handler), live_home_of(this->plan_)) {}
-  ~handler_operation() { this->retire(); }
+  ~handler_operation() {
+    if (canceller_ != nullptr) canceller_->target = nullptr;
+    this->retire();
+  }
 
   caller completion() { return {{this, {allocator(handler_.allocator())}}}; }
 
@@ -72,6 +92,7 @@ class handler_operation final : operation_of<T> {
   }
 
   pending_handler<Handler> handler_;
+  canceller* canceller_ = nullptr;
 };
 
 template <class T>

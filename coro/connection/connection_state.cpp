@@ -1,3 +1,5 @@
+#include <thread>
+
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -59,7 +61,7 @@ void connection_state::on_fault() {
     outbound_.stop(link_->fault());
     outbound_.advance();
     inbound_.advance();
-    if (outbound_.has_undelivered()) {
+    if (outbound_.has_undelivered() && link_->counters.finished != link_->counters.added) {
       if (std::exchange(lingering_, true)) return;
       return home_.set(time_limit_, after(clock::now(), linger_after_hang_up));
     }
@@ -111,7 +113,7 @@ void connection_state::start_receive(operation& started) {
   const auto& request = started.arguments<receive_request>();
   if (!request.lends) context_->note_use_of(request.into);
   inbound_.start(started);
-  if (!request.lends && phase_ != phase::ended) context_->flush_later(*this);
+  if (phase_ != phase::ended) context_->flush_later(*this);
 }
 
 void connection_state::on_lease_return() {
@@ -121,8 +123,12 @@ void connection_state::on_lease_return() {
 
 void connection_state::start_close(operation& started) {
   begin_closing();
-  if (phase_ == phase::ended) return outbound_.start_flush(started);
-  closers_.push_back(started);
+  if (phase_ == phase::ended) {
+    outbound_.start_flush(started);
+  } else {
+    closers_.push_back(started);
+  }
+  settle();
 }
 
 void connection_state::begin_closing() {
@@ -212,9 +218,10 @@ void connection_state::let_go_of(const extent& memory) {
   });
   if (posted)
     end({errc::cancelled, "the connection was aborted, as a posted buffer was destroyed"});
-  for (auto next = exposures_.begin(); next != exposures_.end();) {
+  for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
     exposure_state& each = *next++;
-    if (each.memory == &memory && !withdraw(each)) break;
+    while (each.memory == &memory && !try_withdraw(each))
+      std::this_thread::sleep_for(revocation_retry);
   }
   settle();
 }
@@ -224,17 +231,20 @@ void connection_state::add_exposure(exposure_state& granted) {
   exposures_.push_back(granted);
 }
 
-void connection_state::revoke(exposure_state& granted) {
-  withdraw(granted);
+bool connection_state::try_revoke(exposure_state& granted) {
+  const bool done = try_withdraw(granted);
   settle();
+  return done;
 }
 
-// False if that took ending the connection.
-bool connection_state::withdraw(exposure_state& granted) {
+// An error counts as done, since it ends the connection.
+bool connection_state::try_withdraw(exposure_state& granted) {
+  const result<bool> revoked = link_->try_revoke(granted.granted);
+  if (revoked && !*revoked) return false;
   granted.unlink();
-  const auto revoked = link_->revoke(granted.granted);
+  granted.failure = revoked.error();
   if (!revoked) end(revoked.error());
-  return revoked.has_value();
+  return true;
 }
 
 void connection_state::end(const error& cause) {
@@ -244,7 +254,7 @@ void connection_state::end(const error& cause) {
   link_->on_news = {};
   outbound_.end(cause);
   inbound_.end(cause);
-  exposures_.clear();
+  while (!exposures_.empty()) try_withdraw(exposures_.front());
   while (!closers_.empty()) outbound_.start_flush(closers_.front());
   time_limit_.cancel();
   keepalive_.cancel();

@@ -53,7 +53,8 @@ class connection_state final : public context_connection, pinned {
   void on_grace_over(operation& pending);
 
   void add_exposure(exposure_state& granted);
-  void revoke(exposure_state& granted);
+  // False while a copy of the peer's is under way.
+  bool try_revoke(exposure_state& granted);
 
   connection_stats stats();
   native_handles native() const { return link_->native(); }
@@ -79,7 +80,7 @@ class connection_state final : public context_connection, pinned {
   void on_abort();
   void on_handle_released();
   void on_lease_return();
-  bool withdraw(exposure_state& granted);
+  bool try_withdraw(exposure_state& granted);
   void end(const error& cause);
   void settle();
   template <class Visitor>

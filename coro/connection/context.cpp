@@ -27,7 +27,7 @@ result<listener> open_listener(const state_pointer& context, std::string_view wr
   if (!wanted) return wanted.error();
   const auto where = parse_address(written);
   if (!where) return where.error();
-  const auto candidates = look_up(where->host, where->port);
+  const auto candidates = look_up(*where);
   if (!candidates) return candidates.error();
   auto state = std::make_shared<listener_state>(context, std::move(*wanted));
   result<> opened;

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/shm/shm_transport.hpp>
 #include <cordma/coro/verbs/verbs_transport.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -23,6 +24,7 @@ registry& all_contexts() {
 
 context_state::context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin)
     : home_(std::move(home)), spin_(spin) {
+  transports_.push_back(std::make_unique<shm::shm_transport>(static_cast<watcher&>(*this)));
   transports_.push_back(std::make_unique<verbs_transport>(static_cast<watcher&>(*this)));
 }
 

@@ -24,11 +24,9 @@ class dialer final : context_member, pinned {
     const auto transports = context_->transports_for(target->scheme);
     if (!transports) return finish(transports.error());
     transports_ = *transports;
-    if (const auto ip = socket_address::from_numeric(target->host, target->port)) {
-      return try_addresses({*ip});
-    }
-    const auto asked = lookup_.emplace().start(context_->home(), target->host, target->port,
-                                               callback::to<&dialer::on_lookup>(this));
+    if (const auto plain = without_look_up(*target)) return try_endpoints({*plain});
+    const auto asked =
+        lookup_.emplace().start(context_->home(), *target, callback::to<&dialer::on_lookup>(this));
     if (!asked) finish(asked.error());
   }
 
@@ -54,7 +52,7 @@ class dialer final : context_member, pinned {
  private:
   struct route {
     transport* way;
-    socket_address peer;
+    endpoint peer;
   };
 
   bool begin(operation& started) {
@@ -72,12 +70,12 @@ class dialer final : context_member, pinned {
   void on_lookup() {
     const auto found = lookup_->take_answer();
     if (!found) return finish(found.error());
-    try_addresses(*found);
+    try_endpoints(*found);
   }
 
-  void try_addresses(const std::vector<socket_address>& addresses) {
+  void try_endpoints(const std::vector<endpoint>& places) {
     for (transport* way : transports_) {
-      for (const socket_address& peer : addresses) routes_.push_back({way, peer});
+      for (const endpoint& peer : places) routes_.push_back({way, peer});
     }
     try_next_route();
   }

@@ -1,3 +1,5 @@
+#include <thread>
+
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/coro/connection/exposure.hpp>
 
@@ -6,24 +8,31 @@ namespace {
 
 using namespace detail;
 
-void revoke_now(exposure_state& state) {
-  if (state.is_linked()) state.owner->revoke(state);
+bool try_revoke(exposure_state& state) {
+  return !state.is_linked() || state.owner->try_revoke(state);
+}
+
+void advance_revocation(operation& pending) {
+  auto& state = pending.target<exposure_state>();
+  if (!try_revoke(state)) return pending.set_alarm(clock::now() + revocation_retry);
+  if (is_set(state.failure)) pending.set_failure(state.failure);
+  pending.succeed();
 }
 
 constexpr operation_kind revoking{
     .name = "revoke",
-    .start =
-        [](operation& started) {
-          revoke_now(started.target<exposure_state>());
-          started.succeed();
-        },
+    .start = advance_revocation,
+    .on_alarm = advance_revocation,
     .inherits_stop = false,
 };
 
 }  // namespace
 
 exposure::~exposure() {
-  if (state_) state_->home->call([this] { revoke_now(*state_); });
+  if (!state_) return;
+  state_->home->call([this] {
+    while (!try_revoke(*state_)) std::this_thread::sleep_for(revocation_retry);
+  });
 }
 
 remote_region exposure::region() const { return state_ ? state_->granted.region : remote_region{}; }

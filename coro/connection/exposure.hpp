@@ -28,8 +28,10 @@ class exposure {
   // What the peer needs for read, write and atomics.
   remote_region region() const;
 
-  // Once it resumes, the peer cannot touch the memory, and trying ends the connection. The peer
-  // cannot delay it. It ignores an inherited stop, and revoking again is harmless.
+  // Once it succeeds, the peer cannot touch the memory, and trying ends the connection. It ignores
+  // an inherited stop, and revoking again is harmless. On verbs the peer cannot delay it. On shared
+  // memory it waits for a copy under way; a peer that is stopped in one gives timed_out after
+  // close_timeout, which ends the connection.
   op<void> revoke();
 
  private:

@@ -15,6 +15,7 @@ struct exposure_state : list_hook<exposure_state> {
   connection_state* owner = nullptr;
   const extent* memory = nullptr;
   grant granted;
+  error failure;  // of its revocation
 };
 
 }  // namespace cordma::detail

@@ -23,7 +23,7 @@ void inbound::start(operation& started) {
 }
 
 void inbound::advance() {
-  while (!posted_.empty() && link_.peek() != nullptr) complete_copy(posted_.front(), *link_.peek());
+  while (!posted_.empty() && link_.peek() != nullptr) copy_out(posted_.front(), *link_.peek());
   if (discarding_) {
     // Bounded, as on some transports each skip makes room for the peer to send more at once.
     for (std::size_t left = leases_.size(); left != 0 && link_.peek() != nullptr; --left)
@@ -35,13 +35,13 @@ void inbound::advance() {
 
 // False if the operation must go on waiting.
 bool inbound::serve(operation& pending) {
-  const arrival* next = discarding_ || leases_.empty() ? nullptr : link_.peek();
+  const arrival* next = discarding_ || must_post() ? nullptr : link_.peek();
   if (next != nullptr) [[likely]] {
     if (pending.arguments<receive_request>().lends) return lend(pending);
     copy_out(pending, *next);
     return true;
   }
-  if (!is_set(cause_)) return leases_.empty() && post(pending);
+  if (!is_set(cause_)) return must_post() && post(pending);
   pending.fail(cause_);
   return true;
 }
@@ -80,11 +80,7 @@ void inbound::copy_out(operation& pending, const arrival& next) {
                          text("the next message has ", next.size, " bytes, but the slice has ",
                               into.size(), "; it stays for another recv")});
   }
-  std::copy_n(next.data, next.size, into.data());
-  complete_copy(pending, next);
-}
-
-void inbound::complete_copy(operation& pending, const arrival& next) {
+  if (next.data != nullptr) std::copy_n(next.data, next.size, into.data());
   count(next);
   pending.succeed(received{next.size, next.immediate});
   link_.skip();

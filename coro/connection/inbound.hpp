@@ -50,11 +50,12 @@ class inbound : pinned {
     std::uint32_t slot = 0;
   };
 
+  // After the end nothing can be posted, but a link may still hold messages.
+  bool must_post() const { return leases_.empty() && !(is_set(cause_) && posted_.empty()); }
   bool serve(operation& pending);
   bool post(operation& pending);
   bool lend(operation& pending);
   void copy_out(operation& pending, const arrival& next);
-  void complete_copy(operation& pending, const arrival& next);
   void count(const arrival& taken);
   void take_back(slot_lease& returned);
 

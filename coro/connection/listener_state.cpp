@@ -7,26 +7,59 @@
 
 namespace cordma::detail {
 
-result<> listener_state::open(const address& where, const std::vector<socket_address>& candidates) {
+namespace {
+
+// With port 0, the port that one transport picks may be taken for another.
+constexpr int port_attempts = 20;
+constexpr std::chrono::milliseconds stall_time{50};
+
+bool means_not_here(const error& cause) {
+  return cause == errc::no_device || cause == errc::unreachable || cause == errc::unsupported;
+}
+
+}  // namespace
+
+result<> listener_state::open(const address& where, const std::vector<endpoint>& candidates) {
   if (error closed = context_->refusal(); is_set(closed)) return closed;
   const auto transports = context_->transports_for(where.scheme);
   if (!transports) return transports.error();
+  const bool any_port = where.name.empty() && where.port == 0;
   std::vector<error> failures;
-  for (transport* way : *transports) {
-    for (const socket_address& local : candidates) {
-      auto opened = way->listen(local, wanted_);
-      if (opened) {
-        (*opened)->on_news = callback::to<&listener_state::advance>(this);
-        acceptors_.push_back(std::move(*opened));
-        break;
-      }
-      failures.push_back(concerning(text(way->scheme(), "://", local.to_string()), opened.error()));
+  for (const endpoint& local : candidates) {
+    result<> opened = open_on(local, *transports);
+    for (int attempt = 1;
+         any_port && attempt < port_attempts && opened.error() == errc::address_in_use; ++attempt) {
+      opened = open_on(local, *transports);
     }
+    if (opened) {
+      address_ = text(where.scheme, where.scheme.empty() ? "" : "://",
+                      acceptors_.front()->local().to_string());
+      context_->add(*this);
+      return {};
+    }
+    failures.push_back(opened.error());
+    if (!means_not_here(opened.error())) break;
   }
-  if (acceptors_.empty()) return combined(failures);
-  const socket_address bound = acceptors_.front()->local_address();
-  address_ = to_string(address{where.scheme, bound.host(), bound.port()});
-  context_->add(*this);
+  return combined(failures);
+}
+
+// A transport that exists here and fails, fails all: a listener is never silently half open.
+result<> listener_state::open_on(endpoint local, const std::vector<transport*>& transports) {
+  std::vector<std::unique_ptr<acceptor>> opened;
+  std::vector<error> failures;
+  for (transport* way : transports) {
+    auto one = way->listen(local, wanted_);
+    if (!one) {
+      failures.push_back(concerning(text(way->scheme(), "://", local.to_string()), one.error()));
+      if (means_not_here(one.error())) continue;
+      return failures.back();
+    }
+    local = (*one)->local();
+    (*one)->on_news = callback::to<&listener_state::advance>(this);
+    opened.push_back(std::move(*one));
+  }
+  if (opened.empty()) return combined(failures);
+  acceptors_ = std::move(opened);
   return {};
 }
 
@@ -40,14 +73,17 @@ void listener_state::start_next_request(operation& started) {
   advance();
 }
 
-// While anyone accepts, all clients shake hands side by side, so that none can hold up another.
+// A handshake takes memory, and takes its client from next_request(), so there is one for each
+// accept, and more only while those stall.
 void listener_state::advance() {
   while (!accepts_.empty() && !established_.empty()) {
     accepts_.front().succeed(std::move(established_.front()));
     established_.pop_front();
+    extra_handshakes_ = 0;
+    stall_.cancel();
   }
-  while (!requests_.empty() ||
-         (!accepts_.empty() && handshakes_.size() + established_.size() < backlog)) {
+  const std::size_t wanted = accepts_.empty() ? 0 : accepts_.size() + extra_handshakes_;
+  while (!requests_.empty() || handshakes_.size() < std::min(wanted, backlog)) {
     std::unique_ptr<incoming> client = take_client();
     if (!client) break;
     if (requests_.empty()) {
@@ -56,10 +92,18 @@ void listener_state::advance() {
       requests_.front().succeed(connection_request(std::move(client), shared_from_this()));
     }
   }
+  if (!accepts_.empty() && handshakes_.size() >= wanted && !stall_.is_linked()) {
+    context_->home().set(stall_, clock::now() + stall_time);
+  }
   if (const error cause = fault(); is_set(cause)) {
     fail_all(accepts_, cause);
     fail_all(requests_, cause);
   }
+}
+
+void listener_state::on_stall() {
+  extra_handshakes_ = std::min(2 * handshakes_.size(), backlog);
+  advance();
 }
 
 std::unique_ptr<incoming> listener_state::take_client() {
@@ -90,13 +134,14 @@ void listener_state::finish_handshake(std::list<handshake>::iterator ended) {
 error listener_state::fault() const {
   if (is_set(cause_)) return cause_;
   const bool all_failed =
-      std::ranges::all_of(acceptors_, [](const auto& each) { return is_set(each->fault); });
-  return all_failed ? acceptors_.front()->fault : error();
+      std::ranges::all_of(acceptors_, [](const auto& each) { return is_set(each->fault()); });
+  return all_failed ? acceptors_.front()->fault() : error();
 }
 
 void listener_state::close(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
   context_member::unlink();
+  stall_.cancel();
   acceptors_.clear();
   handshakes_.clear();
   established_.clear();

@@ -20,8 +20,8 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
   listener_state(std::shared_ptr<context_state> context, settings wanted)
       : context_(std::move(context)), wanted_(std::move(wanted)) {}
 
-  // Listens with each transport that can, on the first of the candidates that it takes.
-  result<> open(const address& where, const std::vector<socket_address>& candidates);
+  // Listens on the first of the candidates that any transport takes, with each one that does.
+  result<> open(const address& where, const std::vector<endpoint>& candidates);
 
   void start_accept(operation& started);
   void start_next_request(operation& started);
@@ -42,7 +42,9 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
     connection_handle state;
   };
 
+  result<> open_on(endpoint local, const std::vector<transport*>& transports);
   void advance();
+  void on_stall();
   std::unique_ptr<incoming> take_client();
   void begin_handshake(std::unique_ptr<incoming> client);
   void finish_handshake(std::list<handshake>::iterator ended);
@@ -55,6 +57,8 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
   std::vector<std::unique_ptr<acceptor>> acceptors_;
   std::size_t next_acceptor_ = 0;
   std::list<handshake> handshakes_;
+  std::size_t extra_handshakes_ = 0;
+  timer stall_{callback::to<&listener_state::on_stall>(this)};
   std::deque<connection> established_;
   operation_list accepts_;
   operation_list requests_;

@@ -24,12 +24,11 @@ name_lookup::~name_lookup() {
   if (errand_) errand_->on_answer = {};
 }
 
-result<> name_lookup::start(strand& home, std::string host, std::uint16_t port,
-                            callback on_answer) {
+result<> name_lookup::start(strand& home, const address& where, callback on_answer) {
   errand_ = std::make_shared<errand>();
   errand_->on_answer = on_answer;
-  auto work = [shared = errand_, home = home.shared_from_this(), host = std::move(host), port] {
-    shared->found = look_up(host, port);
+  auto work = [shared = errand_, home = home.shared_from_this(), where] {
+    shared->found = look_up(where);
     shared->until_delivered = shared;
     home->dispatch(shared->delivery);
   };

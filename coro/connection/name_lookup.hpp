@@ -1,12 +1,10 @@
 #pragma once
 
-#include <cstdint>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include <cordma/coro/core/strand.hpp>
-#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/address/endpoint.hpp>
 
 namespace cordma::detail {
 
@@ -14,13 +12,13 @@ namespace cordma::detail {
 // cancelled. It is used on the strand; destroying it drops the answer.
 class name_lookup : pinned {
  public:
-  using answer = result<std::vector<socket_address>>;
+  using answer = result<std::vector<endpoint>>;
 
   name_lookup() = default;
   ~name_lookup();
 
   // Calls `on_answer` later, on the strand, unless this fails.
-  result<> start(strand& home, std::string host, std::uint16_t port, callback on_answer);
+  result<> start(strand& home, const address& where, callback on_answer);
   answer take_answer();
 
  private:

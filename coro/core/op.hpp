@@ -93,6 +93,10 @@ class [[nodiscard]] op {
     plan_.timeout = std::min(plan_.timeout, limit);
     return std::move(*this);
   }
+  template <class Rep, class Period>
+  op timeout(std::chrono::duration<Rep, Period> limit) && {
+    return std::move(*this).timeout(detail::saturated(limit));
+  }
   op deadline(std::chrono::steady_clock::time_point limit) && {
     plan_.deadline = std::min(plan_.deadline, limit);
     return std::move(*this);

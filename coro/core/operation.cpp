@@ -72,7 +72,8 @@ void operation::start() {
   state_ = state::starting;
   if (!plan_.target_life.alive() || home().is_closed()) [[unlikely]] {
     fail({errc::cancelled, "its object was destroyed"});
-  } else if (token_ != nullptr && token_->stop_requested()) [[unlikely]] {
+  } else if ((token_ != nullptr && token_->stop_requested()) ||
+             (waiting_ && waiting_->cancel_requested)) [[unlikely]] {
     fail(errc::cancelled);
   } else if (plan_.deadline != never && plan_.deadline <= clock::now()) [[unlikely]] {
     fail(errc::timed_out);

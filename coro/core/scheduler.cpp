@@ -7,14 +7,6 @@
 
 namespace cordma::detail {
 
-void scheduler::enqueue(runnable& next) {
-  if (is_closed()) {
-    next.orphan();
-  } else {
-    ready_.push_back(next);
-  }
-}
-
 void scheduler::set(timer& alarm, time_point due) {
   alarm.cancel();
   alarm.due_ = due;
@@ -68,7 +60,7 @@ void scheduler::fire_timers() {
 
 void scheduler::resume(runnable& next) {
   try {
-    next.resume();
+    is_closed() ? next.orphan() : next.resume();
   } catch (...) {
     report(std::current_exception());
   }
@@ -89,7 +81,11 @@ void scheduler::report(std::exception_ptr escaped) {
 }
 
 void scheduler::wake_reactor() {
-  if (!is_closed()) backend_->wake();
+  if (is_closed()) {
+    turn();  // No loop is left to orphan what a job has finished.
+  } else {
+    backend_->wake();
+  }
 }
 
 void scheduler::close() {
@@ -99,9 +95,6 @@ void scheduler::close() {
   if (closed_.exchange(true)) return;
   if (on_close) on_close();
   while (!suspended_.empty()) take_front(suspended_).force_finish();
-  for (auto* queue : {&continuing_, &resuming_, &ready_}) {
-    while (!queue->empty()) take_front(*queue).orphan();
-  }
   for_each_removable(pollers_, [](poller& source) { source.close(); });
   finish_closing_connections();
   if (backend_) backend_->close();
@@ -109,7 +102,7 @@ void scheduler::close() {
 
 // With poll(2), since the backend's loop may be gone, or be the very caller.
 void scheduler::finish_closing_connections() {
-  for (turn(); closing_connections != 0; turn()) {
+  for (turn(); closing_connections != 0 || !ready_.empty(); turn()) {
     std::vector<watch_id> ids;
     std::vector<pollfd> descriptors;
     watches_.for_each([&](watch_id id, const watched& each) {

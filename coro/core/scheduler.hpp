@@ -78,7 +78,7 @@ class scheduler final : public strand {
   backend& loop() const { return *backend_; }
 
   // For operations and pollers.
-  void enqueue(runnable& next);
+  void enqueue(runnable& next) { ready_.push_back(next); }
   // False when the running coroutine should yield.
   bool spend_budget() {
     if (budget_ != 0) --budget_;

@@ -24,7 +24,8 @@ class reactor {
 
   // Destroys the tasks that it owns, which must be suspended on this reactor, and closes its
   // contexts, blocking for at most their close_timeout. An Asio handler that still waits is posted
-  // with `cancelled`; a coroutine that others own stays suspended, and may be destroyed later.
+  // with `cancelled`, or destroyed if no Asio executor is left to run it; a coroutine that others
+  // own stays suspended, and may be destroyed later.
   virtual ~reactor();
 
   // Runs the loop on this thread until the task ends, then stops spawned tasks, and waits for them
@@ -50,6 +51,10 @@ class reactor {
 
   // Fails only when cancelled.
   op<void> sleep_for(std::chrono::nanoseconds delay);
+  template <class Rep, class Period>
+  op<void> sleep_for(std::chrono::duration<Rep, Period> delay) {
+    return sleep_for(detail::saturated(delay));
+  }
 
   // Ends when the descriptor is readable or has failed; it must stay open until then.
   // Errors: invalid_argument if it is not open. Cancelling has no effect on it.

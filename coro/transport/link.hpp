@@ -2,6 +2,7 @@
 // coroutines or time.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -26,6 +27,8 @@ struct grant {
   remote_region region;
   std::uint64_t id = 0;
 };
+
+inline constexpr std::chrono::microseconds revocation_retry{50};
 
 // One request, whose arguments have been checked against the link's traits.
 struct work {
@@ -90,13 +93,15 @@ class link : pinned {
   virtual arrival lend() = 0;
   virtual void skip() = 0;
   virtual void release(std::uint32_t slot) = 0;
-  // With recv_depth 0: where the next message without a place goes.
+  // With recv_depth 0: where the next message without a place goes. One too large is a fault.
   virtual admission add_receive(slice into, error& refusal) = 0;
   // The link is closing: keep the peer's sends moving, even with no slot free for them.
   virtual void absorb_arrivals() = 0;
 
-  // On success the peer can no longer touch the memory. On failure the link must be shut down.
-  virtual result<> revoke(const grant& granted) = 0;
+  // True once the peer can no longer touch the memory; false while a copy of the peer's is under
+  // way, so ask again after `revocation_retry`. After an error the link must be shut down. It may
+  // also be asked after `shut_down`, how that went for this grant.
+  virtual result<bool> try_revoke(const grant& granted) = 0;
 
   // Ends it at once. It takes in what has finished or arrived, revokes all grants, and is done with
   // the caller's memory and with its transport. Arrivals can still be taken afterwards.

@@ -3,14 +3,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <memory>
 #include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include <cordma/coro/transport/link.hpp>
 #include <cordma/coro/transport/settings.hpp>
-#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/address/endpoint.hpp>
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
@@ -48,15 +50,51 @@ class incoming : pinned {
   virtual void reject(std::span<const std::byte> reason) = 0;
 };
 
+// What a client is told when this side cannot take it.
+inline std::vector<std::byte> excuse_for(const error& cause) {
+  const std::string words =
+      "the server failed: " + cause.code().message() +
+      (cause == errc::resource_limit ? "; check its backlog, `ulimit -l` and `ulimit -n`" : "");
+  const auto bytes = std::as_bytes(std::span(words));
+  return {bytes.begin(), bytes.end()};
+}
+
 class acceptor : pinned {
  public:
   virtual ~acceptor() = default;
 
-  virtual std::unique_ptr<incoming> take() = 0;  // the oldest, or null
-  virtual socket_address local_address() const = 0;
+  // The oldest client, or null.
+  std::unique_ptr<incoming> take() {
+    if (waiting_.empty()) return nullptr;
+    std::unique_ptr<incoming> oldest = std::move(waiting_.front());
+    waiting_.pop_front();
+    return oldest;
+  }
 
-  error fault;  // why no more will come
+  const endpoint& local() const { return local_; }
+  const error& fault() const { return fault_; }  // why no more will come
+
   callback on_news;
+
+ protected:
+  // A kernel's backlog counts only the clients not yet fetched, so there is a limit here too.
+  void offer(std::unique_ptr<incoming> client) {
+    if (waiting_.size() == backlog) return client->reject(excuse_for(errc::resource_limit));
+    waiting_.push_back(std::move(client));
+    on_news();
+  }
+
+  void fail(error cause) {
+    fault_ = std::move(cause);
+    waiting_.clear();
+    on_news();
+  }
+
+  endpoint local_;
+
+ private:
+  std::deque<std::unique_ptr<incoming>> waiting_;
+  error fault_;
 };
 
 class transport : pinned {
@@ -66,12 +104,11 @@ class transport : pinned {
   virtual std::string_view scheme() const = 0;
 
   // These two begin a handshake. The link has news when it is established, or has a fault.
-  virtual result<std::unique_ptr<link>> connect(const socket_address& peer,
-                                                const settings& wanted) = 0;
+  virtual result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) = 0;
   // The client may have come through the same kind of transport in another context.
   virtual result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
                                                const settings& wanted) = 0;
-  virtual result<std::unique_ptr<acceptor>> listen(const socket_address& local,
+  virtual result<std::unique_ptr<acceptor>> listen(const endpoint& local,
                                                    const settings& wanted) = 0;
 
   // From any thread, also after `close`. Links register what they still lack at its first use.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <utility>
 
@@ -26,40 +25,21 @@ class verbs_incoming final : public incoming {
 
 class verbs_acceptor final : public acceptor, cm_handler {
  public:
-  explicit verbs_acceptor(cm_id listening)
-      : id_(std::move(listening)), address_(id_.local_address()) {
+  explicit verbs_acceptor(cm_id listening) : id_(std::move(listening)) {
+    local_.ip = id_.local_address();
     id_.set_handler(this);
   }
 
-  std::unique_ptr<incoming> take() override {
-    if (waiting_.empty()) return nullptr;
-    std::unique_ptr<incoming> oldest = std::move(waiting_.front());
-    waiting_.pop_front();
-    return oldest;
-  }
-
-  socket_address local_address() const override { return address_; }
-
  private:
-  // The kernel's backlog counts only requests not yet fetched, and all are fetched at once.
   void on_event(cm_event& event) override {
-    if (event.request) {
-      auto client = std::make_unique<verbs_incoming>(std::move(event));
-      if (waiting_.size() == backlog) {
-        return client->reject(std::as_bytes(std::span(std::string_view("the backlog is full"))));
-      }
-      waiting_.push_back(std::move(client));
-    } else if (error cause = failure_in(event); is_set(cause)) {
-      fault = std::move(cause);
-      waiting_.clear();
+    if (event.request) return offer(std::make_unique<verbs_incoming>(std::move(event)));
+    if (error cause = failure_in(event); is_set(cause)) {
       id_ = {};
+      fail(std::move(cause));
     }
-    on_news();
   }
 
   cm_id id_;
-  socket_address address_;
-  std::deque<std::unique_ptr<incoming>> waiting_;
 };
 
 }  // namespace cordma::detail

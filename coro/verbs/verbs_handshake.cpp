@@ -29,10 +29,7 @@ result<> verbs_link::connect(const socket_address& peer) {
 result<> verbs_link::accept(cm_event& request) {
   traits_.peer_private_data = std::move(request.private_data);
   auto answered = answer(request);
-  if (!answered) {
-    const std::string reason = text("the server failed: ", answered.error().code().message());
-    id_.reject(std::as_bytes(std::span(reason)));
-  }
+  if (!answered) id_.reject(excuse_for(answered.error()));
   return answered;
 }
 

@@ -32,7 +32,7 @@ class verbs_link final : public link, cm_handler, completion_sink {
   void release(std::uint32_t slot) override { receives_->release(slot); }
   admission add_receive(slice into, error& refusal) override;
   void absorb_arrivals() override { absorbing_ = true; }
-  result<> revoke(const grant& granted) override { return windows_.revoke(granted.id); }
+  result<bool> try_revoke(const grant& granted) override { return windows_.revoke(granted.id); }
   void shut_down() override;
   native_handles native() const override { return {queue_pair_.native(), id_.native()}; }
 

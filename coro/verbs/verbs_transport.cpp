@@ -24,10 +24,11 @@ error explain_local(const socket_address& local, const error& cause) {
 
 }  // namespace
 
-result<std::unique_ptr<link>> verbs_transport::connect(const socket_address& peer,
+result<std::unique_ptr<link>> verbs_transport::connect(const endpoint& where,
                                                        const settings& wanted) {
   auto id = open_id();
   if (!id) return id.error();
+  const socket_address& peer = where.ip;
   if (peer.is_loopback()) return on_no_device("loopback");
   const result<socket_address> target = peer.is_wildcard() ? own_address_like(peer) : peer;
   if (!target) return target.error();
@@ -57,10 +58,11 @@ result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> 
   return std::unique_ptr<link>(std::move(made));
 }
 
-result<std::unique_ptr<acceptor>> verbs_transport::listen(const socket_address& local,
+result<std::unique_ptr<acceptor>> verbs_transport::listen(const endpoint& where,
                                                           const settings& wanted) {
   auto id = open_id();
   if (!id) return id.error();
+  const socket_address& local = where.ip;
   // rdmacm would take it for the wildcard, and so open the listener to other hosts.
   if (local.is_loopback()) return on_no_device("loopback");
   if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits.error();
@@ -70,7 +72,7 @@ result<std::unique_ptr<acceptor>> verbs_transport::listen(const socket_address& 
 }
 
 result<> verbs_transport::register_memory(block& memory) {
-  return register_with_likely_devices(memory);
+  return register_with_likely_device(memory);
 }
 
 void verbs_transport::poll() {

@@ -19,12 +19,10 @@ class verbs_transport final : public transport {
   explicit verbs_transport(watcher& descriptors) : descriptors_(descriptors) {}
 
   std::string_view scheme() const override { return name; }
-  result<std::unique_ptr<link>> connect(const socket_address& peer,
-                                        const settings& wanted) override;
+  result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) override;
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
                                        const settings& wanted) override;
-  result<std::unique_ptr<acceptor>> listen(const socket_address& local,
-                                           const settings& wanted) override;
+  result<std::unique_ptr<acceptor>> listen(const endpoint& local, const settings& wanted) override;
   result<> register_memory(block& memory) override;
   void poll() override;
   bool arm() override;

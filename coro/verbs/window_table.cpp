@@ -58,15 +58,15 @@ result<window_table::opening> window_table::open(const work& request, device& ad
   return made;
 }
 
-result<> window_table::revoke(std::uint64_t id) {
+result<bool> window_table::revoke(std::uint64_t id) {
   opening* found = openings_.find(id);
-  if (found == nullptr) return {};
+  if (found == nullptr) return true;
   const char* call = found->window ? "ibv_dealloc_mw" : "ibv_dereg_mr";
   const int number = found->window ? ::ibv_dealloc_mw(found->window.release())
                                    : ::ibv_dereg_mr(found->region.release());
   openings_.erase(id);
   if (number != 0) return error(errc::device_error, describe_errno(call, number));
-  return {};
+  return true;
 }
 
 }  // namespace cordma::detail

@@ -14,7 +14,7 @@ class window_table {
  public:
   admission add(const work& request, device& adapter, send_queue& sends, error& refusal);
   // Frees the window rather than post an invalidation, which a peer could stall.
-  result<> revoke(std::uint64_t id);
+  result<bool> revoke(std::uint64_t id);
 
  private:
   struct opening {

@@ -50,6 +50,19 @@ std::string read_host_and_port(std::string_view rest, address& parsed) {
   return problem.empty() ? read_port(rest.substr(colon + 1), parsed.port) : problem;
 }
 
+std::string read_name(std::string_view rest, address& parsed) {
+  parsed.name = rest;
+  if (rest.starts_with('/')) {
+    return rest.find('\0') == std::string_view::npos && !rest.ends_with('/')
+               ? ""
+               : "the path must be that of a socket file";
+  }
+  if (rest.empty()) return "the name is missing; write shm://name or shm:///path/to/socket";
+  return is_host_name(rest)
+             ? ""
+             : "a name has only letters, digits, - . and _, and a path starts with /";
+}
+
 std::string read_address(std::string_view rest, address& parsed) {
   if (rest.empty()) return "it is empty; write host:port";
   if (const std::size_t end = rest.find("://"); end != std::string_view::npos) {
@@ -57,6 +70,8 @@ std::string read_address(std::string_view rest, address& parsed) {
     std::ranges::transform(rest.substr(0, end), std::back_inserter(parsed.scheme), to_lower);
     rest.remove_prefix(end + 3);
   }
+  const bool is_named = rest.starts_with('/') || rest.find(':') == std::string_view::npos;
+  if (parsed.scheme == "shm" && is_named) return read_name(rest, parsed);
   return read_host_and_port(rest, parsed);
 }
 
@@ -76,6 +91,7 @@ result<address> parse_address(std::string_view written) {
 }
 
 std::string to_string(const address& where) {
+  if (!where.name.empty()) return text(where.scheme, "://", where.name);
   const bool is_v6 = where.host.find(':') != std::string::npos;
   return text(where.scheme, where.scheme.empty() ? "" : "://",
               is_v6 ? text("[", where.host, "]") : where.host, ":", where.port);

@@ -13,6 +13,7 @@ struct address {
   std::string scheme;  // in lower case; empty where any transport will do
   std::string host;    // without brackets
   std::uint16_t port = 0;
+  std::string name;  // in place of host and port: the rest of shm://name or shm:///path
 };
 
 result<address> parse_address(std::string_view written);

@@ -92,23 +92,6 @@ std::string socket_address::to_string() const {
   return detail::to_string(address{.host = host(), .port = port()});
 }
 
-result<std::vector<socket_address>> look_up(const std::string& host, std::uint16_t port) {
-  if (auto numeric = socket_address::from_numeric(host, port)) return std::vector{*numeric};
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  if (const int code = ::getaddrinfo(host.c_str(), nullptr, &hints, &first); code != 0) {
-    return error(errc::unreachable, text("cannot look up \"", host, "\": ", ::gai_strerror(code)));
-  }
-  std::vector<socket_address> found;
-  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
-    if (is_ip(each->ai_addr)) found.push_back(socket_address(*each->ai_addr).with_port(port));
-  }
-  ::freeaddrinfo(first);
-  if (found.empty()) return error(errc::unreachable, text("\"", host, "\" has no IP address"));
-  return found;
-}
-
 std::vector<socket_address> local_addresses() {
   std::vector<socket_address> found;
   ifaddrs* first = nullptr;

@@ -38,9 +38,6 @@ class socket_address {
   } storage_{};
 };
 
-// Blocks for as long as the system's resolver takes. Never empty on success.
-result<std::vector<socket_address>> look_up(const std::string& host, std::uint16_t port);
-
 // The addresses of this host's interfaces that are up.
 std::vector<socket_address> local_addresses();
 

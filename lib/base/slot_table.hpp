@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <utility>
@@ -34,6 +35,9 @@ class slot_table {
     slot& found = slots_[index_of(key)];
     return found.key == key && found.value ? &*found.value : nullptr;
   }
+
+  T* at_index(std::size_t index) { return index < capacity() ? find(slots_[index].key) : nullptr; }
+  std::size_t capacity() const { return slots_.size(); }
 
   void erase(id key) {
     if (find(key) == nullptr) return;

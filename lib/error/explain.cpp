@@ -98,7 +98,8 @@ error combined(std::span<const error> failures) {
   if (failures.size() == 1) return failures.front();
   // That one way does not exist here says the least, and that nobody listens there hardly more.
   const auto weight = [](const error& each) {
-    if (each == errc::no_device || each == errc::unsupported) return 0;
+    if (each == errc::unsupported) return -1;
+    if (each == errc::no_device) return 0;
     if (each == errc::unreachable) return 1;
     return each == errc::refused ? 2 : 3;
   };

@@ -7,6 +7,7 @@
 
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/memory/mapping.hpp>
 
 namespace cordma::detail {
@@ -25,12 +26,15 @@ class registration : pinned {
 // A stretch of memory with its registrations, one for each device, shared by all threads.
 class block : pinned {
  public:
-  explicit block(mapping pages) : pages_(std::move(pages)), bytes_(pages_.bytes()) {}
   explicit block(std::span<std::byte> borrowed) : bytes_(borrowed) {}
   ~block() { delete newest_.load(); }
 
+  // In the arena where that can be had, so that peers on this host can map it.
+  static result<std::shared_ptr<block>> allocate(std::size_t size);
+
   std::span<std::byte> bytes() const { return bytes_; }
-  bool is_borrowed() const { return pages_.bytes().empty(); }
+  bool is_borrowed() const { return !shared_part_ && private_pages_.bytes().empty(); }
+  const arena::part* shared_part() const { return shared_part_.get(); }
 
   // Takes no lock, as each operation calls it.
   registration* find(const void* domain) const {
@@ -54,7 +58,8 @@ class block : pinned {
   }
 
  private:
-  mapping pages_;
+  std::unique_ptr<arena::part> shared_part_;
+  mapping private_pages_;
   std::span<std::byte> bytes_;
   std::mutex mutex_;
   std::atomic<registration*> newest_ = nullptr;

@@ -5,9 +5,9 @@
 
 namespace cordma::detail {
 
-pool::slab::slab(mapping pages, std::size_t piece_size) : memory(std::move(pages)) {
-  for (std::size_t end = memory.bytes().size(); end != 0; end -= piece_size) {
-    unused.push_back(&memory.bytes()[end - piece_size]);
+pool::slab::slab(std::shared_ptr<block> whole, std::size_t piece_size) : memory(std::move(whole)) {
+  for (std::size_t end = memory->bytes().size(); end != 0; end -= piece_size) {
+    unused.push_back(&memory->bytes()[end - piece_size]);
   }
 }
 
@@ -16,16 +16,15 @@ std::shared_ptr<pool> pool::shared() {
   static std::weak_ptr<pool> current;
   const std::lock_guard lock(mutex);
   std::shared_ptr<pool> instance = current.lock();
-  if (!instance) current = instance = std::make_shared<pool>();
+  if (!instance || instance->process_ != ::getpid()) current = instance = std::make_shared<pool>();
   return instance;
 }
 
 result<pool::piece> pool::allocate(std::size_t size) {
   if (size > largest_piece) {
-    auto pages = mapping::anonymous(size);
-    if (!pages) return pages.error();
-    auto own = std::make_shared<block>(std::move(*pages));
-    return piece{own, own->bytes()};
+    const auto own = block::allocate(size);
+    if (!own) return own.error();
+    return piece{*own, (*own)->bytes()};
   }
   const std::size_t piece_size = std::bit_ceil(std::max(size, smallest_piece));
   shelf& slabs = shelves_[std::countr_zero(piece_size / smallest_piece)];
@@ -45,14 +44,14 @@ result<pool::piece> pool::allocate(std::size_t size) {
   const auto give_back = [self = shared_from_this(), &slabs, from, start](block*) {
     self->give_back(slabs, from, start);
   };
-  return piece{{&from->memory, give_back}, {start, size}};
+  return piece{{from->memory.get(), give_back}, {start, size}};
 }
 
 // Slabs double in size, so a program that allocates little pins little.
 result<> pool::grow(shelf& slabs, std::size_t piece_size) {
   const std::size_t doublings = std::min<std::size_t>(slabs.size(), 10);
   auto pages =
-      mapping::anonymous(std::min(std::max(piece_size, page_size()) << doublings, largest_slab));
+      block::allocate(std::min(std::max(piece_size, page_size()) << doublings, largest_slab));
   if (!pages) return pages.error();
   slabs.emplace_front(std::move(*pages), piece_size);
   return {};

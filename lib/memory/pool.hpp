@@ -34,8 +34,8 @@ class pool : public std::enable_shared_from_this<pool> {
 
  private:
   struct slab {
-    slab(mapping pages, std::size_t piece_size);
-    block memory;
+    slab(std::shared_ptr<block> whole, std::size_t piece_size);
+    std::shared_ptr<block> memory;
     std::vector<std::byte*> unused;
     std::size_t in_use = 0;
   };
@@ -45,6 +45,7 @@ class pool : public std::enable_shared_from_this<pool> {
   static result<> grow(shelf& slabs, std::size_t piece_size);
   void give_back(shelf& slabs, shelf::iterator from, std::byte* start);
 
+  pid_t process_ = ::getpid();  // A forked child shares the blocks, and needs a pool of its own.
   std::mutex mutex_;
   std::array<shelf, 11> shelves_;  // one for each power of two
   static_assert(smallest_piece << 10 == largest_piece);

@@ -64,24 +64,33 @@ result<> require_device() {
                "ibverbs-providers. In a container, pass /dev/infiniband in");
 }
 
-result<> register_with_likely_devices(block& memory) {
-  std::vector<std::shared_ptr<device>> likely;
+result<> register_with_likely_device(block& memory) {
+  std::vector<std::shared_ptr<device>> in_use;
   {
     const std::lock_guard lock(process_registry().mutex);
-    likely = process_registry().in_use();
+    in_use = process_registry().in_use();
   }
-  if (likely.empty()) {
-    const context_list contexts = list_contexts();
-    if (!contexts) return {};
-    auto first = shared_device(*contexts[0]);
-    if (!first) return first.error();
-    likely.push_back(std::move(*first));
+  // A device that has died must not keep memory from the others.
+  const auto unless_dead = [](const error& cause) -> result<> {
+    if (!is_set(cause) || cause == errc::device_error) return {};
+    return cause;
+  };
+  if (in_use.size() == 1) return unless_dead(in_use.front()->region_of(memory).error());
+
+  // All this is slow, so a block remembers that it has been through it.
+  const void* const checked = &process_registry();
+  if (memory.find(checked) != nullptr) return {};
+  if (const context_list contexts = list_contexts()) {
+    const auto first = shared_device(*contexts[0]);
+    if (!first) return unless_dead(first.error());
+    const error problem =
+        contexts[1] == nullptr
+            ? (*first)->region_of(memory).error()
+            : make_memory_region((*first)->domain(), memory.bytes(), IBV_ACCESS_LOCAL_WRITE)
+                  .error();
+    if (is_set(problem)) return unless_dead(problem);
   }
-  for (const auto& each : likely) {
-    // A device that has died must not keep memory from the others.
-    const auto region = each->region_of(memory);
-    if (!region && region.error() != errc::device_error) return region.error();
-  }
+  (void)memory.find_or_add(checked, [] { return std::make_unique<registration>(); });
   return {};
 }
 

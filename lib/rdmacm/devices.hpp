@@ -16,8 +16,8 @@ result<std::shared_ptr<device>> shared_device(ibv_context& context);
 // no_device, with the way to get one, unless this host has one that we may use.
 result<> require_device();
 
-// Registers with the devices in use, or with the first if none is yet, so that a lack of locked
-// memory shows now. Each registration counts against the limit, so the others wait for a first use.
-result<> register_with_likely_devices(block& memory);
+// Registers with the host's only device, or the only one in use. Each registration counts against
+// the locked-memory limit, so with a choice of devices it only checks that one would fit.
+result<> register_with_likely_device(block& memory);
 
 }  // namespace cordma::detail

@@ -8,7 +8,7 @@
 #include <optional>
 #include <span>
 
-#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/address/endpoint.hpp>
 #include <cordma/lib/base/c_handle.hpp>
 #include <cordma/lib/error/error.hpp>
 
@@ -16,11 +16,6 @@ namespace cordma::detail {
 
 class cm_channel;
 struct cm_event;
-
-// What InfiniBand and RoCE carry in each step of the handshake.
-inline constexpr std::size_t max_connect_data = 56;
-inline constexpr std::size_t max_accept_data = 196;
-inline constexpr std::size_t max_reject_data = 148;
 
 // The kernel misses a neighbour that answers before it has begun to wait, and looks again only at
 // the timeout. So the timeout is short, and the caller asks again, for as long as ARP itself tries.
@@ -37,7 +32,7 @@ class cm_handler {
 };
 
 struct cm_offer {
-  std::span<const std::byte> private_data;  // within the limit above
+  std::span<const std::byte> private_data;  // within the limit of its step
   std::uint8_t reads_issued;
   std::uint8_t reads_served;
 };

@@ -1,0 +1,135 @@
+#include <cstring>
+#include <mutex>
+#include <random>
+#include <thread>
+#include <vector>
+
+#include <cordma/coro/shm/errand_rules.hpp>
+#include <cordma/coro/shm/grant_table.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail::shm {
+namespace {
+
+constexpr auto relaxed = std::memory_order_relaxed;
+
+std::uint64_t address_of(const slice& memory) {
+  return reinterpret_cast<std::uintptr_t>(memory.bytes().data());
+}
+
+// A stuck peer may yet finish its copy, so the pool must never hand this memory out again.
+void quarantine(const slice& memory) {
+  static std::mutex mutex;
+  static auto* const kept = new std::vector<std::shared_ptr<block>>;
+  const std::shared_ptr<block>& home = slice_access::extent_of(memory)->home;
+  const std::lock_guard lock(mutex);
+  if (!home->is_borrowed()) kept->push_back(home);
+}
+
+}  // namespace
+
+std::uint64_t random_word() {
+  thread_local std::mt19937_64 generator(std::random_device{}());
+  return generator();
+}
+
+// The random part of a key keeps a stale or foreign one from working.
+grant grant_table::add(slice memory, rights access) {
+  const std::uint64_t id = exposed_.insert({memory, access, 0});
+  exposed& added = *exposed_.find(id);
+  added.key = (random_word() | 1) << 22 | exposed_.index_of(id);
+  if (index_of_key(added.key) < own_.grants.size()) publish(added);
+  return {{address_of(memory), memory.size(), added.key}, id};
+}
+
+void grant_table::publish(const exposed& added) {
+  grant_entry& entry = own_.grants[index_of_key(added.key)];
+  const block& home = slice_access::block_of(added.memory);
+  const bool mappable =
+      home.shared_part() != nullptr && home.shared_part()->home.get() == &buffers_;
+  entry.rights.store(static_cast<std::uint64_t>(added.access), relaxed);
+  entry.address.store(address_of(added.memory), relaxed);
+  entry.length.store(added.memory.size(), relaxed);
+  entry.block_offset.store(mappable ? home.shared_part()->offset : grant_entry::not_in_arena,
+                           relaxed);
+  entry.block_size.store(home.bytes().size(), relaxed);
+  entry.offset_in_block.store(added.memory.bytes().data() - home.bytes().data(), relaxed);
+  entry.key.store(added.key, std::memory_order_release);
+}
+
+void grant_table::withdraw(exposed& target) {
+  target.revoked = true;
+  if (index_of_key(target.key) < own_.grants.size()) own_.grants[index_of_key(target.key)].key = 0;
+}
+
+// We clear the key and then load `key_in_use`; the peer stores that and then loads the key. All
+// four are seq_cst, so either we see its copy, or it sees that the key is gone.
+result<bool> grant_table::try_revoke(const grant& granted) {
+  if (exposed* target = exposed_.find(granted.id)) {
+    withdraw(*target);
+    if (own_.key_in_use == target->key && !socket_.has_hung_up()) {
+      if (std::exchange(awaited_key_, target->key) != target->key && !stuck_grant_) {
+        patience_ends_ = after(clock::now(), patience_);
+      }
+      if (clock::now() < patience_ends_) return false;
+      quarantine(target->memory);
+      stuck_grant_ = granted.id;
+    }
+    exposed_.erase(granted.id);
+  }
+  if (stuck_grant_ != granted.id) return true;
+  return error(errc::timed_out,
+               text("the peer has been in one copy for over close_timeout (", patience_.count(),
+                    " ms), and may still touch the memory; it is probably stopped"));
+}
+
+void grant_table::revoke_all() {
+  exposed_.for_each([this](std::uint64_t, exposed& each) { withdraw(each); });
+  exposed_.for_each([this](std::uint64_t id, exposed&) {
+    for (auto done = try_revoke({.id = id}); done && !*done; done = try_revoke({.id = id})) {
+      std::this_thread::sleep_for(revocation_retry);
+    }
+  });
+}
+
+std::byte* grant_table::find(std::uint64_t key, rights needed, std::uint64_t address,
+                             std::uint64_t length) {
+  const exposed* target = exposed_.at_index(index_of_key(key));
+  if (target == nullptr || target->key != key || target->revoked ||
+      !includes(target->access, needed) ||
+      !lies_within(address, length, address_of(target->memory), target->memory.size())) {
+    return nullptr;
+  }
+  return target->memory.bytes().data() + (address - address_of(target->memory));
+}
+
+result<bool> grant_table::serve_errand() {
+  errand& request = own_.request;
+  const std::uint64_t asked = request.asked.load(std::memory_order_acquire);
+  if (asked == errands_served_) [[likely]] {
+    return false;
+  }
+  const auto kind = static_cast<errand_kind>(request.kind.load(relaxed));
+  const std::uint64_t length = is_atomic(kind) ? sizeof(word) : request.length.load(relaxed);
+  if (asked != ++errands_served_ || kind > errand_kind::compare_swap ||
+      length > request.data.size()) {
+    return error(errc::protocol_error, "the peer asked for a malformed one-sided operation");
+  }
+  std::byte* place =
+      find(request.key.load(relaxed), rights_for(kind), request.address.load(relaxed), length);
+  if (place == nullptr || (is_atomic(kind) && !is_aligned(place))) return forbidden_access();
+
+  if (kind == errand_kind::write) {
+    std::memcpy(place, request.data.data(), length);
+  } else if (kind == errand_kind::read) {
+    std::memcpy(request.data.data(), place, length);
+  } else {
+    request.old_value.store(
+        apply_atomic(kind, place, request.operand.load(relaxed), request.desired.load(relaxed)),
+        relaxed);
+  }
+  request.answered.store(asked, std::memory_order_release);
+  return true;
+}
+
+}  // namespace cordma::detail::shm

@@ -1,0 +1,37 @@
+#include <mutex>
+
+#include <cordma/lib/memory/arena.hpp>
+#include <cordma/lib/memory/memory_file.hpp>
+
+namespace cordma::detail {
+
+arena::part::~part() {
+  if (home->process_ != ::getpid()) return;
+  ::fallocate(home->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              static_cast<off_t>(offset),
+              static_cast<off_t>(round_up(pages.bytes().size(), page_size())));
+}
+
+result<std::shared_ptr<arena>> arena::shared() {
+  static std::mutex mutex;
+  static std::weak_ptr<arena> current;
+  const std::lock_guard lock(mutex);
+  std::shared_ptr<arena> instance = current.lock();
+  if (instance && instance->process_ == ::getpid()) return instance;
+  auto file = make_memory_file("cordma-buffers");
+  if (!file) return file.error();
+  instance.reset(new arena(std::move(*file)));
+  current = instance;
+  return instance;
+}
+
+result<std::unique_ptr<arena::part>> arena::allocate(std::size_t size) {
+  // A size that no process can have must not use up the offsets.
+  if (auto possible = mapping::anonymous(size); !possible) return possible.error();
+  const std::uint64_t offset = end_.fetch_add(round_up(size, page_size()));
+  auto pages = allocate_in(descriptor(), offset, size);
+  if (!pages) return pages.error();
+  return std::make_unique<part>(shared_from_this(), offset, std::move(*pages));
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/mapping.hpp>
+
+namespace cordma::detail {
+
+// One memory file that holds all allocated buffers of the process, so that peers on this host can
+// map them, at the cost of one descriptor. An offset is never used twice, so a peer's stale mapping
+// can reach nothing that is alive. Any thread may use it.
+class arena : public std::enable_shared_from_this<arena>, pinned {
+ public:
+  // Gives its memory back when destroyed.
+  class part : pinned {
+   public:
+    part(std::shared_ptr<arena> owner, std::uint64_t start, mapping mapped)
+        : home(std::move(owner)), offset(start), pages(std::move(mapped)) {}
+    ~part();
+
+    const std::shared_ptr<arena> home;
+    const std::uint64_t offset;
+    const mapping pages;
+  };
+
+  // The process's arena, which lives while a user or a part does.
+  static result<std::shared_ptr<arena>> shared();
+
+  int descriptor() const { return file_.get(); }
+  result<std::unique_ptr<part>> allocate(std::size_t size);
+
+ private:
+  explicit arena(file_descriptor file) : file_(std::move(file)) {}
+
+  file_descriptor file_;
+  pid_t process_ = ::getpid();  // A forked child shares the file, and must leave it alone.
+  std::atomic<std::uint64_t> end_ = 0;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,79 @@
+#include <linux/magic.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/vfs.h>
+
+#include <cerrno>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/memory/memory_file.hpp>
+
+namespace cordma::detail {
+namespace {
+
+// Placed over anonymous memory, since only that is refused when it is absurdly large.
+result<> map_over(const mapping& place, int file, std::uint64_t offset) {
+  if (::mmap(place.bytes().data(), place.bytes().size(), PROT_READ | PROT_WRITE,
+             MAP_SHARED | MAP_FIXED, file, static_cast<off_t>(offset)) == MAP_FAILED) {
+    return from_errno("mmap", errno);
+  }
+  return {};
+}
+
+error bad_file(std::string_view why) {
+  return {errc::protocol_error, text("the peer's shared memory ", why)};
+}
+
+}  // namespace
+
+result<file_descriptor> make_memory_file(const char* label) {
+  file_descriptor file(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+  if (!file) return from_errno("memfd_create", errno);
+  if (::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0) {
+    return from_errno("fcntl(F_ADD_SEALS)", errno);
+  }
+  return file;
+}
+
+result<mapping> allocate_in(int file, std::uint64_t offset, std::size_t size) {
+  auto place = mapping::anonymous(size);
+  if (!place) return place;
+  rlimit limit{};
+  // Going over this limit would raise SIGXFSZ.
+  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + size > limit.rlim_cur) {
+    return error(errc::resource_limit,
+                 text(size, " bytes of shared memory exceed the file size limit (RLIMIT_FSIZE) of ",
+                      limit.rlim_cur, "; raise it with `ulimit -f`"));
+  }
+  while (::fallocate(file, 0, static_cast<off_t>(offset), static_cast<off_t>(size)) != 0) {
+    const int number = errno;
+    if (number != EINTR) return from_errno(text("fallocate of ", size, " shared bytes"), number);
+  }
+  if (auto mapped = map_over(*place, file, offset); !mapped) return mapped.error();
+  return place;
+}
+
+result<mapping> map_from_peer(int file, std::uint64_t offset, std::uint64_t size) {
+  struct stat status{};
+  struct statfs system{};
+  const int seals = ::fcntl(file, F_GET_SEALS);
+  // A file of huge pages can be sealed too, but touching it can raise SIGBUS.
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || ::fstatfs(file, &system) != 0 ||
+      system.f_type != TMPFS_MAGIC || ::fstat(file, &status) != 0) {
+    return bad_file("is not a memfd that is sealed against shrinking");
+  }
+  const auto length = static_cast<std::uint64_t>(status.st_size);
+  if (size == 0 || offset % page_size() != 0 || offset > length || size > length - offset) {
+    return bad_file("does not have the part that the peer named");
+  }
+  auto place = mapping::anonymous(size);
+  if (!place) return place;
+  if (auto mapped = map_over(*place, file, offset); !mapped) {
+    if (mapped.error() == errc::resource_limit) return mapped.error();
+    return bad_file(text("cannot be mapped: ", error_access::detail(mapped.error())));
+  }
+  return place;
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,70 @@
+// Unix packet sockets. None of these calls blocks.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail::shm {
+
+struct packet {
+  std::vector<std::byte> bytes;
+  std::vector<file_descriptor> files;
+};
+
+// A `place` is the path of a file if it starts with a slash, and otherwise an abstract name.
+class packet_socket {
+ public:
+  packet_socket() = default;
+  explicit packet_socket(file_descriptor connected) : socket_(std::move(connected)) {}
+
+  static result<packet_socket> connect(const std::string& place);
+
+  explicit operator bool() const { return static_cast<bool>(socket_); }
+  int descriptor() const { return socket_.get(); }
+
+  // The peer's process id, which is 0 in another namespace; access_denied for another user.
+  result<pid_t> trusted_peer() const;
+
+  // Errors: `closed`.
+  result<> send(std::span<const std::byte> bytes, std::span<const int> files = {}) const;
+  // Nothing while none is there. Errors: `closed`, protocol_error, resource_limit.
+  result<std::optional<packet>> receive() const;
+
+  // Wake-ups are packets of one zero byte, and take no allocation.
+  void send_wake_up() const;
+  // Takes one. Errors: `closed`; protocol_error for any other packet.
+  result<> take_wake_up() const;
+
+  bool has_hung_up() const;
+
+ private:
+  file_descriptor socket_;
+};
+
+class listening_socket : pinned {
+ public:
+  listening_socket() = default;
+  ~listening_socket();
+
+  // It replaces a socket file that a dead listener left, and removes its own at the end.
+  result<> open(const std::string& place, int backlog);
+
+  int descriptor() const { return socket_.get(); }
+  packet_socket accept() const;  // empty if none can be had now
+
+ private:
+  file_descriptor socket_;
+  std::string path_;
+  ino_t inode_ = 0;
+};
+
+}  // namespace cordma::detail::shm
