@@ -91,6 +91,27 @@ TEST_CASE_FIXTURE(connected, "undelivered sends, exposures and closings keep run
   CHECK(both.server.stats().messages_received == accepted);
 }
 
+TEST_CASE_FIXTURE(connected, "run() returns after a close, though the connection is kept") {
+  const auto body = [&]() -> asio::awaitable<void> {
+    must(co_await both.client.send(bytes_of("last")));
+    must(co_await both.client.flush());
+    must(co_await both.client.close());
+  };
+  run(body());
+  CHECK(io.stopped());
+}
+
+TEST_CASE("a handler that owns its connection can be dropped with the reactor") {
+  auto loop = std::make_unique<uring_reactor>();
+  bed t(*loop);
+  auto both = std::make_shared<ends>(loop->run(t.connect()));
+  both->client.recv()([both](result<message>) {});
+  both->server.recv()([both](result<message>) {});
+  const std::weak_ptr<ends> watched = std::exchange(both, nullptr);
+  loop.reset();
+  CHECK(watched.expired());
+}
+
 TEST_CASE_FIXTURE(connected, "another thread starts operations with a token, in order") {
   std::vector<std::vector<std::byte>> messages;
   for (std::size_t number = 0; number < 300; ++number) messages.push_back(pattern(50, number));

@@ -29,14 +29,10 @@ const role hasty_sender("hasty_sender", [](const std::string& address) {
 });
 
 const role idle_peer("idle_peer", [](const std::string& address) {
-  uring_reactor loop;
-  context owner(loop);
-  const auto idle = [&]() -> task<> {
-    connection peer = must(co_await owner.connect(address));
+  run_as_client(address, [](bed& t, connection& peer) -> task<> {
     co_await send_patterns(peer, 1, 10);
-    must(co_await loop.sleep_for(1h));
-  };
-  loop.run(idle());
+    must(co_await t.loop.sleep_for(1h));
+  });
 });
 
 }  // namespace

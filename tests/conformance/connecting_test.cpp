@@ -129,6 +129,19 @@ TASK_CASE("clients that give up or stall neither fail nor block accept", bed& t)
   co_await expect_healthy(both);
 }
 
+TASK_CASE("one accept takes one client, and leaves the others waiting", bed& t) {
+  listener door = t.listen();
+  started first(t.loop, t.dial(door));
+  started second(t.loop, t.dial(door));
+  must(co_await t.loop.sleep_for(200ms));
+  started accepted(t.loop, door.accept());
+  must(co_await door.next_request()).reject();
+  const connection server = must(co_await accepted.outcome());
+  const auto one = co_await first.outcome();
+  const auto other = co_await second.outcome();
+  CHECK(one.has_value() != other.has_value());
+}
+
 TASK_CASE("many clients at once each get their own connection", bed& t) {
   constexpr std::size_t count = 32;
   const connection_options small{.max_message_size = 64};

@@ -189,6 +189,32 @@ TEST_CASE("destroying the reactor first cancels its handlers") {
   CHECK_THROWS_AS(answered.get(), failure);
 }
 
+TEST_CASE("a slot may still be emitted after its handler was dropped") {
+  asio::cancellation_signal signal;
+  const auto held = std::make_shared<int>();
+  uring_reactor{}.sleep_for(1h)(asio::bind_cancellation_slot(signal.slot(), [held](result<>) {}));
+  signal.emit(asio::cancellation_type::terminal);
+  CHECK(held.use_count() == 1);
+}
+
+TASK_CASE("a cancellation that overtakes a start from another thread is kept", reactor& loop) {
+  asio::cancellation_signal signal;
+  std::optional<error> outcome;
+  std::jthread([&] {
+    loop.sleep_for(1h)(asio::bind_cancellation_slot(
+        signal.slot(), [&](result<> slept) { outcome = slept.error(); }));
+  }).join();
+  signal.emit(asio::cancellation_type::terminal);
+  co_await until(loop, [&] { return outcome.has_value(); });
+  CHECK(*outcome == errc::cancelled);
+}
+
+TEST_CASE("a handler with no executor or reactor stays on the caller's thread") {
+  std::thread::id ran_on;
+  connection().flush()([&](result<>) { ran_on = std::this_thread::get_id(); });
+  CHECK(ran_on == std::this_thread::get_id());
+}
+
 TEST_CASE("destroying the io_context first destroys the handlers") {
   auto io = std::make_unique<asio::io_context>();
   asio_reactor loop(*io);

@@ -23,7 +23,9 @@ TASK_CASE("a timeout, a deadline and a stop request each end a wait", reactor& l
   CHECK(failure_of(co_await loop.sleep_for(1h).deadline(steady_clock::now() + 1ms)) ==
         errc::timed_out);
   must(co_await loop.sleep_for(1ms).timeout(for_ever - 1ns));
-  started waiting(loop, loop.sleep_for(1h));
+  must(co_await loop.sleep_for(1ms).timeout(std::chrono::seconds::max()));
+  started waiting(loop, loop.sleep_for(std::chrono::hours::max()));
+  must(co_await loop.sleep_for(0.5ms));
   waiting.request_stop();
   CHECK(failure_of(co_await waiting.outcome()) == errc::cancelled);
 }

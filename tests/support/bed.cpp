@@ -54,6 +54,17 @@ task<std::size_t> bed::stall(connection& sender, std::size_t size) {
   }
 }
 
+void run_as_client(const std::string& address, task<> (*body)(bed&, connection&),
+                   reactor_kind kind) {
+  const auto loop = make(kind);
+  bed t(*loop);
+  const auto connect_and_run = [&]() -> task<> {
+    connection peer = must(co_await t.context.connect(address));
+    co_await body(t, peer);
+  };
+  loop->run(connect_and_run());
+}
+
 task<> send_patterns(connection& peer, std::size_t count, std::size_t size) {
   for (std::size_t number = 0; number < count; ++number) {
     const auto bytes = pattern(size, number);

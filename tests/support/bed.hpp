@@ -44,6 +44,10 @@ struct bed {
   cordma::context context;
 };
 
+// For a child process: connects, and runs the body.
+void run_as_client(const std::string& address, task<> (*body)(bed&, connection&),
+                   reactor_kind kind = reactor_kind::uring);
+
 // Message n has `size` bytes of pattern n.
 task<> send_patterns(connection& peer, std::size_t count, std::size_t size);
 task<> expect_patterns(connection& peer, std::size_t count, std::size_t size);

@@ -1,5 +1,7 @@
 #include "tests/support/child.hpp"
 
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -63,6 +65,20 @@ cordma::task<int> child::exit_status(cordma::reactor& loop) {
 void expect_in(const std::string& text, const std::string& part) {
   if (text.find(part) == std::string::npos) {
     throw std::runtime_error("\"" + part + "\" is missing from: " + text);
+  }
+}
+
+void refuse_system_call(unsigned number) {
+  std::array<sock_filter, 4> filter{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog program{filter.size(), filter.data()};
+  prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) != 0) {
+    throw std::runtime_error("cannot install a seccomp filter");
   }
 }
 

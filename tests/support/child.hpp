@@ -36,6 +36,9 @@ class child {
 // Throws unless the text contains the part: a role's way to check.
 void expect_in(const std::string& text, const std::string& part);
 
+// From now on that call fails with EPERM in this process.
+void refuse_system_call(unsigned number);
+
 std::optional<int> play_role_if_asked(int argc, char** argv);
 
 }  // namespace test

@@ -1,5 +1,5 @@
 #include <cordma/lib/address/address.hpp>
-#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/address/endpoint.hpp>
 
 #include "tests/support/harness.hpp"
 
@@ -11,6 +11,9 @@ TEST_CASE("addresses are read however their scheme is cased or they are padded")
            std::pair{"192.0.2.1:7471", "192.0.2.1:7471"},
            {"  RDMA://Host-1.example:0\r\n", "rdma://Host-1.example:0"},
            {"rdma://[fd00::1]:65535", "rdma://[fd00::1]:65535"},
+           {" SHM://my-cache_1.a ", "shm://my-cache_1.a"},
+           {"shm:///run/a b:1", "shm:///run/a b:1"},
+           {"shm://[::1]:7", "shm://[::1]:7"},
            {"[fe80::1%lo]:007", "[fe80::1%lo]:7"},
        }) {
     CHECK(to_string(must(parse_address(written))) == plain);
@@ -37,6 +40,9 @@ TEST_CASE("a bad address is refused with the cause") {
            {"[fe80::1%nowhere0]:1", "interface"},
            {"192.0.2:1", "not an IP address"},
            {"192.0.2.256:1", "not an IP address"},
+           {"shm://", "name is missing"},
+           {"shm://run/socket", "a path starts with /"},
+           {"shm:///run/", "socket file"},
            {"my host:1", "neither a name"},
        }) {
     const error problem = parse_address(written).error();
@@ -51,5 +57,5 @@ TEST_CASE("a socket address prints as it parses, scope included") {
   CHECK(must(socket_address::from_numeric("fe80::1%lo", 9)).to_string() == "[fe80::1%lo]:9");
   CHECK(must(socket_address::from_numeric("[::]", 0)).is_wildcard());
   CHECK(must(socket_address::from_numeric("127.1.2.3", 0)).is_loopback());
-  CHECK(must(look_up("localhost", 5)).front().is_loopback());
+  CHECK(must(look_up({.host = "localhost", .port = 5})).front().ip.is_loopback());
 }

@@ -56,6 +56,16 @@ const role with_8_mib("with_8_mib", [](const std::string&) {
   run_on(reactor_kind::uring, body);
 });
 
+const role with_one_large_buffer("with_one_large_buffer", [](const std::string&) {
+  limit_locked_memory(8 << 20);
+  const auto body = +[](bed& t) -> task<> {
+    const buffer large = t.allocate(5 << 20);
+    ends both = co_await t.connect();
+    must(co_await both.server.send(large.subslice(0, 8192)));
+  };
+  run_on(reactor_kind::uring, body);
+});
+
 ibv_qp_attr attributes_of(const connection& peer) {
   ibv_qp_attr now{};
   ibv_qp_init_attr at_creation{};
@@ -72,6 +82,37 @@ TEST_CASE("the locked-memory limit is named, with its value and the fix") {
 
 TEST_CASE("16 stalled connections fit in 8 MiB of locked memory") {
   CHECK(child(with_8_mib, "").wait() == 0);
+}
+
+TEST_CASE("a buffer is pinned only for the device that uses it") {
+  CHECK(child(with_one_large_buffer, "").wait() == 0);
+}
+
+TASK_CASE("a plain address serves shared memory and RDMA on one port", bed& t) {
+  const std::string host = setting("CORDMA_TEST_ADDRESS").substr(std::size("rdma://") - 1);
+  listener door = must(t.context.listen(host));
+  for (const auto& [prefix, transport] :
+       {std::pair{"", "shm"}, {"shm://", "shm"}, {"rdma://", "rdma"}}) {
+    const std::string address = prefix + door.address();
+    auto [client, server] = co_await when_all(t.context.connect(address), door.accept());
+    ends both{must(std::move(client)), must(std::move(server))};
+    CHECK(both.client.transport() == transport);
+    CHECK(both.server.transport() == transport);
+    co_await expect_healthy(both);
+  }
+}
+
+TASK_CASE("a plain address falls back to RDMA, and a port taken for RDMA is taken", bed& t) {
+  listener door = t.listen();
+  const std::string plain = door.address().substr(std::size("rdma://") - 1);
+  CHECK(t.context.listen(plain).error() == errc::address_in_use);
+  auto [client, server] = co_await when_all(t.context.connect(plain), door.accept());
+  CHECK(client.value().transport() == "rdma");
+  door.close();
+  const error cause = failure_of(co_await t.context.connect(plain));
+  CHECK(cause == errc::refused);
+  CHECK(mentions(cause, "shm://" + plain));
+  CHECK(mentions(cause, "rdma://" + plain));
 }
 
 TASK_CASE("a connection gives its queue pair and id until it ends", bed& t) {

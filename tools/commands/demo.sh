@@ -3,11 +3,12 @@
 host_has_device() { compgen -G '/dev/infiniband/uverbs*' >/dev/null; }
 
 run_demo() {
-  (($# == 0)) || die "demo takes no arguments"
-  need_build_packages
-  need_bazel
+  [[ $* == '' || $* == --rdma ]] || die "demo takes only --rdma"
+  need_build_tools
   "$bazel" build //examples:echo_server //examples:echo_client
-  if host_has_device; then
+  if [[ $* != --rdma ]]; then
+    examples/demo 127.0.0.1:0
+  elif host_has_device; then
     examples/demo rdma://0.0.0.0:0
   else
     say "this host has no RDMA device, so the demo runs in an emulated guest, which is slow"

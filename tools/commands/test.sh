@@ -6,6 +6,21 @@ print_totals() {
     END {printf "%d passed, %d failed\n", passed, failed; exit failed > 0 || passed == 0}' "$1"
 }
 
+# Runs each command, whatever became of the last, and closes with the totals.
+run_and_count() {
+  local command log
+  log=$(mktemp)
+  for command; do
+    if ! $command 2>&1 | tee -a "$log" && ! grep -qE '^cases: .* [1-9][0-9]* failed' "$log"; then
+      echo "cases: 0 passed, 1 failed" >>"$log" # It did not build, or its bed did not come up.
+    fi
+  done
+  local status=0
+  print_totals "$log" || status=1
+  rm "$log"
+  return "$status"
+}
+
 run_rdma_suites() {
   if [[ -n ${CORDMA_TEST_ADDRESS:-} ]]; then
     tests/run rdma
@@ -17,20 +32,9 @@ run_rdma_suites() {
 
 run_test() {
   (($# == 0)) || die "test takes no arguments; see docs/testing.md for running a part"
-  need_build_packages
+  need_build_tools
   need_packages rdmacm-utils iproute2
-  need_bazel
   [[ -n ${CORDMA_TEST_ADDRESS:-} ]] || need_guest
   "$bazel" build //...
-
-  local log status=0
-  log=$(mktemp)
-  BAZEL=$bazel tests/run native 2>&1 | tee -a "$log" || status=1
-  run_rdma_suites 2>&1 | tee -a "$log" || status=1
-  if ((status != 0)) && print_totals "$log" >/dev/null; then
-    echo "cases: 0 passed, 1 failed" >>"$log" # A bed did not come up, or died.
-  fi
-  print_totals "$log" || status=1
-  rm "$log"
-  return "$status"
+  BAZEL=$bazel run_and_count "tests/run native" run_rdma_suites
 }

@@ -3,7 +3,22 @@
 
 # A Bazel on the PATH may still be of no use: the wrong version, or unable to download.
 bazel_works() {
-  (cd "$root" && timeout 300 "$1" build --nobuild //third_party:ibverbs) &>/dev/null
+  mkdir -p "$cache"
+  (cd "$root" && timeout 300 "$1" build --nobuild //third_party:ibverbs) &>"$cache/bazel-probe.log"
+}
+
+die_for_lack_of_bazel() {
+  die "no working Bazel was found. Install one of these, and try again:
+  Bazelisk, https://github.com/bazelbuild/bazelisk, which needs the internet;
+  micromamba, https://mamba.readthedocs.io, with which this script installs conda-forge's Bazel."
+}
+
+# Installs nothing unless there is a way to a Bazel.
+need_build_tools() {
+  [[ -n ${BAZEL:-} || -d $cache/bazel-$(<"$root/.bazelversion")/env ]] || have bazelisk ||
+    have bazel || conda_client >/dev/null || die_for_lack_of_bazel
+  need_build_packages
+  need_bazel
 }
 
 need_bazel() {
@@ -17,14 +32,16 @@ need_bazel() {
     # The verdict is kept, since a Bazel that cannot download takes long to say so.
     [[ ! $offline/rejected-$candidate -nt $bazel ]] || continue
     if bazel_works "$bazel"; then return; fi
-    say "$bazel cannot build this project here"
-    if conda_client >/dev/null; then mkdir -p "$offline" && touch "$offline/rejected-$candidate"; fi
+    say "$bazel cannot build this project here:"
+    tail -n 5 "$cache/bazel-probe.log" >&2
+    if conda_client >/dev/null; then
+      mkdir -p "$offline" && touch "$offline/rejected-$candidate"
+      say "to have it tried again, remove $offline/rejected-$candidate"
+    fi
   done
 
   if [[ ! -x $offline/env/bin/bazel-real ]]; then
-    conda_client >/dev/null || die "no working Bazel was found. Install one of these, and try again:
-  Bazelisk, https://github.com/bazelbuild/bazelisk, which needs the internet;
-  micromamba, https://mamba.readthedocs.io, with which this script installs conda-forge's Bazel."
+    conda_client >/dev/null || die_for_lack_of_bazel
     install_from_conda_forge "bazel=$(<"$root/.bazelversion")" "$offline/env"
   fi
   local inputs

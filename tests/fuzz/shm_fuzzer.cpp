@@ -1,0 +1,191 @@
+// A peer writes what the input says into the socket and into all memory that it shares with us,
+// while we use the link. We must not crash, hang, or touch what was not exposed.
+#include <fuzzer/FuzzedDataProvider.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include <cordma/coro/shm/shm_link.hpp>
+
+#include "tests/shm_peer/hand_watcher.hpp"
+#include "tests/shm_peer/raw_peer.hpp"
+
+namespace {
+
+using namespace cordma;
+using namespace cordma::detail;
+
+constexpr std::size_t memory_size = 4096;
+constexpr std::size_t exposed_start = 1024;
+constexpr std::size_t exposed_size = 1024;  // and all before it must stay zero
+
+void require(bool condition, const char* promise) {
+  if (condition) return;
+  std::fprintf(stderr, "broken: %s\n", promise);
+  std::abort();
+}
+
+class session {
+ public:
+  session(FuzzedDataProvider& input, shm::shm_transport& transport, test::raw_peer& peer,
+          shm::shm_link& victim)
+      : input_(input), transport_(transport), peer_(peer), victim_(victim) {}
+
+  void run(test::hand_watcher& watcher) {
+    while (input_.remaining_bytes() != 0 && !is_set(victim_.fault())) {
+      input_.ConsumeBool() ? scribble() : use_link();
+      peer_.ring();
+      watcher.look_at_sockets();
+      transport_.poll();
+      victim_.post();
+    }
+    const error& fault = victim_.fault();
+    // The others are endings that a peer may announce or bring about by the rules.
+    require(!is_set(fault) || fault == errc::protocol_error || fault == errc::closed ||
+                fault == errc::access_denied || fault == errc::message_too_large,
+            "the fault is one that a peer can cause");
+    victim_.shut_down();
+    for (int i = 0; i < 4; ++i) take_message();
+    require(std::ranges::all_of(memory_.bytes.first(exposed_start),
+                                [](std::byte each) { return each == std::byte{0}; }),
+            "memory that was not exposed is untouched");
+  }
+
+ private:
+  template <class T>
+  T below(T limit) {
+    return input_.ConsumeIntegralInRange<T>(0, limit - 1);
+  }
+
+  // Mostly values that pass a first check, so that the later ones are reached too.
+  std::uint64_t value() {
+    const std::array<std::uint64_t, 4> bases{0, granted_.region.key, granted_.region.address,
+                                             test::raw_peer::arena_size};
+    const std::size_t choice = below<std::size_t>(6);
+    if (choice == 5) return input_.ConsumeIntegral<std::uint64_t>();
+    if (choice == 4) return input_.ConsumeIntegral<std::uint16_t>();
+    return bases[choice] + below<std::uint64_t>(5) - (choice == 0 ? 0 : 2);
+  }
+
+  void scribble() {
+    shm::segment& shared = input_.ConsumeBool() ? peer_.other() : peer_.own();
+    shm::errand& errand = shared.request;
+    shm::grant_entry& entry = shared.grants[0];
+    const auto any_word_of = [this](std::span<std::byte> bytes) {
+      return reinterpret_cast<shm::word*>(bytes.data()) + below(bytes.size() / 8);
+    };
+    switch (below(7)) {
+      case 0:
+        for (shm::word* each : {&errand.kind, &errand.key, &errand.address, &errand.length}) {
+          *each = value();
+        }
+        ++errand.asked;
+        break;
+      case 1:
+        for (shm::word* each : {&entry.key, &entry.rights, &entry.address, &entry.length,
+                                &entry.block_offset, &entry.block_size, &entry.offset_in_block}) {
+          *each = value();
+        }
+        break;
+      case 2:
+        *input_.PickValueInArray({&shared.wanted, &shared.ended, &shared.consumed,
+                                  &shared.key_in_use, &errand.asked, &errand.answered}) = value();
+        break;
+      case 3:
+        peer_.put_header(below<std::size_t>(256) * shm::line, shm::record_header::unpack(value()));
+        break;
+      case 4:
+        *any_word_of(peer_.other_pages.bytes()) = value();
+        break;
+      case 5:
+        *any_word_of(peer_.other_doorbell.bytes()) = value();
+        break;
+      default:
+        (void)peer_.socket.send(input_.ConsumeBytes<std::byte>(below<std::size_t>(4)));
+    }
+  }
+
+  void use_link() {
+    const slice whole = slice_access::whole(memory_);
+    const slice local = whole.subslice(2048, below<std::size_t>(2049));
+    const slice exposed = whole.subslice(exposed_start, exposed_size);
+    const auto kind = static_cast<work_kind>(below(6));
+    work request{.kind = kind, .slices = {&local, 1}, .remote = {value(), ~0ULL, value()}};
+    if (kind == work_kind::fetch_add || kind == work_kind::compare_swap) {
+      request.slices = {};
+      request.old_value = &old_value_;
+    } else if (kind == work_kind::expose) {
+      request.slices = {&exposed, 1};
+      request.access = rights::read | rights::write | rights::atomic;
+      request.granted = &granted_;
+    } else if (kind != work_kind::read && input_.ConsumeBool()) {
+      request.immediate = 1;
+    }
+    error ignored;
+    switch (below(5)) {
+      case 0:
+        return take_message();
+      case 1:
+        return (void)victim_.try_revoke(granted_);
+      case 2:
+        return (void)transport_.arm();
+      default:
+        for (int n = 1 + below(2) * 70; n != 0; --n) victim_.add(request, ignored);
+    }
+  }
+
+  void take_message() {
+    const arrival* next = victim_.peek();
+    if (next == nullptr) return;
+    const std::span<std::byte> ring = victim_.own_segment().subspan(sizeof(shm::segment));
+    require(next->size <= test::raw_peer::max_message_size && next->data >= ring.data() &&
+                next->data + next->size <= ring.data() + ring.size(),
+            "a message lies within the ring");
+    victim_.release(victim_.lend().slot);
+  }
+
+  FuzzedDataProvider& input_;
+  shm::shm_transport& transport_;
+  test::raw_peer& peer_;
+  shm::shm_link& victim_;
+  std::vector<std::byte> bytes_ = std::vector<std::byte>(memory_size);
+  extent memory_{std::make_shared<block>(bytes_), bytes_};
+  grant granted_;
+  std::uint64_t old_value_ = 0;
+};
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  FuzzedDataProvider input(data, size);
+  test::hand_watcher watcher;
+  shm::shm_transport transport(watcher);
+  const settings wanted = settings::from({.close_timeout = {}}).value();
+  const std::string name = "fuzz-" + std::to_string(getpid());
+  const auto door = transport.listen({.name = name}, wanted).value();
+  door->on_news = callback::to<[](acceptor*) {}>(door.get());
+
+  test::raw_peer peer(name);
+  auto hello = shm::encode({shm::step::hello, test::raw_peer::max_message_size});
+  for (int changes = input.ConsumeIntegralInRange(0, 9) - 6; changes > 0; --changes) {
+    hello.resize(input.ConsumeIntegralInRange<std::size_t>(1, 600));
+    hello[input.ConsumeIntegralInRange<std::size_t>(0, hello.size() - 1)] =
+        std::byte{input.ConsumeIntegral<std::uint8_t>()};
+  }
+  peer.send_with_files(hello);
+  watcher.look_at_sockets();  // the connection
+  watcher.look_at_sockets();  // the hello
+  auto client = door->take();
+  if (!client) return 0;
+  const auto victim = transport.accept(std::move(client), wanted);
+  if (!victim) {
+    require(victim.error() == errc::protocol_error, "a bad hello is a protocol error");
+    return 0;
+  }
+  peer.finish_handshake().value();
+  watcher.look_at_sockets();
+  require((*victim)->is_established(), "the handshake ends");
+  session(input, transport, peer, static_cast<shm::shm_link&>(**victim)).run(watcher);
+  return 0;
+}

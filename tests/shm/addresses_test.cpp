@@ -1,0 +1,188 @@
+// Names, paths, ports, users, and what a killed process leaves.
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+
+#include "tests/shm/shm_bed.hpp"
+#include "tests/shm_peer/raw_peer.hpp"
+#include "tests/support/child.hpp"
+
+using namespace test;
+namespace files = std::filesystem;
+
+namespace {
+
+std::size_t entries_in(const char* folder) {
+  return std::distance(files::directory_iterator(folder), files::directory_iterator());
+}
+
+std::size_t lines_with(const char* path, const std::string& part) {
+  std::ifstream file(path);
+  std::size_t count = 0;
+  for (std::string line; std::getline(file, line);) count += line.find(part) != std::string::npos;
+  return count;
+}
+
+// The argument is a digit, for the step after which it is killed, and the address.
+const role killed_at_a_step("killed_at_a_step", [](const std::string& argument) {
+  uring_reactor loop;
+  context owner(loop);
+  int steps_left = argument[0] - '0';
+  const auto step = [&] {
+    if (steps_left-- == 0) raise(SIGKILL);
+  };
+  const auto body = [&]() -> task<> {
+    listener door = must(owner.listen(argument.substr(1)));
+    step();
+    started dialing(loop, owner.connect(door.address()));
+    step();
+    connection_request request = must(co_await door.next_request());
+    step();
+    started accepting(loop, request.accept());
+    step();
+    connection client = must(co_await dialing.outcome());
+    step();
+    const connection server = must(co_await accepting.outcome());
+    const buffer memory = must(owner.allocate(1 << 20));
+    const exposure right = must(co_await client.expose(memory, rights::read));
+    step();
+  };
+  loop.run(body());
+});
+
+task<error> connect_error(context& owner, std::string address) {
+  co_return failure_of(co_await owner.connect(address));
+}
+
+const role short_of_shared_memory("short_of_shared_memory", [](const std::string& address) {
+  const rlimit limit{65536, 65536};
+  setrlimit(RLIMIT_FSIZE, &limit);
+  uring_reactor loop;
+  context owner(loop);
+  const error cause = loop.run(connect_error(owner, address));
+  if (cause != errc::resource_limit) throw failure(cause);
+  expect_in(cause.message(), "(RLIMIT_FSIZE) of 65536");
+  fill(must(owner.allocate(1 << 20)).bytes(), 0);  // It falls back to private memory.
+});
+
+const role another_user("another_user", [](const std::string& name) {
+  if (setuid(65534) != 0) throw std::runtime_error("this test needs root");
+  uring_reactor loop;
+  context owner(loop);
+  const error cause = loop.run(connect_error(owner, "shm://" + name));
+  if (cause != errc::access_denied) throw failure(cause);
+  expect_in(cause.message(), "the peer runs as user 0 and we as user 65534");
+
+  // A client that skips its own check is hung up on.
+  const raw_peer intruder(name);
+  const auto hear = [&]() -> task<> { must(co_await loop.readable(intruder.socket.descriptor())); };
+  loop.run(hear());
+  expect_in(intruder.socket.receive().error().message(), "closed");
+});
+
+}  // namespace
+
+TASK_CASE("a name and a path both work, and a socket file goes with its listener", shm_bed& t) {
+  const std::string path = files::temp_directory_path() / t.name;
+  listener by_path = must(t.context.listen(" SHM://" + path));
+  CHECK(by_path.address() == "shm://" + path);
+  for (listener* each : {&t.door, &by_path}) {
+    CHECK(t.context.listen(each->address()).error() == errc::address_in_use);
+    ends both = co_await t.connect_to(*each);
+    CHECK(both.client.transport() == "shm");
+    CHECK(both.client.native_handle().queue_pair == nullptr);
+    each->close();
+    co_await expect_healthy(both);
+    CHECK(failure_of(co_await t.context.connect(each->address())) == errc::refused);
+  }
+  CHECK_FALSE(files::exists(path));
+}
+
+TASK_CASE("a path that cannot be a socket is refused, and a file there is kept", shm_bed& t) {
+  const std::string path = files::temp_directory_path() / t.name;
+  std::ofstream(path) << "precious";
+  CHECK(t.context.listen("shm://" + path).error() == errc::address_in_use);
+  CHECK(files::file_size(path) == 8);
+  files::remove(path);
+  CHECK(mentions(t.context.listen("shm://" + path + "/socket").error(), "folder does not exist"));
+  CHECK(mentions(t.context.listen("shm://" + std::string(200, 'n')).error(), "too long"));
+  co_return;
+}
+
+TASK_CASE("a plain address of this host gets shared memory, by any of its names", shm_bed& t) {
+  listener door = must(t.context.listen("0.0.0.0:0"));
+  const std::string port = door.address().substr(door.address().rfind(':'));
+  for (const std::string& host : {std::string("127.0.0.1"), std::string("localhost")}) {
+    const std::string address = host + port;
+    auto [client, server] = co_await when_all(t.context.connect(address), door.accept());
+    CHECK(client.value().transport() == "shm");
+  }
+  CHECK(t.context.listen(door.address()).error() == errc::address_in_use);
+  CHECK(t.context.listen("198.51.100.7:0").error() == errc::unreachable);
+}
+
+TASK_CASE("SIGKILL at any step leaves nothing, and the same address works again", shm_bed& t) {
+  const std::string name = fresh_name();
+  const std::string path = files::temp_directory_path() / name;
+  const std::size_t in_dev_shm = entries_in("/dev/shm");
+  for (const std::string& address : {"shm://" + name, "shm://" + path}) {
+    for (int step = 0; step <= 5; ++step) {
+      CAPTURE(step);
+      CHECK(child(killed_at_a_step, std::to_string(step) + address).wait() == 128 + SIGKILL);
+      CHECK(lines_with("/proc/net/unix", name) == 0);
+      listener again = must(t.context.listen(address));
+      ends both = co_await t.connect_to(again);
+      co_await expect_healthy(both);
+    }
+  }
+  CHECK(entries_in("/dev/shm") == in_dev_shm);
+  CHECK_FALSE(files::exists(path));
+}
+
+TASK_CASE("connections give back their descriptors and mappings", shm_bed& t) {
+  const std::size_t descriptors = entries_in("/proc/self/fd");
+  for (int cycle = 0; cycle < 200; ++cycle) {
+    ends both = co_await t.connect_to(t.door);
+    co_await expect_healthy(both);
+  }
+  CHECK(entries_in("/proc/self/fd") == descriptors);
+  CHECK(lines_with("/proc/self/maps", "cordma-connection") == 0);
+}
+
+TASK_CASE("a lack of shared memory is an error at connect, not a signal later", shm_bed& t) {
+  child client(short_of_shared_memory, t.door.address());
+  CHECK(co_await client.exit_status(t.loop) == 0);
+}
+
+TEST_CASE("a forked child neither reuses nor frees its parent's buffers") {
+  uring_reactor loop;
+  bed parent(loop);
+  const buffer small = parent.allocate_pattern(100, 1);
+  buffer large = parent.allocate_pattern(1 << 20, 2);
+  const pid_t forked = fork();
+  if (forked == 0) {
+    uring_reactor own_loop;
+    bed own(own_loop);
+    const buffer mine = own.allocate_pattern(100, 3);
+    large = {};
+    _exit(0);
+  }
+  const buffer later = parent.allocate(100);
+  REQUIRE(waitpid(forked, nullptr, 0) == forked);
+  CHECK(holds_pattern(small.bytes(), 100, 1));
+  CHECK(holds_pattern(large.bytes(), 1 << 20, 2));
+  CHECK(is_zero(later.bytes()));
+}
+
+TEST_SUITE("as_root") {
+  TASK_CASE("each side refuses another user", shm_bed & t) {
+    started accepting(t.loop, t.door.next_request());
+    child stranger(another_user, t.name);
+    CHECK(co_await stranger.exit_status(t.loop) == 0);
+    CHECK_FALSE(accepting.done());
+  }
+}

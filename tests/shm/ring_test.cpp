@@ -1,0 +1,70 @@
+#include <deque>
+#include <random>
+
+#include <cordma/lib/shm/greeting.hpp>
+#include <cordma/lib/shm/ring.hpp>
+
+#include "tests/support/harness.hpp"
+
+using namespace test;
+using namespace cordma::detail::shm;
+
+namespace {
+
+struct ring {
+  static constexpr std::size_t most = 500;
+  std::vector<std::uint64_t> words = std::vector<std::uint64_t>((2 * record_size(most) + line) / 8);
+  std::span<std::byte> cells = std::as_writable_bytes(std::span(words));
+  word consumed = 0;
+  ring_writer writer{cells, consumed};
+  ring_reader reader{cells, consumed, most};
+};
+
+}  // namespace
+
+TEST_CASE_FIXTURE(ring, "the ring gives what was written, and never takes old payload for news") {
+  std::mt19937 random(3);
+  std::deque<std::pair<std::size_t, std::uint32_t>> unread;
+  for (std::uint32_t number = 0; number < 30'000; ++number) {
+    const std::size_t size = random() % (number % 3 == 0 ? most + 1 : 130);
+    if (writer.has_room(size)) {
+      writer.write(size, number, [&](std::byte* out) { fill({out, size}, number); });
+      unread.emplace_back(size, number);
+    } else {
+      REQUIRE_FALSE(unread.empty());
+    }
+    for (; !unread.empty() && random() % 3 != 0; unread.pop_front()) {
+      const auto next = reader.front().value();
+      REQUIRE(next.immediate == unread.front().second);
+      REQUIRE(holds_pattern({next.data, next.size}, unread.front().first, *next.immediate));
+      reader.pop();
+    }
+    REQUIRE(reader.front().has_value() == !unread.empty());
+    reader.hand_back();
+  }
+}
+
+TEST_CASE_FIXTURE(ring, "56 bytes and their flag take one line, and room goes back in batches") {
+  for (int i = 0; i < 5; ++i) {
+    CHECK(consumed == 0);
+    writer.write(56, std::nullopt, [](std::byte*) {});
+    CHECK(reader.front()->data == &cells[i * line + header_size]);
+    reader.pop();
+  }
+  CHECK(consumed == 5 * line);
+}
+
+TEST_CASE("the bytes of the protocol's first version stay as they are") {
+  const std::string_view wire(
+      "cordmash\1\0\0\0\2\0\0\0\0\x20\0\0\7\0\0\0\1\2\0\0\0\0\0\0\3\4\0\0\0\0\0\0hi", 42);
+  CHECK(text_of(encode({step::welcome, 8192, 7, 0x201, 0x403, {std::byte{'h'}, std::byte{'i'}}})) ==
+        wire);
+  CHECK(must(decode(bytes_of(wire))).proof == 0x403);
+  CHECK(record_header{true, 5, 0xaabbccdd}.pack() == 0xaabbccdd00000017);
+  CHECK(offsetof(segment, consumed) == 128);
+  CHECK(offsetof(segment, key_in_use) == 256);
+  CHECK(offsetof(segment, request.answered) == 512);
+  CHECK(offsetof(segment, grants) == 33408);
+  CHECK(sizeof(segment) == 90752);
+  CHECK(ring_size(8192) == 131072);
+}

@@ -1,0 +1,152 @@
+// Sleeping, waking, and what is polled.
+#include <cstring>
+#include <random>
+#include <thread>
+
+#include <cordma/coro/shm/shm_transport.hpp>
+
+#include "tests/shm/shm_bed.hpp"
+#include "tests/shm_peer/hand_watcher.hpp"
+#include "tests/support/counting.hpp"
+
+using namespace test;
+
+namespace {
+
+constexpr std::uint32_t stress_messages = 1'000'000;
+
+// From nothing to about the time that it takes the other side to fall asleep.
+void dawdle(std::minstd_rand& random) {
+  if (random() % 2 == 0) return;
+  const auto end = std::chrono::steady_clock::now() + 1ns * (random() % 4000);
+  while (std::chrono::steady_clock::now() < end) {
+  }
+}
+
+// Each burst ends with a message that must be answered, so one lost wake-up is a hang. Now and
+// then a burst overfills the ring, so that the sender sleeps for room.
+task<> send_bursts(connection& peer, reactor& loop) {
+  std::minstd_rand random(1);
+  const std::vector<std::byte> filler(8192);
+  for (std::uint32_t number = 0; number < stress_messages;) {
+    const bool flood = random() % 200 == 0;
+    for (std::uint32_t left = flood ? 40 : 1 + random() % 8; left-- != 0; ++number) {
+      dawdle(random);
+      const std::size_t size = left == 0 ? 0 : 1 + (flood ? 8191 : random() % 100);
+      must(co_await peer.send(std::span(filler).first(size)).with_immediate(number));
+      if (random() % 2 == 0) must(co_await loop.schedule());
+    }
+    must(co_await peer.recv());
+  }
+}
+
+task<std::uint32_t> answer_bursts(connection& peer) {
+  std::minstd_rand random(2);
+  std::uint32_t in_order = 0;
+  while (const auto next = co_await peer.recv()) {
+    if (next->immediate() == in_order) ++in_order;
+    dawdle(random);
+    if (next->size() == 0) must(co_await peer.send(bytes_of("next")));
+  }
+  co_return in_order;
+}
+
+// Runs `body` as a client on a thread and a reactor of its own.
+std::jthread client_thread(std::string address, reactor_kind kind, context_options options,
+                           std::function<task<>(connection&, reactor&)> body) {
+  return std::jthread([=] {
+    const auto loop = make(kind);
+    context owner(*loop, options);
+    const auto run = [&]() -> task<> {
+      connection peer = must(co_await owner.connect(address, {.keepalive = 0ms}));
+      co_await body(peer, *loop);
+    };
+    loop->run(run());
+  });
+}
+
+}  // namespace
+
+TEST_CASE("a million randomly timed messages lose no wake-up") {
+  alarm(600);  // The usual limit is too short under a sanitizer.
+  uring_reactor loop;
+  shm_bed t(loop, {.spin = 0us});
+  const auto sender =
+      client_thread(t.door.address(), reactor_kind::asio, {.spin = 0us}, send_bursts);
+  const auto serve = [&]() -> task<> {
+    connection peer = must(co_await t.door.accept());
+    CHECK(co_await answer_bursts(peer) >= stress_messages);
+    MESSAGE("the sender had to be woken ", peer.stats().posts, " times");
+    CHECK(peer.stats().posts > 0);
+  };
+  loop.run(serve());
+}
+
+TASK_CASE("no system call is made while the other side is awake", reactor& loop) {
+  constexpr context_options never_sleep{.spin = std::chrono::microseconds::max()};
+  shm_bed t(loop, never_sleep);
+  const auto echo = [](connection& peer, reactor&) -> task<> {
+    while (const auto next = co_await peer.recv()) must(co_await peer.send(next->bytes()));
+    CHECK(peer.stats().posts == 0);
+  };
+  const auto client = client_thread(t.door.address(), reactor_kind::uring, never_sleep, echo);
+  connection peer = must(co_await t.door.accept());
+  for (int round = 0; round < 200; ++round) {
+    // After a pause the connection is no longer polled, and the doorbell has to do it.
+    if (round % 20 == 0) must(co_await loop.sleep_for(5ms));
+    co_await send_patterns(peer, 1, 64);
+    co_await expect_patterns(peer, 1, 64);
+  }
+  CHECK(peer.stats().posts == 0);
+}
+
+TASK_CASE("a send or a receive that can finish at once does not suspend", shm_bed& t) {
+  ends both = co_await t.connect_to(t.door, {.recv_depth = 2});
+  must(co_await t.loop.schedule());
+  const turn_counter counter(t.loop);
+  co_await send_patterns(both.server, 25, 64);
+  co_await expect_patterns(both.client, 25, 64);
+  CHECK(counter.turns == 0);
+}
+
+TASK_CASE("a sender with no room and a receiver with no message both sleep", shm_bed& t) {
+  ends both = co_await t.connect_to(t.door);
+  const std::size_t accepted = co_await t.stall(both.client);
+  const auto last = pattern(8192, accepted);
+  started sending(t.loop, both.client.send(last));
+  started reading(t.loop, both.client.recv());
+  must(co_await t.loop.sleep_for(20ms));
+  const turn_counter counter(t.loop);
+  must(co_await t.loop.sleep_for(100ms));
+  CHECK(counter.turns <= 2);
+  co_await expect_patterns(both.server, accepted + 1, 8192);
+}
+
+TEST_CASE("only active connections are polled") {
+  using namespace cordma::detail;
+  hand_watcher watcher;
+  shm::shm_transport transport(watcher);
+  const settings wanted = must(settings::from({}));
+  const endpoint place{.name = fresh_name()};
+  const auto door = must(transport.listen(place, wanted));
+  door->on_news = callback::to<&shm::shm_transport::poll>(&transport);
+  std::vector<std::unique_ptr<detail::link>> links;
+  while (links.size() < 200) {
+    links.push_back(must(transport.connect(place, wanted)));
+    for (int i = 0; i < 2; ++i) watcher.look_at_sockets();
+    links.push_back(must(transport.accept(door->take(), wanted)));
+    for (int i = 0; i < 2; ++i) watcher.look_at_sockets();
+    REQUIRE(links.back()->is_established());
+  }
+  for (const auto& each : links) REQUIRE(each->peek() == nullptr);
+  CHECK(transport.polled_count() == 200);
+  for (int i = 0; i < 1000; ++i) transport.poll();
+  CHECK(transport.polled_count() == 0);
+
+  error ignored;
+  links[150]->add({.kind = work_kind::send}, ignored);
+  links[150]->post();
+  transport.poll();
+  CHECK(transport.polled_count() == 1);
+  CHECK(links[151]->peek() != nullptr);
+}

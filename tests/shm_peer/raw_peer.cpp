@@ -1,0 +1,50 @@
+#include "tests/shm_peer/raw_peer.hpp"
+
+#include <array>
+
+#include <cordma/lib/memory/memory_file.hpp>
+
+namespace test {
+
+using namespace cordma;
+using namespace cordma::detail;
+
+raw_peer::raw_peer(const std::string& name)
+    : socket(shm::packet_socket::connect("cordma/" + name).value()) {
+  for (const std::size_t size : {shm::segment_size(max_message_size), page_size(), arena_size}) {
+    files.push_back(make_memory_file("raw-peer").value());
+    mapping pages = allocate_in(files.back().get(), 0, size).value();
+    if (files.size() == 1) own_pages = std::move(pages);
+  }
+}
+
+void raw_peer::send_with_files(std::span<const std::byte> bytes) const {
+  socket.send(bytes, std::array{files[0].get(), files[1].get(), files[2].get()}).value();
+}
+
+void raw_peer::say_hello() const {
+  send_with_files(shm::encode({.kind = shm::step::hello, .max_message_size = max_message_size}));
+}
+
+result<> raw_peer::finish_handshake() {
+  shm::packet answer = socket.receive().value().value();
+  const shm::greeting said = shm::decode(answer.bytes).value();
+  if (said.kind == shm::step::rejection) return error_access::rejection("no", said.private_data);
+  other_files = std::move(answer.files);
+  button = said.button;
+  other_pages =
+      map_from_peer(other_files[0].get(), 0, shm::segment_size(said.max_message_size)).value();
+  other_doorbell = map_from_peer(other_files[1].get(), 0, sizeof(shm::doorbell)).value();
+  return socket.send(shm::encode({.kind = shm::step::ready}));
+}
+
+void raw_peer::ring() const {
+  shm::doorbell::in(other_doorbell).ring(button);
+  socket.send_wake_up();
+}
+
+void raw_peer::put_header(std::size_t offset, const shm::record_header& header) const {
+  reinterpret_cast<shm::word&>(shm::segment::ring_in(other_pages)[offset]) = header.pack();
+}
+
+}  // namespace test
