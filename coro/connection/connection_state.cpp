@@ -52,8 +52,7 @@ void connection_state::on_news() {
   outbound_.advance();
   inbound_.advance();
   if (phase_ != phase::closing || outbound_.has_undelivered()) return context_->flush_later(*this);
-  end(closed_here());
-  settle();
+  continue_closing();
 }
 
 void connection_state::on_fault() {
@@ -124,7 +123,7 @@ void connection_state::on_lease_return() {
 void connection_state::start_close(operation& started) {
   begin_closing();
   if (phase_ == phase::ended) {
-    outbound_.start_flush(started);
+    complete_close(started);
   } else {
     closers_.push_back(started);
   }
@@ -137,10 +136,31 @@ void connection_state::begin_closing() {
   if (phase_ != phase::open) return;
   phase_ = phase::closing;
   ++home_.closing_connections;
-  if (!outbound_.has_undelivered()) return end(closed_here());
+  if (!outbound_.has_undelivered()) return finish_closing();
   if (!lingering_) home_.set(time_limit_, after(clock::now(), options_.close_timeout));
   link_->absorb_arrivals();
   context_->flush_later(*this);
+}
+
+// All is delivered. What is left is the peer's copy under way, whose wait the link bounds.
+void connection_state::finish_closing() {
+  time_limit_.cancel();
+  for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
+    try_withdraw(*next++);
+  }
+  if (!exposures_.empty()) return home_.set(revocation_, clock::now() + revocation_retry);
+  link_->shut_down();
+  end(link_->counters.lost ? link_->fault() : closed_here());
+}
+
+void connection_state::continue_closing() {
+  finish_closing();
+  settle();
+}
+
+void connection_state::complete_close(operation& pending) {
+  if (is_set(revocation_failure_)) return pending.fail(revocation_failure_);
+  outbound_.start_flush(pending);
 }
 
 // The visitor takes an operation and the half that it is in, and may finish that one operation.
@@ -243,7 +263,7 @@ bool connection_state::try_withdraw(exposure_state& granted) {
   if (revoked && !*revoked) return false;
   granted.unlink();
   granted.failure = revoked.error();
-  if (!revoked) end(revoked.error());
+  if (!revoked) end(revocation_failure_ = revoked.error());
   return true;
 }
 
@@ -255,7 +275,8 @@ void connection_state::end(const error& cause) {
   outbound_.end(cause);
   inbound_.end(cause);
   while (!exposures_.empty()) try_withdraw(exposures_.front());
-  while (!closers_.empty()) outbound_.start_flush(closers_.front());
+  while (!closers_.empty()) complete_close(closers_.front());
+  revocation_.cancel();
   time_limit_.cancel();
   keepalive_.cancel();
   context_->retire(*this);

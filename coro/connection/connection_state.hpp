@@ -75,6 +75,9 @@ class connection_state final : public context_connection, pinned {
   void finish_handshake(error failure);
   void on_fault();
   void begin_closing();
+  void finish_closing();
+  void continue_closing();
+  void complete_close(operation& pending);
   void on_time_limit();
   void on_keepalive();
   void on_abort();
@@ -101,6 +104,8 @@ class connection_state final : public context_connection, pinned {
   // Bounds the handshake, the closing, or the wait after the peer has left.
   timer time_limit_{callback::to<&connection_state::on_time_limit>(this)};
   timer keepalive_{callback::to<&connection_state::on_keepalive>(this)};
+  timer revocation_{callback::to<&connection_state::continue_closing>(this)};
+  error revocation_failure_;
   bool lingering_ = false;
   bool counted_as_busy_ = false;
   std::optional<lifeline> handle_life_{std::in_place};

@@ -63,15 +63,15 @@ void outbound::close(const error& cause) {
 }
 
 void outbound::stop(const error& cause) {
-  if (!is_set(cause_)) cause_ = cause;
-  if (!is_set(refusal_)) refusal_ = cause;
+  cause_ = cause;
+  if (!closed_here_) refusal_ = cause;
 }
 
 void outbound::end(const error& cause) {
   stop(cause);
   advance();
   ended_ = true;
-  lost_ |= has_undelivered();
+  lost_ |= has_undelivered() || link_.counters.lost;
   fail_all(in_flight_, cause_);
   fail_all(waiting_, cause_);
 }

@@ -60,7 +60,8 @@ class outbound : pinned {
   void probe();
 
   // After each of these, new operations fail with the cause. `stop` also adds nothing more to the
-  // link, and `end`, for after the link is shut down, also fails all that is left.
+  // link, and `end`, for after the link is shut down, also fails all that is left, with a cause
+  // that may have become clearer since.
   void close(const error& cause);
   void stop(const error& cause);
   void end(const error& cause);

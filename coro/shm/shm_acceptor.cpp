@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cerrno>
 
 #include <cordma/coro/shm/shm_acceptor.hpp>
 #include <cordma/coro/shm/shm_transport.hpp>
@@ -30,7 +31,14 @@ result<> shm_acceptor::open(const endpoint& local, const std::string& place) {
 void shm_acceptor::on_clients() {
   for (std::size_t taken = 0; taken <= backlog; ++taken) {
     packet_socket client = socket_.accept();
-    if (!client) return;
+    if (!client) {
+      const bool no_descriptor = errno == EMFILE || errno == ENFILE;
+      if (!no_descriptor ||
+          !socket_.turn_away(
+              encode({.kind = step::rejection, .private_data = excuse_for(errc::resource_limit)})))
+        return;
+      continue;
+    }
     if (!client.trusted_peer()) continue;
     if (newcomers_.size() == backlog) newcomers_.pop_back();  // the longest silent
     newcomer& added = newcomers_.emplace_front(newcomer{this, {}, std::move(client)});
@@ -46,7 +54,7 @@ void shm_acceptor::on_clients() {
 }
 
 void shm_acceptor::hear(std::list<newcomer>::iterator speaker) {
-  auto taken = speaker->socket.receive();
+  auto taken = speaker->socket.peek();
   if (taken && !*taken) return;
   speaker->watch.reset();
   auto client = std::make_unique<shm_incoming>();
@@ -58,8 +66,8 @@ void shm_acceptor::hear(std::list<newcomer>::iterator speaker) {
   if (!said) return client->reject(excuse_for(said.error()));
   if (said->kind != step::hello) return client->reject(excuse_for(errc::protocol_error));
   client->hello = std::move(*said);
-  client->files = std::move((*taken)->files);
-  client->address = text(shm_transport::name, "://", local_.to_string());
+  // A client has no address of its own, but programs tell their clients apart by it.
+  client->address = text(shm_transport::name, "://", local_.to_string(), "#", ++clients_heard_);
   offer(std::move(client));
 }
 

@@ -18,10 +18,10 @@ struct shm_incoming final : incoming {
   std::string_view scheme() const override;
   std::span<const std::byte> private_data() const override { return hello.private_data; }
   void reject(std::span<const std::byte> reason) override;
+  bool has_left() const override { return socket.has_hung_up(); }
 
   packet_socket socket;
-  greeting hello{};
-  std::vector<file_descriptor> files;
+  greeting hello{};  // still queued on the socket
   std::string address;
 };
 
@@ -49,6 +49,7 @@ class shm_acceptor final : public acceptor {
   listening_socket socket_;
   watcher::subscription watch_;
   std::list<newcomer> newcomers_;
+  std::uint64_t clients_heard_ = 0;
 };
 
 }  // namespace cordma::detail::shm

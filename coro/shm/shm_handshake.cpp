@@ -48,10 +48,12 @@ result<> shm_link::connect() {
   return greeted;
 }
 
-result<> shm_link::accept(const greeting& hello, std::vector<file_descriptor> files) {
+result<> shm_link::accept(const greeting& hello) {
   awaited_step_ = step::ready;
   result<> answered = check_private_data(wanted_, max_accept_data);
-  if (answered) answered = take_in(hello, std::move(files));
+  auto queued = socket_.receive();
+  if (answered && !queued) answered = queued.error();
+  if (answered) answered = take_in(hello, std::move(*queued).value_or(packet{}).files);
   if (answered) answered = greet(step::welcome);
   if (!answered) {
     (void)socket_.send(
@@ -63,13 +65,16 @@ result<> shm_link::accept(const greeting& hello, std::vector<file_descriptor> fi
 // Makes our own memory, and offers it.
 result<> shm_link::greet(step kind) {
   const connection_options& options = wanted_.options;
-  if (options.max_message_size > largest_message) {
-    return error(errc::invalid_argument,
-                 text("shared memory allows a max_message_size of at most ", largest_message));
+  if (!is_possible_ring(options.max_message_size, options.recv_depth)) {
+    return error(
+        errc::invalid_argument,
+        "shared memory allows a max_message_size of at most 512 MiB, and at most 4 GiB for "
+        "recv_depth + 1 of them");
   }
   const auto file = make_memory_file("cordma-connection");
   if (!file) return file.error();
-  auto pages = allocate_in(file->get(), 0, segment_size(options.max_message_size));
+  auto pages =
+      allocate_in(file->get(), 0, segment_size(options.max_message_size, options.recv_depth));
   if (!pages) return pages.error();
   if (options.recv_depth != 0) {
     auto slots = mapping::anonymous(round_up(options.max_message_size, line) * options.recv_depth);
@@ -91,6 +96,7 @@ result<> shm_link::greet(step kind) {
   seat_ = owner_.add(*this);
   const greeting offer{kind,
                        static_cast<std::uint32_t>(options.max_message_size),
+                       options.recv_depth,
                        shm_transport::button_of(seat_),
                        reinterpret_cast<std::uintptr_t>(&proof_),
                        proof_,
@@ -105,7 +111,8 @@ result<> shm_link::take_in(const greeting& said, std::vector<file_descriptor> fi
   }
   const auto process = socket_.trusted_peer();
   if (!process) return process.error();
-  auto pages = map_from_peer(files[segment_file].get(), 0, segment_size(said.max_message_size));
+  auto pages = map_from_peer(files[segment_file].get(), 0,
+                             segment_size(said.max_message_size, said.recv_depth));
   if (!pages) return pages.error();
   auto bell = map_from_peer(files[doorbell_file].get(), 0, sizeof(doorbell));
   if (!bell) return bell.error();

@@ -177,6 +177,7 @@ arrival shm_link::lend() {
 
 void shm_link::skip() {
   inbox_->pop();
+  segment::in(own_pages_).taken.store(inbox_->position(), std::memory_order_relaxed);
   if (!posted_sizes_.empty()) posted_sizes_.pop_front();
   news_for_peer_ |= wants_room;
 }
@@ -259,6 +260,11 @@ void shm_link::fail(error cause) {
 // Our own segment stays mapped, for the messages that are still in it.
 void shm_link::shut_down() {
   if (!socket_) return;
+  if (peer_ && peer_->shared.taken != peer_->ring.position() && socket_.has_hung_up() &&
+      peer_->shared.ended == 0) {
+    counters.lost = true;
+    fail({errc::closed, "the peer's process ended with messages unread"});
+  }
   if (inbox_) {
     segment::in(own_pages_).ended = static_cast<std::uint64_t>(ending_for(fault_));
     news_for_peer_ |= wants_attention;

@@ -25,7 +25,7 @@ class shm_link final : public link, polled_link {
 
   // One of these begins the handshake. `accept` tells the client why, if it fails.
   result<> connect();
-  result<> accept(const greeting& hello, std::vector<file_descriptor> files);
+  result<> accept(const greeting& hello);
 
   admission add(const work& request, error& refusal) override;
   void post() override;

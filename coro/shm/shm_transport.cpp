@@ -33,6 +33,25 @@ std::vector<endpoint> listeners_for(const endpoint& peer) {
   return all;
 }
 
+// As with sockets, a wildcard and an address that it covers cannot both have a port.
+result<> require_no_overlap(const endpoint& local) {
+  std::vector<endpoint> overlapping = listeners_for(local);
+  if (local.name.empty() && local.ip.is_wildcard()) {
+    std::vector<socket_address> all = local_addresses();
+    all.push_back(*socket_address::from_numeric("0.0.0.0", 0));
+    for (const socket_address& own : all) {
+      const bool covered = local.ip.family() == AF_INET6 || own.family() == AF_INET;
+      if (covered) overlapping.push_back({own.with_port(local.ip.port())});
+    }
+  }
+  for (const endpoint& other : overlapping) {
+    if (place_of(other) != place_of(local) && packet_socket::connect(place_of(other))) {
+      return error(errc::address_in_use, text("there is a listener on ", other.to_string()));
+    }
+  }
+  return {};
+}
+
 result<> require_local(const endpoint& where, errc kind) {
   const auto is_it = [&](const socket_address& own) { return own.host() == where.ip.host(); };
   if (!where.name.empty() || where.ip.is_loopback() || where.ip.is_wildcard() ||
@@ -64,7 +83,7 @@ result<std::unique_ptr<link>> shm_transport::accept(std::unique_ptr<incoming> cl
   auto& request = static_cast<shm_incoming&>(*client);
   if (auto opened = open(); !opened) return opened.error();
   auto made = std::make_unique<shm_link>(*this, std::move(request.socket), wanted, request.address);
-  if (auto begun = made->accept(request.hello, std::move(request.files)); !begun) {
+  if (auto begun = made->accept(request.hello); !begun) {
     return begun.error();
   }
   return std::unique_ptr<link>(std::move(made));
@@ -80,7 +99,8 @@ result<std::unique_ptr<acceptor>> shm_transport::listen(const endpoint& local,
     endpoint chosen = local;
     if (any_port) chosen.ip = local.ip.with_port(first_free_port | (random_word() & 0xffff));
     auto made = std::make_unique<shm_acceptor>(sockets_);
-    const auto opened = made->open(chosen, place_of(chosen));
+    auto opened = made->open(chosen, place_of(chosen));
+    if (opened) opened = require_no_overlap(chosen);
     if (opened) return std::unique_ptr<acceptor>(std::move(made));
     if (!any_port || opened.error() != errc::address_in_use || attempt == port_attempts) {
       return opened.error();

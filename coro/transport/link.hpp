@@ -76,6 +76,7 @@ struct link_counters {
   std::uint64_t awaited = 0;  // set from above: the latest request that an operation waits for
   std::uint64_t posts = 0;
   std::uint64_t completions = 0;
+  bool lost = false;  // `shut_down` found that finished requests went to a dead peer
 };
 
 class link : pinned {

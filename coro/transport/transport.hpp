@@ -48,6 +48,7 @@ class incoming : pinned {
   virtual std::string_view scheme() const = 0;
   virtual std::span<const std::byte> private_data() const = 0;
   virtual void reject(std::span<const std::byte> reason) = 0;
+  virtual bool has_left() const { return false; }  // as far as can be known
 };
 
 // What a client is told when this side cannot take it.
@@ -79,6 +80,7 @@ class acceptor : pinned {
  protected:
   // A kernel's backlog counts only the clients not yet fetched, so there is a limit here too.
   void offer(std::unique_ptr<incoming> client) {
+    while (!waiting_.empty() && waiting_.front()->has_left()) waiting_.pop_front();
     if (waiting_.size() == backlog) return client->reject(excuse_for(errc::resource_limit));
     waiting_.push_back(std::move(client));
     on_news();

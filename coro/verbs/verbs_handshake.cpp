@@ -62,6 +62,7 @@ void verbs_link::on_event(cm_event& event) {
   error cause = ask_again ? id_.resolve_address(wanted_.source, peer_).error() : failure_in(event);
   if (!is_set(cause) && !is_set(fault_)) cause = advance(event).error();
   if (!is_set(cause)) return;
+  id_is_finished_ = true;
   if (cause == errc::device_removed && queues_ != nullptr) queues_->fail_all(cause);
   if (accepted_ && event.type == RDMA_CM_EVENT_REJECTED)
     cause = {errc::closed, "the client gave up"};

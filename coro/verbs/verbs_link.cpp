@@ -66,7 +66,11 @@ void verbs_link::on_completion(const ibv_wc& entry) {
 }
 
 void verbs_link::on_failed_entry(const ibv_wc& entry, error cause) {
-  if (entry.status != IBV_WC_WR_FLUSH_ERR) return on_failure(std::move(cause));
+  if (entry.status != IBV_WC_WR_FLUSH_ERR) {
+    // A peer that refuses a request also disconnects, and that news can come first.
+    if (fault_ == errc::closed && cause != errc::peer_lost) fault_ = {};
+    return on_failure(std::move(cause));
+  }
   if (is_set(fault_)) return;
   // On iWARP a peer's close shows as a flush first.
   const bool hung_up = queues_->adapter().traits().is_iwarp;
@@ -90,11 +94,10 @@ void verbs_link::on_failure(error cause) {
 
 void verbs_link::shut_down() {
   if (!id_) return;
-  const bool peer_has_left = fault_ == errc::closed || fault_ == errc::device_removed;
   if (queues_ != nullptr) close_queues();
   id_.set_handler(nullptr);
   const bool disconnecting = (established_ || accepted_) && id_.disconnect();
-  if (disconnecting && !peer_has_left) owner_.await_disconnection(std::move(id_));
+  if (disconnecting && !id_is_finished_) owner_.await_disconnection(std::move(id_));
   id_ = {};
 }
 

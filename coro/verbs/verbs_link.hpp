@@ -66,6 +66,7 @@ class verbs_link final : public link, cm_handler, completion_sink {
   std::optional<receive_queue> receives_;
   window_table windows_;
   bool accepted_ = false;
+  bool id_is_finished_ = false;  // It has had its last event.
   bool absorbing_ = false;
   bool fault_is_a_flush_ = false;  // and so gives way to an error that says more
 };

@@ -14,8 +14,9 @@
 // fences are seq_cst fences, and all accesses below are seq_cst. A speaker sets its word before the
 // summary, and the listener clears them in the opposite order, so no set word is left without a
 // summary bit; and since the speaker's update releases and the listener's acquires, the listener
-// then sees the news. Whoever clears `wanted` or `asleep` takes on the duty to ring or to write.
-// If it dies first, the hang-up of its socket wakes the listener instead.
+// then sees the news. A speaker that clears `wanted` and dies before it rings
+// wakes the listener by the hang-up of its socket. Only the listener clears `asleep`: a speaker's
+// socket may be closed already, so it cannot do the waking for other speakers.
 #pragma once
 
 #include <array>
@@ -40,7 +41,7 @@ class doorbell {
   bool ring(std::uint32_t button) {
     words_[button / 64 % 64] |= std::uint64_t{1} << button % 64;
     summary_ |= std::uint64_t{1} << button / 64 % 64;
-    return asleep_ != 0 && asleep_.exchange(0) != 0;
+    return asleep_ != 0;
   }
 
   // False if it has been rung.

@@ -17,7 +17,7 @@ constexpr std::size_t lasting_part = 12;
 
 struct wire_form {
   std::array<char, 8> magic;
-  boost::endian::little_uint32_buf_t version, kind, max_message_size, button;
+  boost::endian::little_uint32_buf_t version, kind, max_message_size, recv_depth, button;
   boost::endian::little_uint64_buf_t proof_address, proof;
 };
 
@@ -28,6 +28,7 @@ std::vector<std::byte> encode(const greeting& message) {
   wire.version = protocol_version;
   wire.kind = static_cast<std::uint32_t>(message.kind);
   wire.max_message_size = message.max_message_size;
+  wire.recv_depth = message.recv_depth;
   wire.button = message.button;
   wire.proof_address = message.proof_address;
   wire.proof = message.proof;
@@ -51,11 +52,12 @@ result<greeting> decode(std::span<const std::byte> bytes) {
   }
   const auto kind = static_cast<step>(wire.kind.value());
   if (bytes.size() < sizeof wire || kind < step::hello || kind > step::rejection ||
-      wire.max_message_size.value() > largest_message) {
+      !is_possible_ring(wire.max_message_size.value(), wire.recv_depth.value())) {
     return error(errc::protocol_error, "the peer's handshake is malformed");
   }
   return greeting{kind,
                   wire.max_message_size.value(),
+                  wire.recv_depth.value(),
                   wire.button.value(),
                   wire.proof_address.value(),
                   wire.proof.value(),

@@ -20,6 +20,7 @@ enum file_role : std::size_t { segment_file, doorbell_file, arena_file, file_cou
 struct greeting {
   step kind;
   std::uint32_t max_message_size = 0;
+  std::uint32_t recv_depth = 0;
   std::uint32_t button = 0;
   // Finding this value at this address proves that a process id is the sender's.
   std::uint64_t proof_address = 0;

@@ -21,18 +21,25 @@ namespace cordma::detail::shm {
 inline constexpr std::size_t line = 64;
 inline constexpr std::size_t header_size = 8;
 inline constexpr std::size_t largest_message = std::size_t{1} << 29;
+inline constexpr std::size_t largest_ring = std::size_t{1} << 32;
 
 constexpr std::size_t record_size(std::size_t payload) {
   return round_up(header_size + payload, line);
 }
 
-// An empty ring has room for the largest record, wherever it stands, and for one line more.
-constexpr std::size_t ring_size(std::size_t max_message_size) {
-  return std::max(std::size_t{128} << 10, 2 * record_size(max_message_size) + line);
+// It holds recv_depth of the largest records, as a program may rely on, wherever they start.
+constexpr std::size_t ring_size(std::size_t max_message_size, std::uint32_t recv_depth) {
+  const std::size_t records = std::max<std::size_t>(recv_depth, 1) + 1;
+  return std::max(std::size_t{128} << 10, records * record_size(max_message_size) + line);
 }
 
-constexpr std::size_t segment_size(std::size_t max_message_size) {
-  return sizeof(segment) + ring_size(max_message_size);
+constexpr bool is_possible_ring(std::size_t max_message_size, std::uint32_t recv_depth) {
+  return max_message_size <= largest_message &&
+         ring_size(max_message_size, recv_depth) <= largest_ring;
+}
+
+constexpr std::size_t segment_size(std::size_t max_message_size, std::uint32_t recv_depth) {
+  return sizeof(segment) + ring_size(max_message_size, recv_depth);
 }
 
 struct record_header {
@@ -58,6 +65,8 @@ class ring_cursor {
  public:
   // Whether the other side broke the rules. Nothing moves afterwards.
   bool is_corrupt() const { return corrupt_; }
+  // The bytes that it has passed so far.
+  std::uint64_t position() const { return total_; }
 
  protected:
   explicit ring_cursor(std::span<std::byte> cells) : cells_(cells) {}

@@ -49,6 +49,7 @@ struct segment {
   alignas(apart) word wanted;
   word ended;
   alignas(apart) word consumed;    // bytes of the ring
+  alignas(apart) word taken;       // the same but exact, and so read only after the owner's death
   alignas(apart) word key_in_use;  // by the peer, in a copy under way
   errand request;
   alignas(apart) std::array<grant_entry, 1024> grants;

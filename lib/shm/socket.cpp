@@ -51,9 +51,10 @@ result<file_descriptor> open_socket() {
 error hung_up() { return {errc::closed, "the peer closed the connection"}; }
 
 // A peer that closes with packets unread causes one ECONNRESET, ahead of what it had sent.
-ssize_t receive_past_reset(int socket, msghdr& message) {
-  const ssize_t size = ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
-  return size < 0 && errno == ECONNRESET ? ::recvmsg(socket, &message, MSG_CMSG_CLOEXEC) : size;
+ssize_t receive_past_reset(int socket, msghdr& message, int flags = 0) {
+  flags |= MSG_CMSG_CLOEXEC;
+  const ssize_t size = ::recvmsg(socket, &message, flags);
+  return size < 0 && errno == ECONNRESET ? ::recvmsg(socket, &message, flags) : size;
 }
 
 std::vector<file_descriptor> files_in(msghdr& message) {
@@ -122,15 +123,17 @@ result<> packet_socket::send(std::span<const std::byte> bytes, std::span<const i
   return from_errno("sendmsg", errno == ETOOMANYREFS ? EMFILE : errno);
 }
 
-result<std::optional<packet>> packet_socket::receive() const {
+result<std::optional<packet>> packet_socket::read(int flags) const {
+  const bool wants_files = flags != MSG_PEEK;
   packet taken{std::vector<std::byte>(largest_packet)};
   iovec data{taken.bytes.data(), taken.bytes.size()};
   control_space control;
   msghdr message{.msg_iov = &data,
                  .msg_iovlen = 1,
                  .msg_control = control.bytes.data(),
-                 .msg_controllen = control.bytes.size()};
-  const ssize_t size = receive_past_reset(descriptor(), message);
+                 .msg_controllen = wants_files ? control.bytes.size() : 0};
+  const ssize_t size = receive_past_reset(descriptor(), message, flags);
+  if (!wants_files) message.msg_flags &= ~MSG_CTRUNC;
   if (size < 0 && errno == EAGAIN) return std::optional<packet>();
   if (size < 0) return hung_up();
   taken.files = files_in(message);
@@ -197,6 +200,8 @@ result<> listening_socket::open(const std::string& place, int backlog) {
     inode_ = status.st_ino;
   }
   if (::listen(made->get(), backlog) != 0) return from_errno("listen", errno);
+  spare_ = file_descriptor(::fcntl(made->get(), F_DUPFD_CLOEXEC, 0));
+  if (!spare_) return from_errno("fcntl(F_DUPFD_CLOEXEC)", errno);
   socket_ = std::move(*made);
   return {};
 }
@@ -204,6 +209,17 @@ result<> listening_socket::open(const std::string& place, int backlog) {
 packet_socket listening_socket::accept() const {
   return packet_socket(
       file_descriptor(::accept4(descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)));
+}
+
+bool listening_socket::turn_away(std::span<const std::byte> bytes) {
+  spare_ = {};
+  bool found = false;
+  if (const packet_socket client = accept()) {
+    found = true;
+    (void)client.send(bytes);
+  }
+  spare_ = file_descriptor(::fcntl(descriptor(), F_DUPFD_CLOEXEC, 0));
+  return found;
 }
 
 }  // namespace cordma::detail::shm

@@ -1,6 +1,7 @@
 // Unix packet sockets. None of these calls blocks.
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/types.h>
 
 #include <cstddef>
@@ -37,7 +38,9 @@ class packet_socket {
   // Errors: `closed`.
   result<> send(std::span<const std::byte> bytes, std::span<const int> files = {}) const;
   // Nothing while none is there. Errors: `closed`, protocol_error, resource_limit.
-  result<std::optional<packet>> receive() const;
+  result<std::optional<packet>> receive() const { return read(0); }
+  // The same without its files, which cost no descriptors while the packet stays queued.
+  result<std::optional<packet>> peek() const { return read(MSG_PEEK); }
 
   // Wake-ups are packets of one zero byte, and take no allocation.
   void send_wake_up() const;
@@ -47,6 +50,8 @@ class packet_socket {
   bool has_hung_up() const;
 
  private:
+  result<std::optional<packet>> read(int flags) const;
+
   file_descriptor socket_;
 };
 
@@ -60,9 +65,13 @@ class listening_socket : pinned {
 
   int descriptor() const { return socket_.get(); }
   packet_socket accept() const;  // empty if none can be had now
+  // Sends the next client this packet and hangs up, even with no descriptor left. False if none
+  // waits.
+  bool turn_away(std::span<const std::byte> bytes);
 
  private:
   file_descriptor socket_;
+  file_descriptor spare_;
   std::string path_;
   ino_t inode_ = 0;
 };

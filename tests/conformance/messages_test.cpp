@@ -132,6 +132,18 @@ TASK_CASE("with recv_depth 0, messages go straight into the caller's memory", be
   CHECK(failure_of(co_await server.send(bytes_of("ended"))) == errc::message_too_large);
 }
 
+TASK_CASE("recv_depth messages of the largest size are delivered before any is read", bed& t) {
+  for (const std::size_t size : {8192, 65536}) {
+    ends both = co_await t.connect({.max_message_size = size});
+    for (int lap = 0; lap < 3; ++lap) {
+      for (connection* each : {&both.client, &both.server}) co_await send_patterns(*each, 32, size);
+      for (connection* each : {&both.client, &both.server}) must(co_await each->flush());
+      for (connection* each : {&both.client, &both.server})
+        co_await expect_patterns(*each, 32, size);
+    }
+  }
+}
+
 TASK_CASE("a slow reader holds its sender back, and loses nothing", bed& t) {
   ends both = co_await t.connect({.send_depth = 1, .recv_depth = 1});
   const std::size_t accepted = co_await t.stall(both.client);

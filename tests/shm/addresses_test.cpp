@@ -121,7 +121,12 @@ TASK_CASE("a plain address of this host gets shared memory, by any of its names"
     auto [client, server] = co_await when_all(t.context.connect(address), door.accept());
     CHECK(client.value().transport() == "shm");
   }
-  CHECK(t.context.listen(door.address()).error() == errc::address_in_use);
+  for (const char* host : {"0.0.0.0", "127.0.0.1", "[::]"}) {
+    CHECK(t.context.listen(host + port).error() == errc::address_in_use);
+  }
+  door = must(t.context.listen("127.0.0.1:0"));
+  const std::string taken = door.address().substr(door.address().rfind(':'));
+  CHECK(t.context.listen("0.0.0.0" + taken).error() == errc::address_in_use);
   CHECK(t.context.listen("198.51.100.7:0").error() == errc::unreachable);
 }
 
@@ -151,6 +156,39 @@ TASK_CASE("connections give back their descriptors and mappings", shm_bed& t) {
   }
   CHECK(entries_in("/proc/self/fd") == descriptors);
   CHECK(lines_with("/proc/self/maps", "cordma-connection") == 0);
+}
+
+TASK_CASE("clients that have given up hold no descriptors", shm_bed& t) {
+  const std::size_t descriptors = entries_in("/proc/self/fd");
+  for (int i = 0; i < 20; ++i) {
+    REQUIRE(failure_of(co_await t.context.connect(t.door.address()).timeout(1ms)) ==
+            errc::timed_out);
+  }
+  co_await until(t.loop, [&] { return entries_in("/proc/self/fd") <= descriptors + 1; });
+  const ends first = co_await t.connect_to(t.door);
+  const ends second = co_await t.connect_to(t.door);
+  CHECK(first.server.peer_address() != second.server.peer_address());
+}
+
+TASK_CASE("a listener with no descriptor left turns a client away, and goes on", shm_bed& t) {
+  const raw_peer client(t.name);
+  started answered(t.loop, t.loop.readable(client.socket.descriptor()));
+  const rlim_t used = entries_in("/proc/self/fd") + 64;
+  rlimit before{};
+  getrlimit(RLIMIT_NOFILE, &before);
+  const rlimit lowered{used, before.rlim_max};
+  setrlimit(RLIMIT_NOFILE, &lowered);
+  std::vector<detail::file_descriptor> hoard;
+  while (hoard.emplace_back(dup(STDERR_FILENO))) {
+  }
+  const result<> heard = co_await answered.outcome();
+  hoard.clear();
+  setrlimit(RLIMIT_NOFILE, &before);
+  must(heard);
+  const shm::greeting answer = must(shm::decode(must(client.socket.receive())->bytes));
+  CHECK(text_of(answer.private_data).find("ulimit -n") != std::string::npos);
+  ends both = co_await t.connect_to(t.door);
+  co_await expect_healthy(both);
 }
 
 TASK_CASE("a lack of shared memory is an error at connect, not a signal later", shm_bed& t) {

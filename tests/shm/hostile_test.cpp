@@ -129,6 +129,28 @@ TASK_CASE("revoke waits for a copy under way, until it ends or its peer does", s
   }
 }
 
+TASK_CASE("close waits for a copy under way without blocking, and reports a stuck one",
+          shm_bed& t) {
+  for (const bool stuck : {false, true}) {
+    raw_peer peer(t.name);
+    connection owner = co_await accept_raw(t, peer, {.close_timeout = stuck ? 20ms : 1h});
+    const shared_memory far = co_await t.share(owner, 64, rights::write);
+    peer.other().key_in_use = far.region.key;
+    started closing(t.loop, owner.close());
+    CHECK_FALSE(closing.done());
+    if (!stuck) peer.other().key_in_use = 0;
+    CHECK(failure_of(co_await closing.outcome()) == (stuck ? errc::timed_out : errc{}));
+  }
+}
+
+TASK_CASE("close says so if its messages went to a peer that had died", shm_bed& t) {
+  raw_peer peer(t.name);
+  connection sender = co_await accept_raw(t, peer);
+  peer.socket = {};
+  co_await send_patterns(sender, 1, 10);
+  CHECK(failure_of(co_await sender.close()) == errc::closed);
+}
+
 TASK_CASE("a peer that never leaves its copy cannot hang us, or reach later buffers", shm_bed& t) {
   raw_peer peer(t.name);
   connection owner = co_await accept_raw(t, peer, {.close_timeout = 20ms});

@@ -30,7 +30,7 @@ task<> send_bursts(connection& peer, reactor& loop) {
   const std::vector<std::byte> filler(8192);
   for (std::uint32_t number = 0; number < stress_messages;) {
     const bool flood = random() % 200 == 0;
-    for (std::uint32_t left = flood ? 40 : 1 + random() % 8; left-- != 0; ++number) {
+    for (std::uint32_t left = flood ? 80 : 1 + random() % 8; left-- != 0; ++number) {
       dawdle(random);
       const std::size_t size = left == 0 ? 0 : 1 + (flood ? 8191 : random() % 100);
       must(co_await peer.send(std::span(filler).first(size)).with_immediate(number));
@@ -120,6 +120,16 @@ TASK_CASE("a sender with no room and a receiver with no message both sleep", shm
   must(co_await t.loop.sleep_for(100ms));
   CHECK(counter.turns <= 2);
   co_await expect_patterns(both.server, accepted + 1, 8192);
+}
+
+TEST_CASE("one peer's ring does not stand in for another's, as its socket may be closed") {
+  cordma::detail::shm::doorbell bell{};
+  REQUIRE(bell.fall_asleep());
+  CHECK(bell.ring(1));
+  CHECK(bell.ring(2));
+  bell.wake_up();
+  CHECK_FALSE(bell.ring(3));
+  CHECK_FALSE(bell.fall_asleep());
 }
 
 TEST_CASE("only active connections are polled") {

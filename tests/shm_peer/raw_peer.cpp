@@ -11,7 +11,7 @@ using namespace cordma::detail;
 
 raw_peer::raw_peer(const std::string& name)
     : socket(shm::packet_socket::connect("cordma/" + name).value()) {
-  for (const std::size_t size : {shm::segment_size(max_message_size), page_size(), arena_size}) {
+  for (const std::size_t size : {shm::segment_size(max_message_size, 0), page_size(), arena_size}) {
     files.push_back(make_memory_file("raw-peer").value());
     mapping pages = allocate_in(files.back().get(), 0, size).value();
     if (files.size() == 1) own_pages = std::move(pages);
@@ -32,8 +32,9 @@ result<> raw_peer::finish_handshake() {
   if (said.kind == shm::step::rejection) return error_access::rejection("no", said.private_data);
   other_files = std::move(answer.files);
   button = said.button;
-  other_pages =
-      map_from_peer(other_files[0].get(), 0, shm::segment_size(said.max_message_size)).value();
+  other_pages = map_from_peer(other_files[0].get(), 0,
+                              shm::segment_size(said.max_message_size, said.recv_depth))
+                    .value();
   other_doorbell = map_from_peer(other_files[1].get(), 0, sizeof(shm::doorbell)).value();
   return socket.send(shm::encode({.kind = shm::step::ready}));
 }

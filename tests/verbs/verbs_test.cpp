@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cordma/lib/rdmacm/devices.hpp>
+#include <cordma/lib/rdmacm/event.hpp>
 
 #include "tests/support/bed.hpp"
 #include "tests/support/child.hpp"
@@ -176,6 +177,27 @@ TASK_CASE("keepalive finds a peer that has gone silent", bed& t) {
   const error cause = failure_of(co_await both.client.recv());
   CHECK(cause == errc::peer_lost);
   CHECK(mentions(cause, "a keepalive ended with \"transport retry counter exceeded\""));
+}
+
+TEST_CASE("a refused write is access_denied, though the peer's disconnect is seen first") {
+  uring_reactor loop;
+  bed t(loop);
+  ends both = loop.run(t.connect());
+  const buffer near = t.allocate(64);
+  const native_handles native = both.client.native_handle();
+  started writing(loop, both.client.write(near, {4096, 64, 1}));
+  // One turn that posts the write, and polls for nothing after it.
+  const auto& home = detail::reactor_access::scheduler_of(loop);
+  home->call([&] { home->turn(); });
+  ibv_qp_attr now{};
+  ibv_qp_init_attr at_creation{};
+  do {
+    REQUIRE(ibv_query_qp(native.queue_pair, &now, IBV_QP_STATE, &at_creation) == 0);
+  } while (now.qp_state != IBV_QPS_ERR);
+  // Handed to the link directly, since the real event wins this race only now and then.
+  detail::cm_event disconnect{.type = RDMA_CM_EVENT_DISCONNECTED};
+  home->call([&] { static_cast<detail::cm_handler*>(native.id->context)->on_event(disconnect); });
+  CHECK(failure_of(loop.run(writing.outcome())) == errc::access_denied);
 }
 
 TASK_CASE("without memory windows, an exposure is a registration of that slice", bed& t) {

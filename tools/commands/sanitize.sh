@@ -13,7 +13,7 @@ run_sanitize() {
 
 run_fuzzer() { # LIMIT_FLAGS...
   "$bazel" build --config=fuzz --symlink_prefix=bazel-fuzz- //tests/fuzz:shm_fuzzer &&
-    bazel-fuzz-bin/tests/fuzz/shm_fuzzer "$@" -timeout=20 -max_len=1024 -verbosity=0 \
+    bazel-fuzz-bin/tests/fuzz/shm_fuzzer "$@" -timeout=20 -max_len=1024 -verbosity=0 -print_funcs=0 \
       -print_final_stats=1 -artifact_prefix="$cache/" &&
     echo "cases: 1 passed, 0 failed"
 }
