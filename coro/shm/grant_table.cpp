@@ -33,13 +33,18 @@ std::uint64_t random_word() {
   return generator();
 }
 
-// The random part of a key keeps a stale or foreign one from working.
-grant grant_table::add(slice memory, rights access) {
+// A tag that counts on from a random start keeps a stale or foreign key from working.
+result<grant> grant_table::add(slice memory, rights access) {
   const std::uint64_t id = exposed_.insert({memory, access, 0});
+  if (exposed_.index_of(id) >= most_grants) {
+    exposed_.erase(id);
+    return error(errc::resource_limit,
+                 text("a connection holds at most ", most_grants, " exposures; revoke some"));
+  }
   exposed& added = *exposed_.find(id);
-  added.key = (random_word() | 1) << 22 | exposed_.index_of(id);
+  added.key = (next_tag_++ % 0xffff + 1) * most_grants + exposed_.index_of(id);
   if (index_of_key(added.key) < own_.grants.size()) publish(added);
-  return {{address_of(memory), memory.size(), added.key}, id};
+  return grant{{address_of(memory), memory.size(), added.key}, id};
 }
 
 void grant_table::publish(const exposed& added) {

@@ -23,7 +23,7 @@ class grant_table : pinned {
               std::chrono::milliseconds patience)
       : own_(own), buffers_(buffers), socket_(socket), patience_(patience) {}
 
-  grant add(slice memory, rights access);
+  result<grant> add(slice memory, rights access);
 
   // As link::try_revoke. A peer that stays in one copy for longer than the patience is an error.
   result<bool> try_revoke(const grant& granted);
@@ -50,6 +50,7 @@ class grant_table : pinned {
   const packet_socket& socket_;
   std::chrono::milliseconds patience_;
   slot_table<exposed> exposed_;
+  std::uint64_t next_tag_ = random_word() % most_grants;
   std::uint64_t errands_served_ = 0;
   std::uint64_t awaited_key_ = 0;
   time_point patience_ends_;

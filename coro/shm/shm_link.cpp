@@ -37,7 +37,7 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 
 }  // namespace
 
-admission shm_link::add(const work& request, error&) {
+admission shm_link::add(const work& request, error& refusal) {
   if (peer_has_ended() || is_set(fault_) || peer_->memory.is_busy()) [[unlikely]] {
     return admission::no_room;
   }
@@ -45,7 +45,10 @@ admission shm_link::add(const work& request, error&) {
     return add_send(request);
   }
   if (request.kind == work_kind::expose) {
-    *request.granted = grants_->add(request.slices.front(), request.access);
+    const result<grant> added = grants_->add(request.slices.front(), request.access);
+    refusal = added.error();
+    if (!added) return admission::refused;
+    *request.granted = *added;
   } else if (request.kind == work_kind::probe) {
     // The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
     owner_.keep_polling(*this);

@@ -62,8 +62,10 @@ struct segment {
   }
 };
 
-// The low bits of a key are its place in `grants`; one beyond them needs an errand.
-constexpr std::size_t index_of_key(std::uint64_t key) { return key & ((1U << 22) - 1); }
+// A key has 32 bits, as on verbs, so that a protocol made for those can carry it. Its low half is
+// its place in `grants`, and one beyond them needs an errand. Its high half is never 0.
+inline constexpr std::size_t most_grants = 1 << 16;
+constexpr std::size_t index_of_key(std::uint64_t key) { return key % most_grants; }
 
 // Whether `length` bytes at `address` lie within the `size` bytes at `start`.
 constexpr bool lies_within(std::uint64_t address, std::uint64_t length, std::uint64_t start,

@@ -12,7 +12,7 @@ check() { # FUNCTION ARGS...
   output=$(
     exec 2>&1
     set -e
-    trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true; rm -rf "$scratch"' EXIT
+    trap 'jobs -p | xargs -r kill -KILL 2>/dev/null || true' EXIT
     "$@"
   )
   # shellcheck disable=SC2181
@@ -22,6 +22,7 @@ check() { # FUNCTION ARGS...
     ((++failed))
     printf 'FAILED: %s\n%s\n' "$*" "$output"
   fi
+  rm -rf "$scratch"
 }
 
 finish() {

@@ -9,7 +9,8 @@ patience=600
 
 write_consumer() {
   cp "$checkout/.bazelversion" .
-  echo 'build --cxxopt=-std=c++20' >.bazelrc
+  # The sandbox would hide a checkout that is under /tmp.
+  echo 'build --cxxopt=-std=c++20 --sandbox_add_mount_pair=/tmp' >.bazelrc
   touch WORKSPACE.bzlmod
   echo "local_repository(name = 'cordma', path = '$checkout')" >WORKSPACE
   cat >MODULE.bazel <<END

@@ -124,6 +124,19 @@ TASK_CASE("exposures beyond the shared table work too, and are checked", shm_bed
         errc::access_denied);
 }
 
+TASK_CASE("keys fit in 32 bits, and one exposure too many fails alone", shm_bed& t) {
+  ends both = co_await t.connect_to(t.door);
+  const buffer far = t.allocate(1);
+  std::vector<exposure> exposures;
+  while (exposures.size() < 65536) {
+    exposures.push_back(must(co_await both.server.expose(far, rights::read)));
+    REQUIRE(exposures.back().region().key <= UINT32_MAX);
+  }
+  CHECK(failure_of(co_await both.server.expose(far, rights::read)) == errc::resource_limit);
+  exposures.pop_back();
+  CHECK((co_await both.server.expose(far, rights::read)).has_value());
+}
+
 TASK_CASE("a long transfer takes many turns, so that others get theirs", shm_bed& t) {
   ends both = co_await t.connect_to(t.door);
   const shared_memory far = co_await t.share(both.server, mebibyte, rights::write);
