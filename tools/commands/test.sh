@@ -36,5 +36,11 @@ run_test() {
   need_packages rdmacm-utils iproute2
   [[ -n ${CORDMA_TEST_ADDRESS:-} ]] || need_guest
   "$bazel" build //...
-  BAZEL=$bazel run_and_count "tests/run native" run_rdma_suites
+  run_and_count "tests/run native" run_rdma_suites
+}
+
+run_consumers() {
+  (($# == 0)) || die "consumers takes no arguments"
+  need_build_tools
+  BAZEL=$bazel run_and_count tests/programs/consumers.sh
 }
