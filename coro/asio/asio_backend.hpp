@@ -128,7 +128,7 @@ class asio_backend final : public backend {
   }
 
   void take_turns() {
-    const time_point slice_end = clock::now() + time_slice;
+    const time_point slice_end = home_.read_clock() + time_slice;
     bool idle = false;
     do {
       home_.turn();
@@ -139,7 +139,7 @@ class asio_backend final : public backend {
         break;
       }
       idle = !home_.has_work() || home_.ready_to_sleep(true);
-    } while (!idle && clock::now() < slice_end);
+    } while (!idle && home_.last_clock_reading() < slice_end);
 
     if (!home_.has_work()) {
       stop_waiting();

@@ -16,11 +16,16 @@
 namespace cordma::detail {
 
 inline const scheduler* live_home_of(const operation_plan& plan) {
-  return plan.target_life.alive() ? plan.home.get() : nullptr;
+  return plan.target.life.alive() ? plan.target.home : nullptr;
 }
 
+// A base, so that it is there before the operation and goes after it.
+struct plan_holder {
+  operation_plan held_plan;
+};
+
 template <class T, class Handler>
-class handler_operation final : operation_of<T> {
+class handler_operation final : plan_holder, operation_of<T> {
   using allocator = typename std::allocator_traits<decltype(allocator_of(
       std::declval<Handler>()))>::template rebind_alloc<handler_operation>;
 
@@ -72,7 +77,7 @@ class handler_operation final : operation_of<T> {
   };
 
   handler_operation(Handler handler, operation_plan&& plan)
-      : operation_of<T>(std::move(plan)), handler_(std::move(handler), live_home_of(this->plan_)) {}
+      : plan_holder{std::move(plan)}, operation_of<T>(held_plan), handler_(std::move(handler), live_home_of(held_plan)) {}
   ~handler_operation() {
     if (canceller_ != nullptr) canceller_->target = nullptr;
     this->retire();

@@ -9,6 +9,8 @@
 
 #include <cordma/coro/connection/exposure.hpp>
 #include <cordma/coro/connection/message.hpp>
+#include <cordma/coro/connection/kinds.hpp>
+#include <cordma/coro/connection/send_op.hpp>
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/transport/options.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
@@ -16,28 +18,14 @@
 
 namespace cordma {
 
-// Moves exactly local.size() bytes; a shorter region is invalid_argument.
-struct transfer {
-  slice local;
-  remote_region remote;
-};
-
-// Totals, then present levels.
-struct connection_stats {
-  std::uint64_t messages_sent, messages_received, bytes_sent, bytes_received, bytes_read,
-      bytes_written;
-  std::uint64_t posts, completions;  // calls that ring the device; completion entries
-  // Operations that wait in software; requests that the peer has yet to confirm; messages lent.
-  std::uint32_t waiting, in_flight, leases_held;
-};
-
 namespace detail {
 
 class connection_state;
 struct connection_releaser {
-  void operator()(connection_state* state) const;
+  void operator()(const operation_target* target) const;
 };
-using connection_handle = std::unique_ptr<connection_state, connection_releaser>;
+// Its object is the data_path of a connection_state.
+using connection_handle = std::unique_ptr<const operation_target, connection_releaser>;
 
 }  // namespace detail
 
@@ -60,7 +48,7 @@ class connection {
 
   // Copies the bytes, and resumes as soon as they are queued; they leave at the end of the
   // reactor's turn. Never posted while it waits. Errors: message_too_large.
-  send_op send(std::span<const std::byte> bytes);
+  send_op send(std::span<const std::byte> bytes) { return plan(detail::send_bytes{{}, bytes}); }
   // No copy, unless it is small: it is posted, and resumes when the memory is free again.
   send_op send(slice memory);
   // Gathered into one message.
@@ -68,20 +56,24 @@ class connection {
 
   // Lends the next message. Never posted, so cancelling loses nothing.
   // Errors: `closed` after the peer's last message; invalid_argument with recv_depth 0.
-  op<message> recv();
+  op<message> recv() { return {detail::borrowing, target()}; }
   // Copies the next message out; if it does not fit, gives message_too_large, and it stays.
   // With recv_depth 0 the slice itself is posted, and one that is too short ends the connection.
   op<received> recv(slice into);
 
   // Posted; resumes when done at the peer. Errors: access_denied, which ends the connection.
-  send_op write(slice from, remote_region to);
+  send_op write(slice from, remote_region to) {
+    return plan(detail::move_slices<detail::direction::write, transfer>{{}, {from, to}});
+  }
   // Copied like a send, but of any size. A failure shows on a later operation, flush() or close().
   send_op write(std::span<const std::byte> from, remote_region to);
   // Any number, and one resume. An immediate goes with the last.
   send_op write(std::span<const transfer> batch);
 
   // Posted; resumes when the data is here. Errors: access_denied; unsupported if read_depth is 0.
-  op<void> read(slice into, remote_region from);
+  op<void> read(slice into, remote_region from) {
+    return plan<op<void>>(detail::move_slices<detail::direction::read, transfer>{{}, {into, from}});
+  }
   op<void> read(std::span<const transfer> batch);
 
   // Posted. They work on the region's first 8 bytes, which must be aligned, and give the old value.
@@ -112,6 +104,12 @@ class connection {
   native_handles native_handle() const;
 
  private:
+  const detail::operation_target& target() const { return state_ ? *state_ : detail::no_target; }
+  template <class Op = send_op, class Request>
+  Op plan(const Request& request) const {
+    return {detail::kind_for<Request>, target(), request};
+  }
+
   detail::connection_handle state_;
 };
 

@@ -16,28 +16,30 @@ error closed_here() { return {errc::closed, "the connection was closed on this s
 connection_handle connection_state::begin(context_state& context, std::unique_ptr<link> connecting,
                                           const connection_options& options,
                                           callback on_handshake) {
-  return connection_handle(
-      new connection_state(context, std::move(connecting), options, on_handshake));
+  auto* made = new connection_state(context, std::move(connecting), options, on_handshake);
+  return connection_handle(&made->target_);
 }
 
 connection_state::connection_state(context_state& context, std::unique_ptr<link> connecting,
                                    const connection_options& options, callback on_handshake)
-    : context_(context.shared_from_this()),
-      home_(context.home()),
+    : data_path(*connecting, options.max_message_size),
+      context_(context.shared_from_this()),
+      target_{&context.home(), static_cast<data_path*>(this)},
       link_(std::move(connecting)),
       options_(options),
-      outbound_(*link_, totals_, options.max_message_size),
-      inbound_(*link_, totals_, home_, options.recv_depth,
-               callback::to<&connection_state::on_lease_return>(this)),
       on_handshake_(on_handshake) {
+  target_.life = handle_life_->watch();
+  for (std::uint32_t made = 0; made < options.recv_depth; ++made) {
+    inbound_.add_lease<on_lease_return>(*this, home());
+  }
   link_->on_news = callback::to<&connection_state::note_news>(this);
   context.add(*this);
   note_news();  // The link may be established already.
-  home_.set(time_limit_, after(clock::now(), options.connect_timeout));
+  home().set(time_limit_, after(clock::now(), options.connect_timeout));
 }
 
 connection_state::~connection_state() {
-  if (abort_requested_) home_.withdraw(abort_job_);
+  if (abort_requested_) home().withdraw(abort_job_);
 }
 
 void connection_state::on_news() {
@@ -51,7 +53,7 @@ void connection_state::on_news() {
   }
   outbound_.advance();
   inbound_.advance();
-  if (phase_ != phase::closing || outbound_.has_undelivered()) return context_->flush_later(*this);
+  if (phase_ != phase::closing || outbound_.has_undelivered()) return flush_later();
   continue_closing();
 }
 
@@ -62,7 +64,7 @@ void connection_state::on_fault() {
     inbound_.advance();
     if (outbound_.has_undelivered() && link_->counters.finished != link_->counters.added) {
       if (std::exchange(lingering_, true)) return;
-      return home_.set(time_limit_, after(clock::now(), linger_after_hang_up));
+      return home().set(time_limit_, after(clock::now(), linger_after_hang_up));
     }
   }
   link_->shut_down();  // It may find a better explanation on the way.
@@ -83,7 +85,7 @@ void connection_state::finish_handshake(error failure) {
   } else {
     phase_ = phase::open;
     if (options_.keepalive.count() != 0) {
-      home_.set(keepalive_, after(clock::now(), options_.keepalive));
+      home().set(keepalive_, after(clock::now(), options_.keepalive));
     }
     note_news();  // It may have ended already, too.
   }
@@ -104,20 +106,43 @@ void connection_state::on_time_limit() {
 
 void connection_state::on_keepalive() {
   outbound_.probe();
-  context_->flush_later(*this);
-  home_.set(keepalive_, after(clock::now(), options_.keepalive));
+  flush_later();
+  home().set(keepalive_, after(clock::now(), options_.keepalive));
 }
 
 void connection_state::start_receive(operation& started) {
-  const auto& request = started.arguments<receive_request>();
-  if (!request.lends) context_->note_use_of(request.into);
+  if (const slice* into = inbound::destination_of(started)) context_->note_use_of(*into);
   inbound_.start(started);
-  if (phase_ != phase::ended) context_->flush_later(*this);
+  flush_later();
 }
 
-void connection_state::on_lease_return() {
-  if (phase_ == phase::ended) return settle();
-  context_->flush_later(*this);
+// After a send, on a reactor that would only spin, the answer is awaited right here. That spares it
+// a suspension and a turn, which take longer than a cache line does to cross between cores.
+lease* connection_state::borrow_answer() {
+  const std::uint64_t added = link_->counters.added;
+  if (std::exchange(added_at_last_wait_, added) == added || phase_ != phase::open ||
+      !context_->spins() || !home().has_nothing_else_to_run() || !brief_waits_.should_try()) {
+    return nullptr;
+  }
+  link_->post();
+  if (!context_->is_quiet_but_for(*this)) return nullptr;
+  const bool came = link_->look_out_briefly();
+  brief_waits_.note(came);
+  return came ? inbound_.borrow_at_once() : nullptr;
+}
+
+void connection_state::on_lease_return(inbound::slot_lease* returned) {
+  connection_state& self = returned->owner;
+  if (!self.is_due_to_flush() || !is_empty(self.inbound_.waiting())) [[unlikely]] {
+    return self.take_back_with_care(*returned);
+  }
+  self.inbound_.take_back(*returned);
+}
+
+void connection_state::take_back_with_care(inbound::slot_lease& returned) {
+  inbound_.take_back(returned);
+  if (!is_empty(inbound_.waiting())) inbound_.advance();
+  phase_ == phase::ended ? settle() : flush_later();
 }
 
 void connection_state::start_close(operation& started) {
@@ -135,11 +160,11 @@ void connection_state::begin_closing() {
   inbound_.discard(closed_here());
   if (phase_ != phase::open) return;
   phase_ = phase::closing;
-  ++home_.closing_connections;
+  ++home().closing_connections;
   if (!outbound_.has_undelivered()) return finish_closing();
-  if (!lingering_) home_.set(time_limit_, after(clock::now(), options_.close_timeout));
+  if (!lingering_) home().set(time_limit_, after(clock::now(), options_.close_timeout));
   link_->absorb_arrivals();
-  context_->flush_later(*this);
+  flush_later();
 }
 
 // All is delivered. What is left is the peer's copy under way, whose wait the link bounds.
@@ -148,7 +173,7 @@ void connection_state::finish_closing() {
   for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
     try_withdraw(*next++);
   }
-  if (!exposures_.empty()) return home_.set(revocation_, clock::now() + revocation_retry);
+  if (!exposures_.empty()) return home().set(revocation_, clock::now() + revocation_retry);
   link_->shut_down();
   end(link_->counters.lost ? link_->fault() : closed_here());
 }
@@ -192,7 +217,7 @@ void connection_state::on_handle_released() {
 }
 
 void connection_state::request_abort() {
-  if (!abort_requested_.exchange(true)) home_.dispatch(abort_job_);
+  if (!abort_requested_.exchange(true)) home().dispatch(abort_job_);
 }
 
 void connection_state::on_abort() {
@@ -269,7 +294,7 @@ bool connection_state::try_withdraw(exposure_state& granted) {
 
 void connection_state::end(const error& cause) {
   if (phase_ == phase::ended) return;
-  if (std::exchange(phase_, phase::ended) == phase::closing) --home_.closing_connections;
+  if (std::exchange(phase_, phase::ended) == phase::closing) --home().closing_connections;
   link_->shut_down();
   link_->on_news = {};
   outbound_.end(cause);
@@ -286,14 +311,16 @@ void connection_state::settle() {
   const bool busy = phase_ != phase::ended && (phase_ == phase::closing ||
                                                outbound_.has_undelivered() || !exposures_.empty());
   if (busy != std::exchange(counted_as_busy_, busy)) {
-    home_.busy_connections += busy ? 1 : -1;
+    home().busy_connections += busy ? 1 : -1;
   }
   if (phase_ == phase::ended && !handle_life_ && inbound_.leases_held() == 0) delete this;
 }
 
 connection_stats connection_state::stats() {
   const link_counters& counters = link_->counters;
-  connection_stats all = totals_;
+  connection_stats all = outbound_.totals();
+  all.messages_received = inbound_.messages();
+  all.bytes_received = inbound_.bytes();
   all.posts = counters.posts;
   all.completions = counters.completions;
   all.waiting = static_cast<std::uint32_t>(outbound_.waiting().size() + inbound_.waiting().size());

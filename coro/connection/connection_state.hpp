@@ -6,18 +6,18 @@
 
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/connection/data_path.hpp>
 #include <cordma/coro/connection/exposure_state.hpp>
-#include <cordma/coro/connection/inbound.hpp>
-#include <cordma/coro/connection/outbound.hpp>
 #include <cordma/coro/core/operation.hpp>
 #include <cordma/coro/transport/link.hpp>
+#include <cordma/lib/flow/backoff.hpp>
 
 namespace cordma::detail {
 
 // A connection from its handshake to its end, on any transport. It is used on the strand, unless
 // noted. It destroys itself once it has ended, its handle is gone, and all leases are back; so each
 // member that can end it does that last.
-class connection_state final : public context_connection, pinned {
+class connection_state final : public data_path, pinned {
  public:
   // `on_handshake` is called when that is over, either way, and may drop the handle.
   static connection_handle begin(context_state& context, std::unique_ptr<link> connecting,
@@ -26,23 +26,18 @@ class connection_state final : public context_connection, pinned {
   const error& handshake_failure() const { return handshake_failure_; }
 
   // From any thread, while the handle lives.
-  operation_plan plan(const operation_kind& kind) {
-    operation_plan made(kind, &home_, this);
-    made.target_life = handle_life_->watch();
-    return made;
-  }
-  scheduler& home() const { return home_; }
+  scheduler& home() const { return *target_.home; }
   const link_traits& traits() const { return link_->traits(); }
   void request_abort();
-  void release_handle() { home_.dispatch(release_job_); }
+  void release_handle() { home().dispatch(release_job_); }
 
   template <class Request>
   void start_request(operation& started) {
     const auto& request = started.arguments<Request>();
     if (!outbound_.admit(started, request)) return;
     request.for_each_slice([this](const slice& memory) { context_->note_use_of(memory); });
+    flush_later();
     outbound_.start(started, request);
-    context_->flush_later(*this);
   }
   void start_flush(operation& started) { outbound_.start_flush(started); }
   void start_receive(operation& started);
@@ -70,6 +65,10 @@ class connection_state final : public context_connection, pinned {
   void flush() override;
   void close_in_background() override;
   void let_go_of(const extent& memory) override;
+  void ask_for_flush() override {
+    if (phase_ != phase::ended) context_->flush_later(*this);
+  }
+  lease* borrow_answer() override;
 
   void note_news() { context_->attend_later(*this); }
   void finish_handshake(error failure);
@@ -82,7 +81,8 @@ class connection_state final : public context_connection, pinned {
   void on_keepalive();
   void on_abort();
   void on_handle_released();
-  void on_lease_return();
+  static void on_lease_return(inbound::slot_lease* returned);
+  [[gnu::noinline]] void take_back_with_care(inbound::slot_lease& returned);
   bool try_withdraw(exposure_state& granted);
   void end(const error& cause);
   void settle();
@@ -90,12 +90,9 @@ class connection_state final : public context_connection, pinned {
   void for_each_operation(Visitor visit);
 
   std::shared_ptr<context_state> context_;
-  scheduler& home_;
+  operation_target target_;
   std::unique_ptr<link> link_;
   connection_options options_;
-  connection_stats totals_{};
-  outbound outbound_;
-  inbound inbound_;
   phase phase_ = phase::connecting;
   callback on_handshake_;
   error handshake_failure_;
@@ -106,6 +103,8 @@ class connection_state final : public context_connection, pinned {
   timer keepalive_{callback::to<&connection_state::on_keepalive>(this)};
   timer revocation_{callback::to<&connection_state::continue_closing>(this)};
   error revocation_failure_;
+  backoff brief_waits_;
+  std::uint64_t added_at_last_wait_ = 0;
   bool lingering_ = false;
   bool counted_as_busy_ = false;
   std::optional<lifeline> handle_life_{std::in_place};
@@ -113,5 +112,13 @@ class connection_state final : public context_connection, pinned {
   job abort_job_{callback::to<&connection_state::on_abort>(this)};
   job release_job_{callback::to<&connection_state::on_handle_released>(this)};
 };
+
+inline connection_state& state_of(const operation_target& target) {
+  return static_cast<connection_state&>(data_path::of(target));
+}
+inline connection_state& state_of(const connection_handle& handle) { return state_of(*handle); }
+inline connection_state& state_of(const operation& pending) {
+  return state_of(pending.plan().target);
+}
 
 }  // namespace cordma::detail

@@ -98,6 +98,7 @@ void context_state::close() {
 void context_state::retire(context_connection& connection) {
   connection.list_hook<has_news>::unlink();
   connection.list_hook<needs_flush>::unlink();
+  connection.due_to_flush_ = false;
   connection.list_hook<context_connection>::unlink();
   ended_.push_back(connection);
 }
@@ -109,28 +110,41 @@ void context_state::let_go_of(const extent& memory) {
   }
 }
 
-void context_state::poll() {
+bool context_state::poll() {
   for (const auto& each : transports_) each->poll();
+  if (with_news_.empty()) return !to_flush_.empty();
+  spin_.note_activity();
   // News that these calls cause waits for the next turn.
   list<context_connection, has_news> batch;
-  batch.swap(with_news_);
-  active_ |= !batch.empty();
+  batch.splice(batch.end(), with_news_);
   while (!batch.empty()) take_front(batch).on_news();
+  return true;
+}
+
+bool context_state::is_quiet_but_for(const context_connection& connection) {
+  for (const auto& each : transports_) each->poll();
+  const auto is_it = [&](const context_connection& each) { return &each == &connection; };
+  return std::ranges::all_of(with_news_, is_it) && std::ranges::all_of(to_flush_, is_it);
 }
 
 void context_state::flush() {
-  active_ |= !to_flush_.empty();
-  while (!to_flush_.empty()) take_front(to_flush_).flush();
+  if (!is_empty(to_flush_)) spin_.note_activity();
+  while (!is_empty(to_flush_)) {
+    context_connection& next = take_front(to_flush_);
+    next.due_to_flush_ = false;
+    next.flush();
+  }
   if (closed_) leave_if_finished();
 }
 
-bool context_state::ready_to_sleep(bool may_spin) {
+bool context_state::wants_to_spin(time_point now) {
+  const auto is_waking = [](const auto& each) { return each->is_waking_a_peer(); };
+  return spin_.ever_spins() && spin_.wants_to_spin(now, std::ranges::any_of(transports_, is_waking));
+}
+
+bool context_state::ready_to_sleep() {
   if (!with_news_.empty() || !to_flush_.empty()) return false;
-  if (may_spin && spin_.count() > 0) {
-    const time_point now = clock::now();
-    if (std::exchange(active_, false)) spin_until_ = after(now, spin_);
-    if (now < spin_until_) return false;
-  }
+  spin_.note_sleep();
   return std::ranges::all_of(transports_, [](const auto& each) { return each->arm(); }) &&
          with_news_.empty();
 }

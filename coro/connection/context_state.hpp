@@ -6,29 +6,14 @@
 #include <string_view>
 #include <vector>
 
+#include <cordma/coro/connection/context_connection.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/transport/transport.hpp>
+#include <cordma/lib/flow/spin_timer.hpp>
 #include <cordma/lib/memory/pool.hpp>
 #include <cordma/lib/memory/slice.hpp>
 
 namespace cordma::detail {
-
-struct has_news;
-struct needs_flush;
-
-// A connection, as its context sees it.
-class context_connection : public list_hook<context_connection>,
-                           public list_hook<has_news>,
-                           public list_hook<needs_flush> {
- public:
-  virtual void on_news() = 0;
-  virtual void flush() = 0;
-  virtual void close_in_background() = 0;
-  virtual void let_go_of(const extent& memory) = 0;
-
- protected:
-  ~context_connection() = default;
-};
 
 // A listener, or a connect that is under way. It leaves the list when closed.
 class context_member : public list_hook<context_member> {
@@ -71,8 +56,13 @@ class context_state final : public std::enable_shared_from_this<context_state>,
     if (!connection.list_hook<has_news>::is_linked()) with_news_.push_back(connection);
   }
   void flush_later(context_connection& connection) {
-    if (!connection.list_hook<needs_flush>::is_linked()) to_flush_.push_back(connection);
+    connection.due_to_flush_ = true;
+    to_flush_.push_back(connection);
   }
+
+  bool spins() const { return spin_.ever_spins(); }
+  // Polls, and says whether no other connection has news, or work to post.
+  bool is_quiet_but_for(const context_connection& connection);
 
   void note_use_of(const slice& memory) const {
     extent* whole = slice_access::extent_of(memory);
@@ -85,9 +75,10 @@ class context_state final : public std::enable_shared_from_this<context_state>,
  private:
   context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin);
 
-  void poll() override;
+  bool poll() override;
   void flush() override;
-  bool ready_to_sleep(bool may_spin) override;
+  bool wants_to_spin(time_point now) override;
+  bool ready_to_sleep() override;
   result<subscription> watch(int fd, callback action) override;
   void unwatch(std::uint64_t id) override { home_->unwatch(id); }
   void leave_if_finished();
@@ -100,10 +91,8 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   list<context_connection, context_connection> connections_, ended_;
   list<context_connection, has_news> with_news_;
   list<context_connection, needs_flush> to_flush_;
-  std::chrono::microseconds spin_;
-  time_point spin_until_;
+  spin_timer spin_;
   std::uint64_t bit_ = 0;  // in extent::users
-  bool active_ = false;
   bool closed_ = false;
 };
 

@@ -95,7 +95,7 @@ class dialer final : context_member, pinned {
   }
 
   void on_handshake() {
-    const error failure = attempt_->handshake_failure();
+    const error failure = state_of(attempt_).handshake_failure();
     if (is_set(failure)) return on_failed_attempt(failure);
     finish(connection(std::move(attempt_)));
   }
@@ -147,7 +147,7 @@ constexpr operation_kind accepting{"accept", start_on<dialer, &dialer::start_acc
 op<connection> plan_for(const operation_kind& kind, const std::shared_ptr<context_state>& context,
                         std::shared_ptr<dialer> state) {
   operation_plan plan(kind, context ? &context->home() : nullptr, state.get());
-  plan.keep_alive = std::move(state);
+  plan.more().keep_alive = std::move(state);
   return op<connection>(std::move(plan));
 }
 

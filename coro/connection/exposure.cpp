@@ -39,7 +39,7 @@ remote_region exposure::region() const { return state_ ? state_->granted.region 
 
 op<void> exposure::revoke() {
   operation_plan plan(revoking, state_ ? state_->home.get() : nullptr, state_.get());
-  plan.keep_alive = state_;
+  plan.more().keep_alive = state_;
   return op<void>(std::move(plan));
 }
 

@@ -1,21 +1,14 @@
 #include <algorithm>
 
+#include <cordma/coro/connection/checker.hpp>
 #include <cordma/coro/connection/inbound.hpp>
-#include <cordma/coro/connection/requests.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
 
-inbound::inbound(link& source, connection_stats& totals, strand& home, std::uint32_t depth,
-                 callback on_lease_return)
-    : link_(source), totals_(totals), on_lease_return_(on_lease_return) {
-  while (leases_.size() < depth) unused_.push_back(&leases_.emplace_back(*this, home));
-}
-
 void inbound::start(operation& started) {
-  const auto& request = started.arguments<receive_request>();
-  if (!request.lends) {
-    if (error problem = check_slice(request.into); is_set(problem)) return started.fail(problem);
+  if (const slice* into = destination_of(started)) {
+    if (!checker::check_slice(started, *into)) return;
   } else if (leases_.empty()) {
     return started.fail({errc::invalid_argument, "recv_depth is 0, so recv() needs a slice"});
   }
@@ -35,11 +28,15 @@ void inbound::advance() {
 
 // False if the operation must go on waiting.
 bool inbound::serve(operation& pending) {
-  const arrival* next = discarding_ || must_post() ? nullptr : link_.peek();
-  if (next != nullptr) [[likely]] {
-    if (pending.arguments<receive_request>().lends) return lend(pending);
-    copy_out(pending, *next);
-    return true;
+  const bool borrows = destination_of(pending) == nullptr;
+  if (borrows && unused_ != nullptr) [[likely]] {
+    if (lease* held = lend()) {
+      pending.succeed(message(*held));
+      return true;
+    }
+  } else if (const arrival* next = discarding_ || must_post() ? nullptr : link_.peek()) {
+    if (!borrows) copy_out(pending, *next);
+    return !borrows;
   }
   if (!is_set(cause_)) return must_post() && post(pending);
   pending.fail(cause_);
@@ -47,34 +44,20 @@ bool inbound::serve(operation& pending) {
 }
 
 bool inbound::post(operation& pending) {
-  error refusal;
-  const admission outcome = link_.add_receive(pending.arguments<receive_request>().into, refusal);
+  const admission outcome = link_.add_receive(*destination_of(pending));
   if (outcome == admission::no_room) return false;
   if (outcome == admission::refused) {
-    pending.fail(std::move(refusal));
+    pending.fail(link_.take_refusal());
   } else {
     pending.progress.ticket = 1;
-    pending.runnable::unlink();
+    pending.leave_queue();
     posted_.push_back(pending);
   }
   return true;
 }
 
-bool inbound::lend(operation& pending) {
-  if (unused_.empty()) return false;
-  slot_lease& held = *unused_.back();
-  unused_.pop_back();
-  const arrival taken = link_.lend();
-  held.bytes = {taken.data, taken.size};
-  held.immediate = taken.immediate;
-  held.slot = taken.slot;
-  count(taken);
-  pending.succeed(message(held));
-  return true;
-}
-
 void inbound::copy_out(operation& pending, const arrival& next) {
-  const std::span<std::byte> into = pending.arguments<receive_request>().into.bytes();
+  const std::span<std::byte> into = destination_of(pending)->bytes();
   if (next.size > into.size()) {
     return pending.fail({errc::message_too_large,
                          text("the next message has ", next.size, " bytes, but the slice has ",
@@ -82,20 +65,8 @@ void inbound::copy_out(operation& pending, const arrival& next) {
   }
   if (next.data != nullptr) std::copy_n(next.data, next.size, into.data());
   count(next);
-  pending.succeed(received{next.size, next.immediate});
+  pending.succeed(received{next.size, next.immediate.to_optional()});
   link_.skip();
-}
-
-void inbound::count(const arrival& taken) {
-  ++totals_.messages_received;
-  totals_.bytes_received += taken.size;
-}
-
-void inbound::take_back(slot_lease& returned) {
-  link_.release(returned.slot);
-  unused_.push_back(&returned);
-  if (!waiting_.empty()) advance();
-  on_lease_return_();
 }
 
 void inbound::discard(const error& cause) {

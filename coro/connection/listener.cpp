@@ -15,7 +15,7 @@ constexpr operation_kind awaiting_request{
 
 operation_plan plan_for(const operation_kind& kind, const std::shared_ptr<listener_state>& state) {
   operation_plan plan(kind, state ? &state->context()->home() : nullptr, state.get());
-  plan.keep_alive = state;
+  plan.more().keep_alive = state;
   return plan;
 }
 

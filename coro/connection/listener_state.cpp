@@ -125,7 +125,7 @@ void listener_state::begin_handshake(std::unique_ptr<incoming> client) {
 }
 
 void listener_state::finish_handshake(std::list<handshake>::iterator ended) {
-  if (!is_set(ended->state->handshake_failure()))
+  if (!is_set(state_of(ended->state).handshake_failure()))
     established_.emplace_back(std::move(ended->state));
   handshakes_.erase(ended);
   advance();

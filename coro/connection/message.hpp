@@ -6,10 +6,14 @@
 #include <optional>
 #include <span>
 
+#include <cordma/coro/core/op.hpp>
 #include <cordma/coro/core/strand.hpp>
+#include <cordma/coro/transport/arrival.hpp>
 
 namespace cordma {
 namespace detail {
+
+struct borrowing_short_cut;
 
 struct lease {
   struct returner {
@@ -20,8 +24,7 @@ struct lease {
 
   strand* home;
   job give_back;
-  std::span<const std::byte> bytes;
-  std::optional<std::uint32_t> immediate;
+  arrival content;
 };
 
 }  // namespace detail
@@ -34,16 +37,21 @@ class message {
   explicit message(detail::lease& held) : lease_(&held) {}
 
   std::span<const std::byte> bytes() const {
-    return lease_ ? lease_->bytes : std::span<const std::byte>();
+    return lease_ ? std::span(lease_->content.data, lease_->content.size) : std::span<const std::byte>();
   }
   std::size_t size() const { return bytes().size(); }
   // A write with an immediate gives an empty message.
   std::optional<std::uint32_t> immediate() const {
-    return lease_ ? lease_->immediate : std::nullopt;
+    return lease_ ? lease_->content.immediate.to_optional() : std::nullopt;
   }
 
  private:
   std::unique_ptr<detail::lease, detail::lease::returner> lease_;
+};
+
+template <>
+struct detail::short_cut_for<message> {
+  using type = borrowing_short_cut;
 };
 
 // What recv(slice) put into the slice.

@@ -18,21 +18,19 @@ void outbound::start_flush(operation& started) {
 
 admission outbound::add(operation& pending) {
   if (kind_of(pending).add != nullptr) return kind_of(pending).add(link_, pending);
-  pending.progress.ticket = last_ticket_;
+  pending.progress.ticket = last_ticket();
   return admission::borrowed;
 }
 
 // False if the operation must still wait for room. One that was refused half way through waits for
 // the part that the link has.
 bool outbound::place(operation& pending, admission outcome) {
-  note_added(pending);
   if (outcome == admission::no_room) return false;
-  if (outcome == admission::copied || pending.progress.ticket <= link_.counters.finished) {
+  if (outcome == admission::copied || is_finished(pending)) {
     complete(pending);
   } else {
-    pending.runnable::unlink();
-    in_flight_.push_back(pending);
-    link_.counters.awaited = pending.progress.ticket;
+    pending.leave_queue();
+    await_finish(pending);
   }
   return true;
 }
@@ -44,7 +42,7 @@ void outbound::complete(operation& done) {
 }
 
 void outbound::advance() {
-  while (!in_flight_.empty() && in_flight_.front().progress.ticket <= link_.counters.finished) {
+  while (!in_flight_.empty() && is_finished(in_flight_.front())) {
     complete(in_flight_.front());
   }
   while (!waiting_.empty() && !is_set(cause_) && place(waiting_.front(), add(waiting_.front()))) {
@@ -53,8 +51,7 @@ void outbound::advance() {
 
 void outbound::probe() {
   if (is_set(cause_) || link_.counters.added != link_.counters.finished) return;
-  error ignored;
-  link_.add({.kind = work_kind::probe}, ignored);
+  if (was_added(link_.add_probe())) last_probe_ = link_.counters.added;
 }
 
 void outbound::close(const error& cause) {

@@ -8,19 +8,22 @@
 
 namespace cordma::detail {
 
-// What outbound needs to know of a request whose type it no longer has.
-struct outbound_kind : operation_kind {
-  admission (*add)(link&, operation&);  // null for a flush
-  void (*complete)(operation&, connection_stats&);
-  bool (*uses)(const operation&, const extent&);
-};
-
 // The sending half of a connection: operations wait here for room, first in, first out, and then
 // for their work to finish.
 class outbound : pinned {
  public:
-  outbound(link& target, connection_stats& totals, std::size_t max_message_size)
-      : link_(target), totals_(totals), limits_{target.traits(), max_message_size} {}
+  outbound(link& target, std::size_t max_message_size)
+      : link_(target), limits_{target.traits(), max_message_size} {}
+
+  // The short cut of send(bytes). False if nothing happened.
+  bool send_at_once(std::span<const std::byte> bytes) {
+    if (is_set(refusal_) || !is_empty(waiting_) || bytes.size() > limits_.max_message_size ||
+        link_.add_send(bytes, {}) != admission::copied) [[unlikely]] {
+      return false;
+    }
+    count_sent(totals_, bytes.size());
+    return true;
+  }
 
   // Whether the request may go ahead; if not, its operation has failed.
   template <class Request>
@@ -29,23 +32,18 @@ class outbound : pinned {
       refuse(started);
       return false;
     }
-    error problem = request.check(limits_);
-    if (started.plan().immediate && !limits_.link.info.has_immediates) [[unlikely]] {
-      problem = {errc::unsupported, "this device has no immediates"};
-    }
-    if (!is_set(problem)) [[likely]] {
-      return true;
-    }
-    started.fail(std::move(problem));
-    return false;
+    const checker is_good(started, limits_);
+    return is_good.immediate() && request.check(is_good);
   }
 
   template <class Request>
   void start(operation& started, const Request& request) {
-    const admission outcome = waiting_.empty() ? request.add({link_, started}) : admission::no_room;
-    if (outcome == admission::copied) [[likely]] {
-      note_added(started);
+    const admission outcome = is_empty(waiting_) ? request.add({link_, started}) : admission::no_room;
+    if (outcome == admission::copied ||
+        (outcome == admission::borrowed && is_finished(started))) {
       request.complete(started, totals_);
+    } else if (outcome == admission::borrowed) {
+      await_finish(started);
     } else if (!place(started, outcome)) {
       waiting_.push_back(started);
     }
@@ -67,7 +65,7 @@ class outbound : pinned {
   void end(const error& cause);
 
   bool has_undelivered() const {
-    return !waiting_.empty() || last_ticket_ > link_.counters.finished;
+    return !is_empty(waiting_) || last_ticket() > link_.counters.finished;
   }
 
   // Whether the link has a part of it, so that it can no longer be withdrawn.
@@ -77,6 +75,7 @@ class outbound : pinned {
   static bool uses(const operation& pending, const extent& memory) {
     return kind_of(pending).add != nullptr && kind_of(pending).uses(pending, memory);
   }
+  const connection_stats& totals() const { return totals_; }
   operation_list& waiting() { return waiting_; }
   operation_list& in_flight() { return in_flight_; }
 
@@ -85,20 +84,28 @@ class outbound : pinned {
     return static_cast<const outbound_kind&>(*pending.plan().kind);
   }
 
-  void note_added(const operation& added) {
-    last_ticket_ = std::max(last_ticket_, added.progress.ticket);
+  // Of the users' work. A probe is added only when all that is finished.
+  std::uint64_t last_ticket() const {
+    return link_.counters.added == last_probe_ ? 0 : link_.counters.added;
   }
-  void refuse(operation& started);
+  bool is_finished(const operation& added) const {
+    return added.progress.ticket <= link_.counters.finished;
+  }
+  void await_finish(operation& added) {
+    in_flight_.push_back(added);
+    link_.counters.awaited = added.progress.ticket;
+  }
+  [[gnu::cold]] void refuse(operation& started);
   admission add(operation& pending);
   bool place(operation& pending, admission outcome);
   void complete(operation& done);
 
   link& link_;
-  connection_stats& totals_;
+  connection_stats totals_{};
   limits limits_;
   operation_list waiting_;
   operation_list in_flight_;       // in the order of their tickets
-  std::uint64_t last_ticket_ = 0;  // of the users' work, which a probe is not
+  std::uint64_t last_probe_ = 0;
   error refusal_;
   error cause_;
   bool closed_here_ = false;

@@ -1,61 +1,53 @@
-// The operations that go out on a link: how each is checked, split into work, and completed.
+// The operations that go out on a link: how each is checked, added, and completed.
 // A request is trivially copyable, and lives in its operation_plan.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <span>
+#include <type_traits>
 
-#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/connection/checker.hpp>
+#include <cordma/coro/connection/stats.hpp>
+#include <cordma/coro/connection/transfer.hpp>
 #include <cordma/coro/core/operation.hpp>
 #include <cordma/coro/transport/link.hpp>
 
 namespace cordma::detail {
 
-// What requests are checked against.
-struct limits {
-  const link_traits& link;
-  std::size_t max_message_size;
-};
-
-// Each of these gives no error if all is well.
-error check_slice(const slice& memory);
-error check_region(std::size_t size, const remote_region& remote);
-error check_reads(const limits& allowed);
-error too_large_to_send(std::size_t size, const limits& allowed);
-
-// Adds work for one operation, and remembers in it how far that has come.
-class work_feed {
- public:
-  work_feed(link& target, operation& source) : pending(source), link_(target) {}
-
-  admission add(const work& request) {
-    error refusal;
-    const admission outcome = link_.add(request, refusal);
-    if (outcome == admission::refused) [[unlikely]] {
-      pending.set_failure(std::move(refusal));
-    } else if (outcome != admission::no_room) {
-      pending.progress.ticket = link_.counters.added;
+// The link that one operation is added to.
+struct work_feed {
+  // Remembers in the operation how far it has come.
+  admission note(admission outcome) const {
+    if (outcome == admission::copied || outcome == admission::borrowed) [[likely]] {
+      pending.progress.ticket = target.counters.added;
+    } else if (outcome == admission::refused) {
+      note_refusal(target, pending);
     }
     return outcome;
   }
+  [[gnu::cold]] static void note_refusal(link& target, operation& pending);
+  immediate_value immediate() const { return pending.plan().immediate(); }
 
-  const link_traits& traits() const { return link_.traits(); }
-  std::optional<std::uint32_t> immediate() const { return pending.plan().immediate; }
-
+  link& target;
   operation& pending;
-
- private:
-  link& link_;
 };
+
+inline remote_place place_in(const remote_region& remote, std::size_t offset = 0) {
+  return {remote.address + offset, remote.key};
+}
 
 inline bool was_added(admission outcome) {
   return outcome == admission::copied || outcome == admission::borrowed;
 }
 
+inline void count_sent(connection_stats& totals, std::size_t size) {
+  ++totals.messages_sent;
+  totals.bytes_sent += size;
+}
+
 // The defaults.
 struct request {
-  error check(const limits&) const { return {}; }
   void for_each_slice(auto /*visit*/) const {}
 };
 
@@ -63,16 +55,12 @@ struct send_bytes : request {
   static constexpr const char* name = "send";
   std::span<const std::byte> bytes;
 
-  error check(const limits& allowed) const {
-    if (bytes.size() > allowed.max_message_size) return too_large_to_send(bytes.size(), allowed);
-    return {};
-  }
+  bool check(checker is_good) const { return is_good.message_size(bytes.size()); }
   admission add(work_feed feed) const {
-    return feed.add({.kind = work_kind::send, .immediate = feed.immediate(), .bytes = bytes});
+    return feed.note(feed.target.add_send(bytes, feed.immediate()));
   }
   void complete(operation& done, connection_stats& totals) const {
-    ++totals.messages_sent;
-    totals.bytes_sent += bytes.size();
+    count_sent(totals, bytes.size());
     done.succeed();
   }
 };
@@ -92,36 +80,30 @@ struct send_slices : request {
   static constexpr const char* name = "send";
   Slices parts;
 
-  std::size_t size() const {
-    std::size_t total = 0;
-    for (const slice& part : as_span(parts)) total += part.size();
-    return total;
-  }
-  error check(const limits& allowed) const {
+  std::size_t size() const { return size_of(as_span(parts)); }
+  bool check(checker is_good) const {
     for (const slice& part : as_span(parts)) {
-      if (error problem = check_slice(part); is_set(problem)) return problem;
+      if (!is_good.memory(part)) return false;
     }
-    return size() > allowed.max_message_size ? too_large_to_send(size(), allowed) : error();
+    return is_good.message_size(size());
   }
   void for_each_slice(auto visit) const { std::ranges::for_each(as_span(parts), visit); }
   admission add(work_feed feed) const {
-    return feed.add(
-        {.kind = work_kind::send, .immediate = feed.immediate(), .slices = as_span(parts)});
+    return feed.note(feed.target.add_gather(as_span(parts), feed.immediate()));
   }
   void complete(operation& done, connection_stats& totals) const {
-    ++totals.messages_sent;
-    totals.bytes_sent += size();
+    count_sent(totals, size());
     done.succeed();
   }
 };
 
 // Adds `size` bytes in pieces, going on from where it last found no room.
 // `add_piece` takes an offset, a length, and whether it is the last.
-admission add_in_pieces(work_feed& feed, std::size_t size, std::size_t longest, auto add_piece) {
+admission add_in_pieces(work_feed feed, std::size_t size, std::size_t longest, auto add_piece) {
   for (std::size_t& offset = feed.pending.progress.offset;;) {
     const std::size_t length = std::min(size - offset, longest);
     const bool is_last = offset + length == size;
-    const admission outcome = add_piece(offset, length, is_last);
+    const admission outcome = feed.note(add_piece(offset, length, is_last));
     if (!was_added(outcome)) return outcome;
     offset = is_last ? 0 : offset + length;
     if (is_last) return outcome;
@@ -133,14 +115,13 @@ struct write_bytes : request {
   std::span<const std::byte> bytes;
   remote_region remote;
 
-  error check(const limits&) const { return check_region(bytes.size(), remote); }
+  bool check(checker is_good) const { return is_good.region(bytes.size(), remote); }
   admission add(work_feed feed) const {
-    return add_in_pieces(feed, bytes.size(), feed.traits().max_copied_write,
+    return add_in_pieces(feed, bytes.size(), feed.target.traits().max_copied_write,
                          [&](std::size_t offset, std::size_t length, bool is_last) {
-                           return feed.add({.kind = work_kind::write,
-                                            .immediate = is_last ? feed.immediate() : std::nullopt,
-                                            .bytes = bytes.subspan(offset, length),
-                                            .remote = remote.subregion(offset, length)});
+                           return feed.target.add_copied_write(
+                               bytes.subspan(offset, length), place_in(remote, offset),
+                               is_last ? feed.immediate() : immediate_value());
                          });
   }
   void complete(operation& done, connection_stats& totals) const {
@@ -149,68 +130,82 @@ struct write_bytes : request {
   }
 };
 
-template <work_kind Kind, class Transfers>
+enum class direction { write, read };
+
+template <direction Way, class Transfers>
 struct move_slices : request {
-  static constexpr const char* name = Kind == work_kind::read ? "read" : "write";
+  static constexpr const char* name = Way == direction::read ? "read" : "write";
   Transfers batch;
 
-  error check(const limits& allowed) const {
+  bool check(checker is_good) const {
     for (const transfer& each : as_span(batch)) {
-      error problem = check_slice(each.local);
-      if (!is_set(problem)) problem = check_region(each.local.size(), each.remote);
-      if (is_set(problem)) return problem;
+      if (!is_good.memory(each.local) || !is_good.region(each.local.size(), each.remote)) {
+        return false;
+      }
     }
-    return Kind == work_kind::read ? check_reads(allowed) : error();
+    return Way == direction::write || is_good.reads();
   }
   void for_each_slice(auto visit) const {
     for (const transfer& each : as_span(batch)) visit(each.local);
   }
   admission add(work_feed feed) const {
-    const std::span<const transfer> all = as_span(batch);
-    if (all.empty()) {
+    if constexpr (std::is_same_v<Transfers, transfer>) {
+      return add_one(feed, batch, feed.immediate());
+    } else if (batch.empty()) {
       if (!feed.immediate()) return admission::copied;
-      return feed.add({.kind = Kind, .immediate = feed.immediate()});
+      return feed.note(feed.target.add_copied_write({}, {}, feed.immediate()));
+    } else {
+      for (std::size_t& item = feed.pending.progress.item; item < batch.size(); ++item) {
+        const admission outcome =
+            add_one(feed, batch[item], item + 1 == batch.size() ? feed.immediate() : immediate_value());
+        if (!was_added(outcome)) return outcome;
+      }
+      return admission::borrowed;
     }
-    for (std::size_t& item = feed.pending.progress.item; item < all.size(); ++item) {
-      const admission outcome = add_one(feed, all[item], item + 1 == all.size());
-      if (!was_added(outcome)) return outcome;
-    }
-    return admission::borrowed;
   }
-  static admission add_one(work_feed& feed, const transfer& one, bool ends_batch) {
-    return add_in_pieces(
-        feed, one.local.size(), feed.traits().max_transfer,
-        [&](std::size_t offset, std::size_t length, bool is_last) {
-          const slice piece = one.local.subslice(offset, length);
-          return feed.add({.kind = Kind,
-                           .immediate = is_last && ends_batch ? feed.immediate() : std::nullopt,
-                           .slices = as_span(piece),
-                           .remote = one.remote.subregion(offset, length)});
-        });
+  static admission add_one(work_feed feed, const transfer& one, immediate_value immediate) {
+    if (one.local.size() > feed.target.traits().max_transfer) [[unlikely]] {
+      return add_long(feed, one, immediate);
+    }
+    return feed.note(add_piece(feed.target, one.local, place_in(one.remote), immediate));
+  }
+  [[gnu::noinline]] static admission add_long(work_feed feed, const transfer& one,
+                                              immediate_value immediate) {
+    return add_in_pieces(feed, one.local.size(), feed.target.traits().max_transfer,
+                         [&](std::size_t offset, std::size_t length, bool is_last) {
+                           return add_piece(feed.target, one.local.subslice(offset, length),
+                                            place_in(one.remote, offset),
+                                            is_last ? immediate : immediate_value());
+                         });
+  }
+  static admission add_piece(link& target, const slice& local, remote_place remote,
+                             immediate_value immediate) {
+    return Way == direction::read ? target.add_read(local, remote)
+                                  : target.add_write(local, remote, immediate);
   }
   void complete(operation& done, connection_stats& totals) const {
-    std::uint64_t& moved = Kind == work_kind::read ? totals.bytes_read : totals.bytes_written;
+    std::uint64_t& moved = Way == direction::read ? totals.bytes_read : totals.bytes_written;
     for (const transfer& each : as_span(batch)) moved += each.local.size();
     done.succeed();
   }
 };
 
-error check_atomic(const remote_region& target, const limits& allowed);
-
-template <work_kind Kind>
+template <atomic_kind Kind>
 struct update_atomically : request {
-  static constexpr const char* name = Kind == work_kind::fetch_add ? "fetch_add" : "compare_swap";
+  static constexpr const char* name = Kind == atomic_kind::fetch_add ? "fetch_add" : "compare_swap";
   remote_region remote;
   std::uint64_t operand;
   std::uint64_t desired;
 
-  error check(const limits& allowed) const { return check_atomic(remote, allowed); }
+  bool check(checker is_good) const {
+    return is_good.atomics() &&
+           is_good.argument(remote.address % sizeof operand == 0,
+                            "the remote address must be a multiple of 8") &&
+           is_good.region(sizeof operand, remote) && is_good.reads();
+  }
   admission add(work_feed feed) const {
-    return feed.add({.kind = Kind,
-                     .remote = remote,
-                     .operand = operand,
-                     .desired = desired,
-                     .old_value = &feed.pending.progress.word});
+    return feed.note(feed.target.add_atomic(
+        {Kind, place_in(remote), operand, desired, &feed.pending.progress.word}));
   }
   void complete(operation& done, connection_stats&) const { done.succeed(done.progress.word); }
 };
@@ -221,10 +216,17 @@ struct expose_slice : request {
   slice memory;
   rights access;
 
-  error check(const limits& allowed) const;
+  bool check(checker is_good) const;
   void for_each_slice(auto visit) const { visit(memory); }
   admission add(work_feed feed) const;
   void complete(operation& done, connection_stats&) const;
+};
+
+// What outbound needs to know of a request whose type it no longer has.
+struct outbound_kind : operation_kind {
+  admission (*add)(link&, operation&);  // null for a flush
+  void (*complete)(operation&, connection_stats&);
+  bool (*uses)(const operation&, const extent&);
 };
 
 }  // namespace cordma::detail

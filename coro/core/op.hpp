@@ -5,7 +5,9 @@
 #include <concepts>
 #include <coroutine>
 #include <cstdint>
+#include <optional>
 #include <stop_token>
+#include <type_traits>
 #include <utility>
 
 #include <cordma/coro/core/operation.hpp>
@@ -22,44 +24,24 @@ namespace detail {
 template <class T, class Token>
 struct asio_initiator;
 
-// The stop token of an awaiting coroutine, if its promise has `get_stop_token()`.
-// One that comes by value is kept in `storage`, unless that holds a token already.
+// What a coroutine passes on to all that it awaits: a task's promise a relay, others a token.
 template <class Promise>
-const std::stop_token* stop_token_of(std::coroutine_handle<Promise> caller,
-                                     std::optional<std::stop_token>& storage) {
-  if constexpr (requires(Promise& promise) {
-                  { promise.get_stop_token() } -> std::same_as<const std::stop_token&>;
-                }) {
-    return &caller.promise().get_stop_token();
-  } else if constexpr (requires(Promise& promise) {
-                         { promise.get_stop_token() } -> std::convertible_to<std::stop_token>;
-                       }) {
-    if (!storage) storage = caller.promise().get_stop_token();
-    return &*storage;
-  } else {
-    return nullptr;
-  }
-}
+concept has_stop_relay = requires(Promise& promise) {
+  { promise.relay() } -> std::same_as<stop_relay*>;
+};
+template <class Promise>
+concept has_stop_token = requires(Promise& promise) {
+  { promise.get_stop_token() } -> std::convertible_to<std::stop_token>;
+};
 
 template <class T>
-class awaiter final : operation_of<T> {
+class awaited_operation final : public operation_of<T> {
  public:
-  explicit awaiter(operation_plan&& plan) : operation_of<T>(std::move(plan)) {}
-  // Only before it is awaited.
-  awaiter(awaiter&& other) noexcept : operation_of<T>(std::move(other.plan_)) {}
-  ~awaiter() { this->retire(); }
+  awaited_operation(operation_plan& plan, std::coroutine_handle<> caller)
+      : operation_of<T>(plan), caller_(caller) {}
+  ~awaited_operation() { this->retire(); }
 
-  bool await_ready() const noexcept { return false; }
-
-  template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> caller) {
-    caller_ = caller;
-    operation_plan& plan = this->plan_;
-    return !this->begin(plan.kind->inherits_stop ? stop_token_of(caller, plan.stop) : nullptr,
-                        false);
-  }
-
-  result<T> await_resume() { return this->take_result(); }
+  using operation::begin, operation::begin_plainly, operation_of<T>::take_result;
 
  private:
   void resume() override {
@@ -70,6 +52,84 @@ class awaiter final : operation_of<T> {
   void orphan() override { this->leave_scheduler(); }
 
   std::coroutine_handle<> caller_;
+};
+
+// A short cut spares a plan with no extras becoming an operation. Its `attempt` does all that the
+// kind's `start` would, and gives an `outcome` for `result_of`; or does nothing, and gives false.
+struct no_short_cut {
+  using outcome = bool;
+  static bool serves(const operation_kind&) { return false; }
+  static bool attempt(const operation_plan&) { return false; }
+};
+
+template <class T>
+struct short_cut_for {
+  using type = no_short_cut;
+};
+
+template <class T, class ShortCut = typename short_cut_for<T>::type>
+class awaiter {
+ public:
+  [[gnu::always_inline]] explicit awaiter(operation_plan&& plan) : plan_(std::move(plan)) {}
+  // Only before it is awaited.
+  awaiter(awaiter&& other) noexcept : plan_(std::move(other.plan_)) {}
+
+  bool await_ready() const noexcept { return false; }
+
+  template <class Promise>
+  [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<Promise> caller) {
+    const operation_kind& kind = *plan_.kind;
+    if constexpr (has_stop_relay<Promise>) {
+      stop_relay& relay = *caller.promise().relay();
+      if (!is_plain() || !kind.inherits_stop || relay.token().stop_requested()) [[unlikely]] {
+        return !begin(caller, kind.inherits_stop ? &relay : nullptr);
+      }
+      if (take_short_cut(kind)) [[likely]] {
+        return false;
+      }
+      return !begin_plainly(caller, relay);
+    } else {
+      if constexpr (has_stop_token<Promise>) {
+        if (kind.inherits_stop && !plan_.more().stop) {
+          plan_.extras->stop = caller.promise().get_stop_token();
+        }
+      }
+      return !(is_plain() && take_short_cut(kind)) && !begin(caller, nullptr);
+    }
+  }
+
+  [[gnu::always_inline]] result<T> await_resume() {
+    if constexpr (!std::is_same_v<ShortCut, no_short_cut>) {
+      if (!started_) return ShortCut::result_of(outcome_);
+    }
+    return started_->take_result();
+  }
+
+ private:
+  bool is_plain() const {
+    return !plan_.extras && plan_.target.life.alive() && plan_.target.home->is_current();
+  }
+  [[gnu::always_inline]] bool take_short_cut(const operation_kind& kind) {
+    scheduler& home = *plan_.target.home;
+    if (!ShortCut::serves(kind) || !home.has_budget_for_another()) return false;
+    outcome_ = ShortCut::attempt(plan_);
+    if (!outcome_) return false;
+    home.spend_budget();
+    return true;
+  }
+  [[gnu::noinline]] bool begin(std::coroutine_handle<> caller, stop_relay* inherited) {
+    return started_.emplace(plan_, caller).begin(inherited, false);
+  }
+  bool begin_plainly(std::coroutine_handle<> caller, stop_relay& inherited) {
+    if (plan_.target.home->is_closed()) [[unlikely]] {
+      return begin(caller, &inherited);
+    }
+    return started_.emplace(plan_, caller).begin_plainly(inherited);
+  }
+
+  operation_plan plan_;
+  typename ShortCut::outcome outcome_;
+  std::optional<awaited_operation<T>> started_;
 };
 
 }  // namespace detail
@@ -87,10 +147,16 @@ class [[nodiscard]] op {
   using awaiter = detail::awaiter<T>;
 
   explicit op(detail::operation_plan&& plan) : plan_(std::move(plan)) {}
+  template <class... Arguments>
+  op(const detail::operation_kind& kind, const detail::operation_target& subject,
+     const Arguments&... given)
+      : plan_(kind, subject) {
+    (plan_.set_arguments(given), ...);
+  }
 
   // Counts from the start. With zero, it does what it can without waiting.
   op timeout(std::chrono::nanoseconds limit) && {
-    plan_.timeout = std::min(plan_.timeout, limit);
+    plan_.more().timeout = std::min(plan_.more().timeout, limit);
     return std::move(*this);
   }
   template <class Rep, class Period>
@@ -98,16 +164,16 @@ class [[nodiscard]] op {
     return std::move(*this).timeout(detail::saturated(limit));
   }
   op deadline(std::chrono::steady_clock::time_point limit) && {
-    plan_.deadline = std::min(plan_.deadline, limit);
+    plan_.more().deadline = std::min(plan_.more().deadline, limit);
     return std::move(*this);
   }
   // Replaces the inherited token, so stop_on({}) shields.
   op stop_on(std::stop_token token) && {
-    plan_.stop = std::move(token);
+    plan_.more().stop = std::move(token);
     return std::move(*this);
   }
 
-  awaiter operator co_await() && { return awaiter(std::move(plan_)); }
+  [[gnu::always_inline]] awaiter operator co_await() && { return awaiter(std::move(plan_)); }
 
   // With <cordma/asio.hpp>: starts it as an Asio operation with the signature void(result<T>).
   template <class Token>
@@ -118,17 +184,6 @@ class [[nodiscard]] op {
  private:
   friend class send_op;
   detail::operation_plan plan_;
-};
-
-class [[nodiscard]] send_op : public op<void> {
- public:
-  using op::op;
-
-  // The peer finds it in message::immediate(). It is in host byte order.
-  op<void> with_immediate(std::uint32_t value) && {
-    plan_.immediate = value;
-    return op<void>(std::move(plan_));
-  }
 };
 
 }  // namespace cordma

@@ -10,97 +10,106 @@ void fail_all(operation_list& waiters, const error& cause) {
   while (!waiters.empty()) waiters.front().fail(cause);
 }
 
-operation::waiting_parts::waiting_parts(operation* self)
+operation::rare_parts::rare_parts(operation* self)
     : clock(callback::to<&operation::on_timer>(self)),
       start(callback::to<&operation::start_and_resume>(self)),
       cancel(callback::to<&operation::on_cancel_request>(self)) {}
 
-operation::waiting_parts& operation::waiting() {
-  return waiting_ ? *waiting_ : waiting_.emplace(this);
+operation::rare_parts::~rare_parts() = default;
+
+operation::rare_parts& operation::rare() {
+  return rare_ ? *rare_ : rare_.emplace(this);
 }
 
-bool operation::begin(const std::stop_token* inherited, bool must_resume) {
-  if (plan_.stop) {
-    token_ = &*plan_.stop;
-  } else if (plan_.kind->inherits_stop) {
-    token_ = inherited;
-  }
-  scheduler* const owner = plan_.home.get();
-  if (owner == nullptr || owner != strand::current() || owner->is_closed()) [[unlikely]] {
+bool operation::begin(stop_relay* inherited, bool must_resume) {
+  if (plan_.extras && plan_.extras->stop) inherited = nullptr;
+  scheduler* const owner = plan_.target.home;
+  if (plan_.target.life.is_empty() || !owner->is_current() || owner->is_closed()) [[unlikely]] {
+    // The caller's relay may be in use on the caller's own strand.
+    if (inherited != nullptr) plan_.more().stop = inherited->token();
     return begin_from_outside();
   }
   // An Asio slot can ask to cancel until the handler runs, which may be after the reactor's end.
-  if (must_resume) waiting().home_alive = owner->shared_from_this();
-  start();
+  if (must_resume) rare().home_alive = owner->shared_from_this();
+  start(inherited);
   const bool may_go_on = state_ == state::finished && owner->spend_budget();
   if (may_go_on && !must_resume) [[likely]] {
     return true;
   }
-  waiting();
-  owner->add(*this);
+  enter_scheduler();
   if (may_go_on) {
     owner->continue_with(*this);
   } else {
-    suspend();
+    suspend(inherited);
   }
   return false;
 }
 
 bool operation::begin_from_outside() {
-  if (!plan_.home) {
+  if (plan_.target.life.is_empty()) {
     set_failure({errc::invalid_argument, "the operation, or its object, is empty or moved from"});
-  } else if (!plan_.target_life.alive()) {
+  } else if (!plan_.target.life.alive()) {
     set_failure({errc::cancelled, "its object was destroyed"});
   } else if (home().is_closed()) {
     set_failure({errc::cancelled, "the reactor was destroyed"});
   } else {
-    waiting().home_alive = home().shared_from_this();
-    home().dispatch(waiting_->start);  // From here on, another thread may destroy this.
+    rare().home_alive = home().shared_from_this();
+    on_scheduler_.store(true, std::memory_order_relaxed);
+    home().dispatch(rare_->start);  // From here on, another thread may destroy this.
     return false;
   }
   return true;
 }
 
 void operation::start_and_resume() {
-  start();
-  home().add(*this);
-  suspend();
+  start(nullptr);
+  enter_scheduler();
+  suspend(nullptr);
 }
 
 // A timeout counts from here, so even one of zero gives the operation a try.
-void operation::start() {
-  state_ = state::starting;
-  if (!plan_.target_life.alive() || home().is_closed()) [[unlikely]] {
+void operation::start(const stop_relay* inherited) {
+  const auto& extras = plan_.extras;
+  if (!plan_.target.life.alive() || home().is_closed()) [[unlikely]] {
     fail({errc::cancelled, "its object was destroyed"});
-  } else if ((token_ != nullptr && token_->stop_requested()) ||
-             (waiting_ && waiting_->cancel_requested)) [[unlikely]] {
+  } else if ((inherited != nullptr && inherited->token().stop_requested()) ||
+             (extras && extras->stop && extras->stop->stop_requested()) ||
+             (rare_ && rare_->cancel_requested)) [[unlikely]] {
     fail(errc::cancelled);
-  } else if (plan_.deadline != never && plan_.deadline <= clock::now()) [[unlikely]] {
+  } else if (extras && extras->deadline != never && extras->deadline <= clock::now()) [[unlikely]] {
     fail(errc::timed_out);
   } else {
     plan_.kind->start(*this);
   }
 }
 
-void operation::suspend() {
+void operation::suspend(stop_relay* inherited) {
   if (state_ == state::finished) return home().enqueue(*this);
   state_ = state::pending;
-  if (plan_.timeout != std::chrono::nanoseconds::max()) {
-    plan_.deadline = std::min(plan_.deadline, after(clock::now(), plan_.timeout));
+  if (plan_.extras) {
+    const operation_plan::extra_parts& extras = *plan_.extras;
+    rare().deadline = extras.deadline;
+    if (extras.timeout != std::chrono::nanoseconds::max()) {
+      rare_->deadline = std::min(extras.deadline, after(clock::now(), extras.timeout));
+    }
+    if (extras.stop && extras.stop->stop_possible()) {
+      relay_ = &rare_->own_relay.emplace(*extras.stop);
+    }
   }
-  set_alarm(waiting_->alarm);
-  if (token_ != nullptr && token_->stop_possible()) {
-    waiting_->on_stop.emplace(*token_, stop_relay{this});
+  if (rare_) set_alarm(rare_->alarm);
+  if (inherited != nullptr) {
+    relay_ = inherited->is_free() ? inherited : &rare().own_relay.emplace(inherited->token());
   }
+  if (relay_ != nullptr) relay_->watch(*this, home());
 }
 
 void operation::set_alarm(time_point due) {
-  waiting().alarm = due;
-  if (state_ == state::pending) home().set(waiting_->clock, std::min(due, plan_.deadline));
+  rare().alarm = due;
+  if (state_ == state::pending) home().set(rare_->clock, std::min(due, rare_->deadline));
 }
 
 void operation::set_failure(error cause) {
-  failure_ = error_access::during(plan_.kind->name, std::move(cause));
+  rare().failure = error_access::during(plan_.kind->name, std::move(cause));
 }
 
 void operation::fail(error cause) {
@@ -108,16 +117,9 @@ void operation::fail(error cause) {
   succeed();
 }
 
-void operation::finish_later() {
-  state_ = state::finished;
-  waiting_->clock.cancel();
-  // One that is being destroyed has left already.
-  if (!waiting_->left_scheduler.load(std::memory_order_relaxed)) home().enqueue(*this);
-}
-
 void operation::on_timer() {
-  if (waiting_->alarm <= plan_.deadline) {
-    waiting_->alarm = never;
+  if (rare_->alarm <= rare_->deadline) {
+    rare_->alarm = never;
     plan_.kind->on_alarm(*this);
   } else {
     cancel(errc::timed_out);
@@ -125,14 +127,14 @@ void operation::on_timer() {
 }
 
 void operation::request_cancel() {
-  if (waiting_ && !waiting_->cancel_requested.exchange(true)) home().dispatch(waiting_->cancel);
+  if (rare_ && !rare_->cancel_requested.exchange(true)) home().dispatch(rare_->cancel);
 }
 
 void operation::cancel(errc reason) {
-  if (state_ != state::pending || stop_reason_ != errc{}) return;
-  stop_reason_ = reason;
-  plan_.deadline = never;
-  set_alarm(waiting_->alarm);
+  if (state_ != state::pending || rare().stop_reason != errc{}) return;
+  rare_->stop_reason = reason;
+  rare_->deadline = never;
+  set_alarm(rare_->alarm);
   plan_.kind->cancel(*this, urgency::gracefully);
 }
 
@@ -140,27 +142,22 @@ void operation::force_finish() {
   if (state_ == state::pending) plan_.kind->cancel(*this, urgency::at_once);
 }
 
-void operation::leave_scheduler() {
-  waiting_->on_stop.reset();
-  if (waiting_->cancel_requested.load()) home().withdraw(waiting_->cancel);
-  suspended::unlink();
-  waiting_->left_scheduler.store(true, std::memory_order_release);
+void operation::withdraw_cancel_request() {
+  if (rare_->cancel_requested.load()) home().withdraw(rare_->cancel);
 }
 
-void operation::retire_waiting() {
-  if (!waiting_->left_scheduler.load(std::memory_order_acquire)) {
+void operation::retire_fully() {
+  if (on_scheduler_.load(std::memory_order_acquire)) {
     home().call([this] {
-      if (waiting_->left_scheduler) return;
-      waiting_->left_scheduler = true;
+      if (!on_scheduler_.exchange(false)) return;
       force_finish();
-      suspended::unlink();
-      runnable::unlink();
+      if (relay_ != nullptr) relay_->release();
+      list_hook<suspended>::unlink();
+      leave_queue();
     });
-    waiting_->on_stop.reset();  // Outside the job, as it waits for a stop request under way.
-  } else if (!waiting_->home_alive) {
-    return;  // Only an Asio slot can still have asked to cancel, and then `home_alive` is set.
   }
-  if (waiting_->cancel_requested.load()) home().withdraw(waiting_->cancel);
+  // Only an Asio slot can have asked to cancel, and then `home_alive` is set.
+  if (rare_) withdraw_cancel_request();
 }
 
 }  // namespace cordma::detail

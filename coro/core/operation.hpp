@@ -1,8 +1,6 @@
 #pragma once
 
-#include <array>
 #include <atomic>
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -11,81 +9,32 @@
 #include <stop_token>
 #include <type_traits>
 
+#include <cordma/coro/core/operation_plan.hpp>
 #include <cordma/coro/core/scheduler.hpp>
-#include <cordma/lib/base/lifeline.hpp>
-#include <cordma/lib/base/time.hpp>
+#include <cordma/coro/core/stop_relay.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail {
 
-class operation;
-
-enum class urgency {
-  gracefully,  // what cannot be withdrawn may run on, and end with its real result
-  at_once,     // it must be finished on return, whatever that costs
-};
-
-// The cancellation of an operation that only waits in a list.
-void stop_waiting(operation& pending, urgency);
-
-// What an operation does. Each function is called on the strand.
-struct operation_kind {
-  const char* name;
-  // Finishes it, or leaves it where something will.
-  void (*start)(operation&);
-  void (*cancel)(operation&, urgency) = stop_waiting;
-  // Called at the time given to set_alarm.
-  void (*on_alarm)(operation&) = nullptr;
-  bool inherits_stop = true;
-};
-
-// An operation that has not started: what `op` carries. Any thread may build one.
-struct operation_plan {
-  struct not_owned {
-    void operator()(scheduler*) const {}
-  };
-
-  operation_plan(const operation_kind& what, scheduler* where, void* subject)
-      : kind(&what), home(where), target(subject) {}
-
-  template <class Arguments>
-  void set_arguments(const Arguments& value) {
-    static_assert(std::is_trivially_copyable_v<Arguments> && sizeof(value) <= sizeof(arguments));
-    ::new (arguments.data()) Arguments(value);
-  }
-
-  const operation_kind* kind;
-  std::unique_ptr<scheduler, not_owned> home;  // null once moved from, or for an empty object
-  void* target;
-  // Operations on the data path check that their target lives; the others keep it alive.
-  lifeline::witness target_life;
-  std::shared_ptr<void> keep_alive;
-  std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max();
-  time_point deadline = never;
-  std::optional<std::stop_token> stop;
-  std::optional<std::uint32_t> immediate;
-  alignas(8) std::array<std::byte, 48> arguments{};
-};
-
 // A started operation. It lives in its awaiter or beside its Asio handler, and finishes once.
 // While pending, its `runnable` hook is free for the list that it waits in.
-class operation : public runnable, public suspended, pinned {
+class operation : public suspended, pinned {
  public:
   // For kinds.
   template <class Target>
   Target& target() const {
-    return *static_cast<Target*>(plan_.target);
+    return *static_cast<Target*>(plan_.target.object);
   }
   template <class Arguments>
   const Arguments& arguments() const {
-    return *std::launder(reinterpret_cast<const Arguments*>(plan_.arguments.data()));
+    return plan_.arguments<Arguments>();
   }
   const operation_plan& plan() const { return plan_; }
-  scheduler& home() const { return *plan_.home; }
+  scheduler& home() const { return *plan_.target.home; }
 
   void succeed() {
-    runnable::unlink();
     if (state_ == state::starting) {
+      leave_queue();
       state_ = state::finished;
     } else {
       finish_later();
@@ -96,12 +45,14 @@ class operation : public runnable, public suspended, pinned {
   void fail(error cause);
   // Records a failure for the `succeed()` that follows.
   void set_failure(error cause);
-  bool has_failed() const { return is_set(failure_); }
+  bool has_failed() const { return rare_ && is_set(rare_->failure); }
 
   // Why it is being cancelled: `cancelled` or `timed_out`.
-  errc stop_reason() const { return stop_reason_ == errc{} ? errc::cancelled : stop_reason_; }
+  errc stop_reason() const {
+    return rare_ && rare_->stop_reason != errc{} ? rare_->stop_reason : errc::cancelled;
+  }
   void set_alarm(time_point due);
-  bool has_alarm() const { return waiting_ && waiting_->alarm != never; }
+  bool has_alarm() const { return rare_ && rare_->alarm != never; }
 
   // How far its kind has got with it.
   struct {
@@ -111,61 +62,101 @@ class operation : public runnable, public suspended, pinned {
     std::uint64_t word = 0;
   } progress;
 
+  // For its relay.
+  void cancel(errc reason);
+  void forget_relay() { relay_ = nullptr; }
   // From any thread, between `begin` and `retire`.
   void request_cancel();
 
  protected:
-  explicit operation(operation_plan&& plan) : plan_(std::move(plan)) {}
+  // The plan must outlive it.
+  explicit operation(operation_plan& plan) : plan_(plan) {}
   ~operation() = default;
 
   // From any thread. True if it is over already, so that nothing will be resumed.
   // Where the caller cannot go on in place, `must_resume` keeps that to operations with no reactor.
-  bool begin(const std::stop_token* inherited, bool must_resume);
+  bool begin(stop_relay* inherited, bool must_resume);
+  // The same in the usual case: on the strand, with a live target, no extras and no stop so far.
+  bool begin_plainly(stop_relay& inherited) {
+    plan_.kind->start(*this);
+    scheduler& owner = home();
+    if (state_ == state::finished && owner.spend_budget()) return true;
+    enter_scheduler();
+    if (state_ == state::finished || rare_ || !inherited.is_free()) [[unlikely]] {
+      suspend(&inherited);
+    } else {
+      state_ = state::pending;
+      relay_ = &inherited;
+      inherited.watch(*this, owner);
+    }
+    return false;
+  }
   // The first step of `resume` and `orphan`.
-  void leave_scheduler();
+  void leave_scheduler() {
+    if (relay_ != nullptr) relay_->release();
+    if (rare_) [[unlikely]] {
+      withdraw_cancel_request();
+    }
+    list_hook<suspended>::unlink();
+    on_scheduler_.store(false, std::memory_order_release);
+  }
   // The first step of destruction.
   void retire() {
-    if (waiting_) retire_waiting();
+    if (on_scheduler_.load(std::memory_order_acquire) || rare_) [[unlikely]] {
+      retire_fully();
+    }
   }
 
-  operation_plan plan_;
-  error failure_;
+  error take_failure() { return std::move(rare_->failure); }
 
  private:
-  enum class state : std::uint8_t { unstarted, starting, pending, finished };
+  enum class state : std::uint8_t { starting, pending, finished };
 
-  struct stop_relay {
-    operation* target;
-    void operator()() const { target->request_cancel(); }
-  };
-  // What only an operation that suspends needs, so the others do not pay to set it up.
-  struct waiting_parts {
-    explicit waiting_parts(operation* self);
+  // What only a failure, a time limit, a token of its own or another thread needs.
+  struct rare_parts {
+    explicit rare_parts(operation* self);
+    ~rare_parts();
+
+    error failure;
     timer clock;
     time_point alarm = never;
+    time_point deadline = never;
+    errc stop_reason{};
     job start, cancel;
     std::shared_ptr<strand> home_alive;
     std::atomic<bool> cancel_requested = false;
-    std::atomic<bool> left_scheduler = false;
-    std::optional<std::stop_callback<stop_relay>> on_stop;
+    std::optional<stop_relay> own_relay;
   };
 
-  waiting_parts& waiting();
+  rare_parts& rare();
   bool begin_from_outside();
-  void start();
+  void start(const stop_relay* inherited);
   void start_and_resume();
-  void suspend();
-  void finish_later();
+  void enter_scheduler() {
+    on_scheduler_.store(true, std::memory_order_relaxed);
+    home().add(*this);
+  }
+  void suspend(stop_relay* inherited);
+  void finish_later() {
+    leave_queue();
+    state_ = state::finished;
+    if (rare_) [[unlikely]] {
+      rare_->clock.cancel();
+    }
+    // One that is being destroyed has left already.
+    if (on_scheduler_.load(std::memory_order_relaxed)) home().enqueue(*this);
+  }
   void on_cancel_request() { cancel(errc::cancelled); }
   void on_timer();
-  void cancel(errc reason);
   void force_finish() final;
-  void retire_waiting();
+  void withdraw_cancel_request();
+  void retire_fully();
 
-  state state_ = state::unstarted;
-  errc stop_reason_{};
-  const std::stop_token* token_ = nullptr;
-  std::optional<waiting_parts> waiting_;
+  operation_plan& plan_;
+  stop_relay* relay_ = nullptr;  // that watches it
+  state state_ = state::starting;
+  std::atomic<bool> on_scheduler_ = false;
+  std::optional<rare_parts> rare_;
 };
 
 using operation_list = list<operation, runnable>;
@@ -179,8 +170,8 @@ class operation_of : public operation {
   ~operation_of() = default;
 
   result<T> take_result() {
-    if (is_set(failure_)) [[unlikely]] {
-      return std::move(failure_);
+    if (has_failed()) [[unlikely]] {
+      return take_failure();
     }
     if constexpr (std::is_void_v<T>) {
       return {};

@@ -36,29 +36,44 @@ void scheduler::on_readable(watch_id id) {
 // What becomes ready during a turn waits for the next, so nothing can starve the rest.
 std::size_t scheduler::turn() {
   read_mail();
-  for_each_removable(pollers_, [](poller& source) { source.poll(); });
+  poll();
   fire_timers();
   std::size_t resumed = 0;
   resuming_.splice(resuming_.end(), ready_);
-  for (; !continuing_.empty() || !resuming_.empty(); ++resumed) {
-    if (continuing_.empty()) budget_ = operations_per_resume;
-    resume(take_front(continuing_.empty() ? resuming_ : continuing_));
+  for (;; ++resumed) {
+    if (!is_empty(continuing_)) [[unlikely]] {
+      resume(take_front(continuing_));
+    } else if (!is_empty(resuming_)) {
+      budget_ = operations_per_resume;
+      resume(take_front(resuming_));
+    } else {
+      break;
+    }
   }
   for_each_removable(pollers_, [](poller& source) { source.flush(); });
+  read_clock();
   return resumed;
 }
 
+// A reactor that spins spends most of its time here, where a message is seen soonest.
+void scheduler::poll() {
+  constexpr int polls_in_an_idle_turn = 32;
+  int left = std::exchange(spinning_, false) ? polls_in_an_idle_turn : 1;
+  bool news = false;
+  do {
+    for_each_removable(pollers_, [&](poller& source) { news |= source.poll(); });
+  } while (!news && --left != 0 && ready_.empty());
+}
+
 void scheduler::fire_timers() {
-  if (timers_.empty()) return;
-  const time_point now = clock::now();
-  while (!timers_.empty() && timers_.begin()->due_ <= now) {
+  while (!timers_.empty() && timers_.begin()->due_ <= now_) {
     timer& due = *timers_.begin();
     due.cancel();
     due.action_();
   }
 }
 
-void scheduler::resume(runnable& next) {
+inline void scheduler::resume(runnable& next) {
   try {
     is_closed() ? next.orphan() : next.resume();
   } catch (...) {
@@ -68,8 +83,11 @@ void scheduler::resume(runnable& next) {
 
 bool scheduler::ready_to_sleep(bool may_spin) {
   if (!ready_.empty() || !continuing_.empty() || has_mail()) return false;
-  return std::ranges::all_of(pollers_,
-                             [&](poller& source) { return source.ready_to_sleep(may_spin); });
+  if (may_spin) {
+    for (poller& source : pollers_) spinning_ |= source.wants_to_spin(now_);
+  }
+  return !spinning_ &&
+         std::ranges::all_of(pollers_, [](poller& source) { return source.ready_to_sleep(); });
 }
 
 bool scheduler::has_work() const {
@@ -102,7 +120,7 @@ void scheduler::close() {
 
 // With poll(2), since the backend's loop may be gone, or be the very caller.
 void scheduler::finish_closing_connections() {
-  for (turn(); closing_connections != 0 || !ready_.empty(); turn()) {
+  for (turn(); closing_connections != 0 || !ready_.empty(); read_clock(), turn()) {
     std::vector<watch_id> ids;
     std::vector<pollfd> descriptors;
     watches_.for_each([&](watch_id id, const watched& each) {

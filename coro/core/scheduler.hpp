@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <exception>
 #include <memory>
 
@@ -24,12 +25,14 @@ class runnable : public list_hook<runnable> {
   // Called instead when the reactor is destroyed first.
   virtual void orphan() = 0;
 
+  void leave_queue() { list_hook<runnable>::unlink(); }
+
  protected:
   ~runnable() = default;
 };
 
 // An operation from its suspension until it resumes.
-class suspended : public list_hook<suspended> {
+class suspended : public runnable, public list_hook<suspended> {
  public:
   // Must finish it at once, and leave the device done with its memory.
   virtual void force_finish() = 0;
@@ -55,11 +58,14 @@ class timer : public boost::intrusive::set_base_hook<
 // A source of completions that is asked in every turn. A call may take it off the scheduler.
 class poller : public list_hook<poller> {
  public:
-  virtual void poll() = 0;
+  // True if there was news.
+  virtual bool poll() = 0;
   // Sends off the work of this turn.
   virtual void flush() = 0;
+  // Whether more is likely to come soon.
+  virtual bool wants_to_spin(time_point now) = 0;
   // True once a descriptor will announce whatever comes next.
-  virtual bool ready_to_sleep(bool may_spin) = 0;
+  virtual bool ready_to_sleep() = 0;
   // The reactor is going away: close all, and leave the scheduler when that is done.
   virtual void close() = 0;
 
@@ -80,9 +86,10 @@ class scheduler final : public strand {
   // For operations and pollers.
   void enqueue(runnable& next) { ready_.push_back(next); }
   // False when the running coroutine should yield.
-  bool spend_budget() {
-    if (budget_ != 0) --budget_;
-    return budget_ != 0;
+  bool spend_budget() { return --budget_ > 0; }
+  bool has_budget_for_another() const { return budget_ > 1; }
+  bool has_nothing_else_to_run() const {
+    return is_empty(ready_) && is_empty(resuming_) && is_empty(continuing_) && !has_mail();
   }
   void yield() { budget_ = 0; }
   // Runs it straight after the present one, within the same budget and turn.
@@ -100,7 +107,11 @@ class scheduler final : public strand {
   // For backends.
   void on_readable(watch_id id);
   bool is_watched(watch_id id) { return watches_.find(id) != nullptr; }
-  std::size_t turn();  // how many it resumed
+  // Gives the number that it resumed. It reads the clock only at its end, off the way of the
+  // messages; so call `read_clock` before the first of a row of turns.
+  std::size_t turn();
+  time_point read_clock() { return now_ = clock::now(); }
+  time_point last_clock_reading() const { return now_; }
   bool ready_to_sleep(bool may_spin);
   time_point next_deadline() const { return timers_.empty() ? never : timers_.begin()->due_; }
   bool has_work() const;
@@ -121,6 +132,7 @@ class scheduler final : public strand {
   };
 
   void wake_reactor() override;
+  void poll();
   void fire_timers();
   void resume(runnable& next);
   void finish_closing_connections();
@@ -131,7 +143,9 @@ class scheduler final : public strand {
   list<poller, poller> pollers_;
   boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
   slot_table<watched> watches_;
-  int budget_ = operations_per_resume;
+  time_point now_;
+  bool spinning_ = false;
+  std::int64_t budget_ = operations_per_resume;
   std::exception_ptr escaped_;
   std::atomic<bool> closed_ = false;
 };

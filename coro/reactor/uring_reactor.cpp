@@ -79,6 +79,7 @@ class uring_backend final : public backend {
 
   std::size_t poll() {
     const strand::hold holding(home_);
+    home_.read_clock();
     reap();
     const std::size_t resumed = home_.turn();
     if (!home_.ready_to_sleep(false)) wake();
@@ -106,6 +107,7 @@ class uring_backend final : public backend {
   std::optional<time_point> work_until_idle(const std::function<bool()>& finished) {
     const strand::hold holding(home_);
     asleep_ = false;
+    home_.read_clock();
     for (;; submit_changes()) {
       reap();
       home_.turn();
@@ -123,7 +125,9 @@ class uring_backend final : public backend {
 
   void reap() {
     io_uring_cqe* entry = nullptr;
-    while (::io_uring_peek_cqe(&ring_, &entry) == 0) {
+    // Asked first, since a peek that finds nothing is a call into the library.
+    while ((::io_uring_cq_ready(&ring_) != 0 || ::io_uring_cq_has_overflow(&ring_)) &&
+           ::io_uring_peek_cqe(&ring_, &entry) == 0) {
       const watch_id id = entry->user_data;
       // The kernel cancels the polls of a thread that exits.
       const bool cancelled = entry->res == -ECANCELED;

@@ -108,12 +108,9 @@ std::byte* grant_table::find(std::uint64_t key, rights needed, std::uint64_t add
   return target->memory.bytes().data() + (address - address_of(target->memory));
 }
 
-result<bool> grant_table::serve_errand() {
+result<> grant_table::serve_errand() {
   errand& request = own_.request;
   const std::uint64_t asked = request.asked.load(std::memory_order_acquire);
-  if (asked == errands_served_) [[likely]] {
-    return false;
-  }
   const auto kind = static_cast<errand_kind>(request.kind.load(relaxed));
   const std::uint64_t length = is_atomic(kind) ? sizeof(word) : request.length.load(relaxed);
   if (asked != ++errands_served_ || kind > errand_kind::compare_swap ||
@@ -134,7 +131,7 @@ result<bool> grant_table::serve_errand() {
         relaxed);
   }
   request.answered.store(asked, std::memory_order_release);
-  return true;
+  return {};
 }
 
 }  // namespace cordma::detail::shm

@@ -30,8 +30,11 @@ class grant_table : pinned {
   // Blocks while a copy is under way.
   void revoke_all();
 
-  // Carries out the peer's errand, if it has a new one. An error must end the link.
-  result<bool> serve_errand();
+  bool has_errand() const {
+    return own_.request.asked.load(std::memory_order_relaxed) != errands_served_;
+  }
+  // Carries out the peer's errand. An error must end the link.
+  result<> serve_errand();
 
  private:
   struct exposed {

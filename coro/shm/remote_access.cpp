@@ -9,24 +9,9 @@ namespace {
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
-errand_kind kind_of(const work& request) {
-  if (request.kind == work_kind::write) return errand_kind::write;
-  if (request.kind == work_kind::read) return errand_kind::read;
-  return request.kind == work_kind::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
-}
-
-// Bytes that are copied are only read.
-std::span<std::byte> local_memory_of(const work& request) {
-  if (!request.slices.empty()) return request.slices.front().bytes();
-  return {const_cast<std::byte*>(request.bytes.data()), request.bytes.size()};
-}
-
 }  // namespace
 
-result<bool> remote_access::start(const work& request) {
-  const access wanted{kind_of(request),   local_memory_of(request), request.remote.address,
-                      request.remote.key, request.operand,          request.desired,
-                      request.old_value};
+result<bool> remote_access::start(const access& wanted) {
   if (wanted.length() == 0) return true;  // As on verbs, it needs no key.
   if (index_of_key(wanted.key) < peer_.grants.size()) {
     // grant_table::try_revoke has the other half of this.

@@ -77,10 +77,10 @@ result<> shm_link::greet(step kind) {
       allocate_in(file->get(), 0, segment_size(options.max_message_size, options.recv_depth));
   if (!pages) return pages.error();
   if (options.recv_depth != 0) {
-    auto slots = mapping::anonymous(round_up(options.max_message_size, line) * options.recv_depth);
+    slot_size_ = round_up(options.max_message_size, line);
+    auto slots = mapping::anonymous(slot_size_ * options.recv_depth);
     if (!slots) return slots.error();
     slots_ = std::move(*slots);
-    for (std::uint32_t slot = options.recv_depth; slot-- != 0;) free_slots_.push_back(slot);
   } else {
     posted_sizes_.set_capacity(std::min(options.send_depth, 8192U));
   }
@@ -92,6 +92,7 @@ result<> shm_link::greet(step kind) {
   own_pages_ = std::move(*pages);
   segment& own = segment::in(own_pages_);
   inbox_.emplace(segment::ring_in(own_pages_), own.consumed, options.max_message_size);
+  deaf_ = false;
   grants_.emplace(own, owner_.buffers(), socket_, options.close_timeout);
   seat_ = owner_.add(*this);
   const greeting offer{kind,

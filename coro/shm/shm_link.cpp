@@ -11,6 +11,7 @@ namespace {
 
 // Copies take the reactor's own time, so beyond this they wait for the next turn.
 constexpr std::size_t most_moved_in_a_turn = std::size_t{4} << 20;
+constexpr int looks_in_a_brief_wait = 1024;
 constexpr int most_absorbed_in_a_turn = 1024;
 
 ending ending_for(const error& fault) {
@@ -37,32 +38,30 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 
 }  // namespace
 
-admission shm_link::add(const work& request, error& refusal) {
-  if (peer_has_ended() || is_set(fault_) || peer_->memory.is_busy()) [[unlikely]] {
-    return admission::no_room;
+admission shm_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  if (!can_add() || bytes.size() > peer_->max_message_size ||
+      !peer_->ring.has_room_ahead(bytes.size())) [[unlikely]] {
+    return add_send_with_care(bytes, immediate);
   }
-  if (request.kind == work_kind::send) [[likely]] {
-    return add_send(request);
-  }
-  if (request.kind == work_kind::expose) {
-    const result<grant> added = grants_->add(request.slices.front(), request.access);
-    refusal = added.error();
-    if (!added) return admission::refused;
-    *request.granted = *added;
-  } else if (request.kind == work_kind::probe) {
-    // The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
-    owner_.keep_polling(*this);
-  } else {
-    return add_one_sided(request);
-  }
-  counters.finished = ++counters.added;
+  news_for_peer_ |= wants_messages;
+  finish_at_once();
+  peer_->ring.write_ahead(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
   return admission::copied;
 }
 
-admission shm_link::add_send(const work& request) {
-  std::size_t size = request.bytes.size();
-  for (const slice& part : request.slices) size += part.size();
-  if (size > peer_->max_message_size) [[unlikely]] {
+admission shm_link::add_send_with_care(std::span<const std::byte> bytes, immediate_value immediate) {
+  return add_message(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
+}
+
+admission shm_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
+  return add_message(size_of(parts), immediate, [parts](std::byte* out) { gather(parts, out); });
+}
+
+template <class Fill>
+admission shm_link::add_message(std::size_t size, immediate_value immediate,
+                                                  Fill fill) {
+  if (!can_add()) return hold_back();
+  if (size > peer_->max_message_size) {
     // It ends the connection, as on verbs, so that a program behaves alike on both.
     fail({errc::message_too_large, text("a message has ", size, " bytes, but the peer's ",
                                         "max_message_size is ", peer_->max_message_size)});
@@ -70,35 +69,77 @@ admission shm_link::add_send(const work& request) {
     return admission::copied;
   }
   if (!has_room(size)) return admission::no_room;
-  peer_->ring.write(size, request.immediate, [&](std::byte* out) {
-    out = std::ranges::copy(request.bytes, out).out;
-    for (const slice& part : request.slices) out = std::ranges::copy(part.bytes(), out).out;
-  });
+  peer_->ring.write(size, immediate, fill);
   news_for_peer_ |= wants_messages;
-  counters.finished = ++counters.added;
-  return admission::copied;
+  return finish_at_once();
 }
 
-admission shm_link::add_one_sided(const work& request) {
-  if (moved_this_turn_ >= most_moved_in_a_turn || (request.immediate && !has_room(0))) {
+admission shm_link::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                     immediate_value immediate) {
+  const std::span only_read(const_cast<std::byte*>(from.data()), from.size());
+  return add_one_sided({errand_kind::write, only_read, to.address, to.key}, immediate,
+                       admission::copied);
+}
+
+admission shm_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
+  return add_one_sided({errand_kind::write, from.bytes(), to.address, to.key}, immediate,
+                       admission::borrowed);
+}
+
+admission shm_link::add_read(const slice& into, remote_place from) {
+  return add_one_sided({errand_kind::read, into.bytes(), from.address, from.key}, {},
+                       admission::borrowed);
+}
+
+admission shm_link::add_atomic(const atomic_update& update) {
+  const auto kind =
+      update.kind == atomic_kind::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
+  return add_one_sided({kind, {}, update.target.address, update.target.key, update.operand,
+                        update.desired, update.old_value},
+                       {}, admission::borrowed);
+}
+
+admission shm_link::add_one_sided(const remote_access::access& wanted, immediate_value immediate,
+                                  admission if_added) {
+  if (!can_add()) return hold_back();
+  if (moved_this_turn_ >= most_moved_in_a_turn || (immediate && !has_room(0))) {
     return admission::no_room;
   }
   ++counters.added;
-  moved_this_turn_ +=
-      line + (request.slices.empty() ? request.bytes.size() : request.slices[0].size());
-  const result<bool> done = peer_->memory.start(request);
+  moved_this_turn_ += line + wanted.local.size();
+  const result<bool> done = peer_->memory.start(wanted);
   if (!done) {
     // A peer that ends revokes its exposures, and that is the better explanation.
     if (!peer_has_ended()) fail(done.error());
   } else if (*done) {
-    finish(request.immediate);
+    finish(immediate);
   } else {
-    errand_immediate_ = request.immediate;
+    errand_immediate_ = immediate;
     news_for_peer_ |= wants_attention;
     owner_.keep_polling(*this);
   }
-  const bool copied = request.slices.empty() && request.old_value == nullptr;
-  return copied ? admission::copied : admission::borrowed;
+  return if_added;
+}
+
+admission shm_link::add_exposure(const slice& memory, rights access, grant& granted) {
+  if (!can_add()) return hold_back();
+  const result<grant> added = grants_->add(memory, access);
+  if (!added) return refuse(added.error());
+  granted = *added;
+  return finish_at_once();
+}
+
+// The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
+admission shm_link::add_probe() {
+  if (!can_add()) return hold_back();
+  owner_.keep_polling(*this);
+  return finish_at_once();
+}
+
+// There will be news of the fault, or of the errand's end; unless the peer took back its own end.
+admission shm_link::hold_back() {
+  if (!peer_has_ended() && !is_set(fault_) && !peer_->memory.is_busy()) announce();
+  return admission::no_room;
 }
 
 bool shm_link::has_room(std::size_t size) {
@@ -111,7 +152,7 @@ bool shm_link::has_room(std::size_t size) {
 }
 
 // Room for the immediate was seen before the operation began, and nothing has been added since.
-void shm_link::finish(std::optional<std::uint32_t> immediate) {
+void shm_link::finish(immediate_value immediate) {
   if (immediate) {
     peer_->ring.write(0, immediate, [](std::byte*) {});
     news_for_peer_ |= wants_messages;
@@ -135,6 +176,7 @@ void shm_link::tell_peer() {
   if (doorbell::in(peer_->doorbell_pages).ring(peer_->button)) {
     ++counters.posts;
     socket_.send_wake_up();
+    owner_.note_wake_up(*this);
   }
 }
 
@@ -150,8 +192,8 @@ void shm_link::stop_asking_to_be_rung() {
 }
 
 const arrival* shm_link::peek() {
-  if (deaf_ || !inbox_) return nullptr;
-  const auto& next = inbox_->front();
+  if (deaf_) return nullptr;
+  const auto next = inbox_->front();
   if (!next) {
     hungry_ = true;
     deaf_ = !socket_;  // so that nothing follows the news of the end
@@ -168,25 +210,51 @@ const arrival* shm_link::peek() {
   return &front_;
 }
 
-arrival shm_link::lend() {
-  arrival copy = front_;
-  copy.slot = free_slots_.back();
-  free_slots_.pop_back();
-  std::byte* place = &slots_.bytes()[copy.slot * round_up(wanted_.options.max_message_size, line)];
-  copy.data = static_cast<std::byte*>(std::memcpy(place, front_.data, front_.size));
-  skip();
-  return copy;
+void shm_link::skip() {
+  if (!posted_sizes_.empty()) posted_sizes_.pop_front();
+  inbox_->pop(front_.size);
+  note_taken();
 }
 
-void shm_link::skip() {
-  inbox_->pop();
+bool shm_link::lend(arrival& taken) {
+  ring_reader::record next;
+  if (deaf_ || !inbox_->take_ahead(next)) [[unlikely]] {
+    return lend_with_care(taken);
+  }
+  note_taken();
+  copy_to_slot(next, taken);
+  return true;
+}
+
+bool shm_link::lend_with_care(arrival& taken) {
+  if (peek() == nullptr) return false;
+  copy_to_slot({front_.data, front_.size, front_.immediate}, taken);
+  skip();
+  return true;
+}
+
+bool shm_link::look_out_briefly() {
+  for (int left = deaf_ ? 0 : looks_in_a_brief_wait; left != 0; --left) {
+    if (inbox_->has_news()) return true;
+  }
+  return false;
+}
+
+inline void shm_link::copy_to_slot(const ring_reader::record& next, arrival& taken) {
+  std::byte* const place = slots_.bytes().data() + taken.slot * slot_size_;
+  taken.data = place;
+  taken.size = next.size;
+  taken.immediate = next.immediate;
+  std::memcpy(place, next.data, next.size);
+}
+
+inline void shm_link::note_taken() {
   segment::in(own_pages_).taken.store(inbox_->position(), std::memory_order_relaxed);
-  if (!posted_sizes_.empty()) posted_sizes_.pop_front();
   news_for_peer_ |= wants_room;
 }
 
 // The caller copies the message out of the ring, so only the size matters here.
-admission shm_link::add_receive(slice into, error&) {
+admission shm_link::add_receive(const slice& into) {
   if (posted_sizes_.full()) return admission::no_room;
   posted_sizes_.push_back(into.size());
   hungry_ = true;
@@ -202,7 +270,9 @@ void shm_link::absorb_arrivals() {
 bool shm_link::poll() {
   if (is_set(fault_) || !established_) return false;
   bool news = poll_messages();
-  news |= advance_errands();
+  if (grants_->has_errand() || peer_->memory.is_busy()) [[unlikely]] {
+    news |= advance_errands();
+  }
   if (blocked_size_ && peer_->ring.has_room(*blocked_size_)) {
     blocked_size_.reset();
     news = true;
@@ -217,23 +287,29 @@ bool shm_link::poll() {
 bool shm_link::poll_messages() {
   if (absorbing_ && posted_sizes_.empty()) [[unlikely]] {
     int dropped = 0;
-    for (; dropped < most_absorbed_in_a_turn && inbox_->front(); ++dropped) skip();
+    for (; dropped < most_absorbed_in_a_turn; ++dropped) {
+      const auto next = inbox_->front();
+      if (!next) break;
+      inbox_->pop(next->size);
+      note_taken();
+    }
     return dropped != 0;
   }
-  if (!hungry_ || !inbox_->front()) return false;
+  if (!hungry_ || !inbox_->has_news() || !inbox_->front()) return false;
   hungry_ = false;
   return true;
 }
 
 bool shm_link::advance_errands() {
-  const result<bool> served = grants_->serve_errand();
+  const bool asked = grants_->has_errand();
+  const result<> served = asked ? grants_->serve_errand() : result<>();
   const result<bool> answered = peer_->memory.is_busy() ? peer_->memory.advance() : false;
   if (!served || !answered) [[unlikely]] {
     fail(served ? answered.error() : served.error());
     return true;
   }
   if (*answered && !peer_->memory.is_busy()) finish(errand_immediate_);
-  if (!*served && !*answered) return false;
+  if (!asked && !*answered) return false;
   news_for_peer_ |= wants_attention;
   return true;
 }

@@ -27,13 +27,22 @@ class shm_link final : public link, polled_link {
   result<> connect();
   result<> accept(const greeting& hello);
 
-  admission add(const work& request, error& refusal) override;
+  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
+  admission add_gather(std::span<const slice> parts, immediate_value immediate) override;
+  admission add_copied_write(std::span<const std::byte> from, remote_place to,
+                             immediate_value immediate) override;
+  admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
+  admission add_read(const slice& into, remote_place from) override;
+  admission add_atomic(const atomic_update& update) override;
+  admission add_exposure(const slice& memory, rights access, grant& granted) override;
+  admission add_probe() override;
   void post() override;
   const arrival* peek() override;
-  arrival lend() override;
+  bool lend(arrival& taken) override;
   void skip() override;
-  void release(std::uint32_t slot) override { free_slots_.push_back(slot); }
-  admission add_receive(slice into, error& refusal) override;
+  bool look_out_briefly() override;
+  void release(std::uint32_t) override {}
+  admission add_receive(const slice& into) override;
   void absorb_arrivals() override;
   result<bool> try_revoke(const grant& granted) override { return grants_->try_revoke(granted); }
   void shut_down() override;
@@ -64,11 +73,28 @@ class shm_link final : public link, polled_link {
   bool poll() override;
   void ask_to_be_rung() override;
   void stop_asking_to_be_rung() override;
+  bool is_peer_asleep() const override { return doorbell::in(peer_->doorbell_pages).is_asleep(); }
 
-  admission add_send(const work& request);
-  admission add_one_sided(const work& request);
+  bool can_add() const {
+    return !is_set(fault_) && peer_->shared.ended.load(std::memory_order_relaxed) == 0 &&
+           !peer_->memory.is_busy();
+  }
+  admission hold_back();
+  admission finish_at_once() {
+    counters.finished = ++counters.added;
+    return admission::copied;
+  }
+  template <class Fill>
+  admission add_message(std::size_t size, immediate_value immediate, Fill fill);
+  admission add_one_sided(const remote_access::access& wanted, immediate_value immediate,
+                          admission if_added);
+  void copy_to_slot(const ring_reader::record& next, arrival& taken);
+  void note_taken();
+  // All but the usual case, which is quicker for their being out of line.
+  [[gnu::noinline]] admission add_send_with_care(std::span<const std::byte> bytes, immediate_value immediate);
+  [[gnu::noinline]] bool lend_with_care(arrival& taken);
   bool has_room(std::size_t size);
-  void finish(std::optional<std::uint32_t> immediate);
+  void finish(immediate_value immediate);
   bool advance_errands();
   bool poll_messages();
   bool peer_has_ended();
@@ -90,17 +116,17 @@ class shm_link final : public link, polled_link {
 
   // A message is copied out of the ring as it is lent, so a held lease never blocks the ring.
   mapping slots_;
-  std::vector<std::uint32_t> free_slots_;
+  std::size_t slot_size_ = 0;
   boost::circular_buffer<std::size_t> posted_sizes_;  // with recv_depth 0
   arrival front_;
 
   std::uint64_t news_for_peer_ = 0;          // in the bits of segment::wanted
   std::optional<std::size_t> blocked_size_;  // of the message that found no room
-  std::optional<std::uint32_t> errand_immediate_;
+  immediate_value errand_immediate_;
   std::size_t moved_this_turn_ = 0;
   bool hungry_ = false;  // The last look found no message.
   bool absorbing_ = false;
-  bool deaf_ = false;  // No message is delivered any more.
+  bool deaf_ = true;  // No message is delivered yet, or any more.
 };
 
 }  // namespace cordma::detail::shm

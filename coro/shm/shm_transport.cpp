@@ -11,8 +11,9 @@
 namespace cordma::detail::shm {
 namespace {
 
-// A link that stays quiet for this long is left to the doorbell.
-constexpr int most_quiet_polls = 512;
+// A link that stays quiet for so many polls, of it or of others, is left to the doorbell. So one
+// among a few is polled for tens of microseconds, and one among thousands only a few times.
+constexpr std::size_t most_quiet_polls = 4096;
 constexpr std::uint16_t first_free_port = 49152;
 constexpr int port_attempts = 100;
 
@@ -133,7 +134,9 @@ void shm_transport::close() {
 }
 
 void shm_transport::remove(std::uint64_t seat) {
-  (*links_.find(seat))->unlink();
+  polled_link* const leaving = *links_.find(seat);
+  if (last_woken_ == leaving) last_woken_ = nullptr;
+  leaving->unlink();
   links_.erase(seat);
 }
 
@@ -145,10 +148,12 @@ void shm_transport::poll() {
       if (polled_link** rung = links_.at_index(index)) keep_polling(**rung);
     }
   });
-  for_each_removable(polled_, [this](polled_link& each) {
+  const std::size_t round = std::exchange(polled_last_time_, 0);
+  for_each_removable(polled_, [&](polled_link& each) {
+    ++polled_last_time_;
     if (each.poll()) {
       each.quiet_polls = 0;
-    } else if (++each.quiet_polls > most_quiet_polls) {
+    } else if ((each.quiet_polls += round) > most_quiet_polls) {
       stop_polling(each);
     }
   });
@@ -167,7 +172,13 @@ bool shm_transport::stop_polling(polled_link& member) {
   return true;
 }
 
+bool shm_transport::is_waking_a_peer() {
+  if (last_woken_ != nullptr && !last_woken_->is_peer_asleep()) last_woken_ = nullptr;
+  return last_woken_ != nullptr;
+}
+
 bool shm_transport::arm() {
+  last_woken_ = nullptr;
   if (doorbell_ == nullptr) return true;
   while (!polled_.empty()) {
     if (!stop_polling(polled_.front())) return false;

@@ -23,8 +23,9 @@ class polled_link : public list_hook<polled_link> {
   virtual bool poll() = 0;  // whether there was news
   virtual void ask_to_be_rung() = 0;
   virtual void stop_asking_to_be_rung() = 0;
+  virtual bool is_peer_asleep() const = 0;
 
-  int quiet_polls = 0;
+  std::size_t quiet_polls = 0;
 
  protected:
   ~polled_link() = default;
@@ -45,6 +46,7 @@ class shm_transport final : public transport {
   result<> register_memory(block&) override { return {}; }
   void poll() override;
   bool arm() override;
+  bool is_waking_a_peer() override;
   void close() override;
 
   // For links.
@@ -59,6 +61,7 @@ class shm_transport final : public transport {
     member.stop_asking_to_be_rung();
     polled_.push_back(member);
   }
+  void note_wake_up(const polled_link& member) { last_woken_ = &member; }
   socket_set& sockets() { return sockets_; }
   const arena& buffers() const { return *buffers_; }
   int doorbell_descriptor() const { return doorbell_file_.get(); }
@@ -78,6 +81,8 @@ class shm_transport final : public transport {
   mapping doorbell_pages_;
   doorbell* doorbell_ = nullptr;
   bool asleep_ = false;
+  const polled_link* last_woken_ = nullptr;
+  std::size_t polled_last_time_ = 0;
   slot_table<polled_link*> links_;
   list<polled_link, polled_link> polled_;
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<peer_arena>> peer_arenas_;

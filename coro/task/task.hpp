@@ -37,20 +37,25 @@ class promise_base {
   final_awaiter final_suspend() noexcept { return {}; }
   void unhandled_exception() noexcept { exception = std::current_exception(); }
 
-  const std::stop_token& get_stop_token() const { return *token_; }
-  // A pointer, since copying a token is an atomic write. The parent outlives the child.
-  void inherit(const std::stop_token* token) {
-    token_ =
-        own_token || token == nullptr ? &(own_token ? *own_token : own_token.emplace()) : token;
+  const std::stop_token& get_stop_token() const { return relay_->token(); }
+  stop_relay* relay() const { return relay_; }
+
+  // A token of its own wins over what it inherits. A parent outlives its child.
+  void stop_on(std::stop_token token) { relay_ = &own_relay_.emplace(std::move(token)); }
+  void inherit(stop_relay* parents) {
+    if (relay_ == nullptr) relay_ = parents;
+  }
+  void inherit(const std::stop_token& token) {
+    if (relay_ == nullptr) stop_on(token);
   }
 
-  std::optional<std::stop_token> own_token;
   std::coroutine_handle<> caller;
   task_observer* observer = nullptr;
   std::exception_ptr exception;
 
  private:
-  const std::stop_token* token_ = nullptr;
+  stop_relay* relay_ = nullptr;
+  std::optional<stop_relay> own_relay_;
 };
 
 template <class T>
@@ -91,7 +96,7 @@ class [[nodiscard]] task {
 
   // Replaces the inherited token, so stop_on({}) shields.
   task stop_on(std::stop_token token) && {
-    promise().own_token = std::move(token);
+    promise().stop_on(std::move(token));
     return std::move(*this);
   }
 
@@ -101,7 +106,13 @@ class [[nodiscard]] task {
   void await_suspend(std::coroutine_handle<Promise> caller) {
     promise_type& own = frame_.promise();
     own.caller = caller;
-    own.inherit(detail::stop_token_of(caller, own.own_token));
+    if constexpr (detail::has_stop_relay<Promise>) {
+      own.inherit(caller.promise().relay());
+    } else if constexpr (detail::has_stop_token<Promise>) {
+      own.inherit(caller.promise().get_stop_token());
+    } else {
+      own.inherit(std::stop_token());
+    }
     detail::transfer_control(caller, frame_);
   }
 
@@ -127,10 +138,10 @@ class [[nodiscard]] task {
 namespace detail {
 
 struct task_access {
-  // Runs it until it first suspends. The token must outlive it.
+  // Runs it until it first suspends.
   static void start(task<>& work, const std::stop_token& token, task_observer& observer) {
     work.promise().observer = &observer;
-    work.promise().inherit(&token);
+    work.promise().inherit(token);
     transfer_control(nullptr, work.frame_);
   }
   static std::exception_ptr exception_of(const task<>& work) { return work.promise().exception; }

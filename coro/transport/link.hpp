@@ -5,12 +5,13 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
+#include <cordma/coro/transport/arrival.hpp>
 #include <cordma/coro/transport/options.hpp>
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/pinned.hpp>
@@ -20,8 +21,6 @@
 
 namespace cordma::detail {
 
-enum class work_kind : std::uint8_t { send, write, read, fetch_add, compare_swap, expose, probe };
-
 // A peer's right to one slice.
 struct grant {
   remote_region region;
@@ -30,32 +29,26 @@ struct grant {
 
 inline constexpr std::chrono::microseconds revocation_retry{50};
 
-// One request, whose arguments have been checked against the link's traits.
-struct work {
-  work_kind kind;
-  std::optional<std::uint32_t> immediate;
-  std::span<const slice> slices;     // the local memory; more than one only for a send
-  std::span<const std::byte> bytes;  // copied at once, where there are no slices
-  remote_region remote;
-  std::uint64_t operand = 0;  // what to add, or to expect
-  std::uint64_t desired = 0;
-  std::uint64_t* old_value = nullptr;  // set when an atomic finishes
-  rights access{};
-  grant* granted = nullptr;  // set when an exposure is added
+struct remote_place {
+  std::uint64_t address = 0;
+  std::uint64_t key = 0;
+};
+
+enum class atomic_kind : std::uint8_t { fetch_add, compare_swap };
+
+struct atomic_update {
+  atomic_kind kind;
+  remote_place target;
+  std::uint64_t operand;  // what to add, or to expect
+  std::uint64_t desired;
+  std::uint64_t* old_value;  // set when it finishes
 };
 
 enum class admission : std::uint8_t {
   no_room,   // nothing happened; there will be news when it is worth trying again
-  refused,   // this request alone failed
+  refused,   // this request alone failed, and `take_refusal` says why
   copied,    // the link is done with the caller's memory
   borrowed,  // the link uses the caller's memory until the request is finished
-};
-
-struct arrival {
-  const std::byte* data = nullptr;  // null if it went into the caller's memory
-  std::size_t size = 0;
-  std::optional<std::uint32_t> immediate;
-  std::uint32_t slot = 0;
 };
 
 // Fixed once the link is established.
@@ -69,7 +62,7 @@ struct link_traits {
 };
 
 // Requests are numbered from 1 as they are added, and finish in that order. Finished means that the
-// peer's side has it; a transport that gets there at once says so before `add` returns.
+// peer's side has it; a transport that gets there at once says so before it returns.
 struct link_counters {
   std::uint64_t added = 0;
   std::uint64_t finished = 0;
@@ -83,19 +76,35 @@ class link : pinned {
  public:
   virtual ~link() = default;
 
-  // Queues a request. Nothing need leave before `post`.
-  virtual admission add(const work& request, error& refusal) = 0;
+  // Each queues one request, whose arguments have been checked against the traits. Bytes are copied
+  // at once. Nothing need leave before `post`.
+  virtual admission add_send(std::span<const std::byte> bytes, immediate_value immediate) = 0;
+  virtual admission add_gather(std::span<const slice> parts, immediate_value immediate) = 0;
+  virtual admission add_copied_write(std::span<const std::byte> from, remote_place to,
+                                     immediate_value immediate) = 0;
+  virtual admission add_write(const slice& from, remote_place to, immediate_value immediate) = 0;
+  virtual admission add_read(const slice& into, remote_place from) = 0;
+  virtual admission add_atomic(const atomic_update& update) = 0;
+  virtual admission add_exposure(const slice& memory, rights access, grant& granted) = 0;
+  // It fails the link if the peer is dead, and is not seen there.
+  virtual admission add_probe() = 0;
+  error take_refusal() { return std::move(refusal_); }
+
   // Sends off all that was queued, and gives released slots back to the peer.
   virtual void post() = 0;
 
-  // The oldest message, or null. `lend` or `skip` takes it.
+  // The oldest message, or null. `skip` drops it.
   virtual const arrival* peek() = 0;
-  // Its bytes stay until `release`, even past `shut_down`. At most recv_depth are lent at a time.
-  virtual arrival lend() = 0;
   virtual void skip() = 0;
+  // Takes the oldest message, if there is one. Its bytes stay until `release`, even past
+  // `shut_down`. `taken.slot` comes in as a number below recv_depth that no lent message has; a
+  // link with slots of its own gives that of the message in its place.
+  virtual bool lend(arrival& taken) = 0;
+  // Looks for a message for about a microsecond, where one can come that soon. True if it may have.
+  virtual bool look_out_briefly() { return false; }
   virtual void release(std::uint32_t slot) = 0;
   // With recv_depth 0: where the next message without a place goes. One too large is a fault.
-  virtual admission add_receive(slice into, error& refusal) = 0;
+  virtual admission add_receive(const slice& into) = 0;
   // The link is closing: keep the peer's sends moving, even with no slot free for them.
   virtual void absorb_arrivals() = 0;
 
@@ -126,9 +135,17 @@ class link : pinned {
     if (on_news) on_news();
   }
 
+  admission refuse(error cause) {
+    refusal_ = std::move(cause);
+    return admission::refused;
+  }
+
   link_traits traits_;
   error fault_;
   bool established_ = false;
+
+ private:
+  error refusal_;
 };
 
 }  // namespace cordma::detail

@@ -120,6 +120,8 @@ class transport : pinned {
   virtual void poll() = 0;
   // True if a descriptor will announce the next completion, and none came meanwhile.
   virtual bool arm() = 0;
+  // Whether a peer that it woke since the last `arm` has yet to get up, as far as it can tell.
+  virtual bool is_waking_a_peer() { return false; }
 
   // Lets go of descriptors and devices. No acceptor is left, and all links are shut down.
   virtual void close() = 0;

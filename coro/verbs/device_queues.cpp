@@ -102,9 +102,9 @@ int device_queues::poll_batch(shared_queue& source) {
   std::array<ibv_wc, batch_size> entries;
   const int count = source.queue->poll(entries);
   if (count < 0) fail_queue(source.queue->native(), {errc::device_error, "ibv_poll_cq failed"});
-  for (int i = 0; i < count; ++i) {
-    const member* owner = members_.find(request_id::unpack(entries[i].wr_id).owner);
-    if (owner != nullptr) owner->sink->on_completion(entries[i]);
+  for (auto left = std::span(entries).first(std::max(count, 0)); !left.empty();) {
+    const member* owner = members_.find(request_id::unpack(left.front().wr_id).owner);
+    left = left.subspan(owner != nullptr ? owner->sink->on_completions(left) : 1);
   }
   return count;
 }

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include <cordma/coro/transport/transport.hpp>
@@ -16,7 +17,8 @@ namespace cordma::detail {
 // The owner of a queue pair. These calls only take note; they never leave or join a queue.
 class completion_sink {
  public:
-  virtual void on_completion(const ibv_wc& entry) = 0;
+  // The first is its own. It takes all its own that stand in a row, and returns their number.
+  virtual std::size_t on_completions(std::span<const ibv_wc> entries) = 0;
   virtual void on_device_event(const device_event& event) = 0;  // of any queue pair
   virtual void on_failure(error cause) = 0;
 

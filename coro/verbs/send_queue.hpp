@@ -1,5 +1,6 @@
 #pragma once
 
+#include <endian.h>
 #include <infiniband/verbs.h>
 
 #include <cstddef>
@@ -7,14 +8,17 @@
 #include <vector>
 
 #include <cordma/coro/transport/link.hpp>
+#include <cordma/coro/verbs/request_id.hpp>
 #include <cordma/lib/flow/send_window.hpp>
 #include <cordma/lib/flow/staging_ring.hpp>
-#include <cordma/lib/verbs/device.hpp>
 #include <cordma/lib/verbs/registered_pages.hpp>
 
 namespace cordma::detail {
 
-// Turns work into one chain of verbs requests, and completion entries into finished work.
+// A probe is an empty write: it needs neither a key nor a receive.
+enum class verb : std::uint8_t { send, write, read, fetch_add, compare_swap, bind, probe };
+
+// Builds one chain of verbs requests, and turns completion entries into finished ones.
 class send_queue : pinned {
  public:
   struct shape {
@@ -27,14 +31,33 @@ class send_queue : pinned {
   // Enough to keep messages of the largest size flowing, up to a point.
   static std::size_t staging_size(std::size_t max_message_size);
 
-  send_queue(device& adapter, const shape& limits, registered_pages staging,
-             link_counters& counters);
+  send_queue(const shape& limits, registered_pages staging, link_counters& counters);
 
   bool has_room() const { return window_.has_room(); }
   bool is_idle() const { return window_.idle(); }
 
-  // Any work but an exposure.
-  admission add(const work& request, error& refusal);
+  // A key must fit 32 bits. `fill` gets the place for the bytes.
+  template <verb Verb, class Fill>
+  admission add_staged(std::size_t size, remote_place target, immediate_value immediate, Fill fill) {
+    const std::optional<std::size_t> offset = has_room() ? ring_.take(size) : std::nullopt;
+    if (!offset) return admission::no_room;
+    *next_entries() = staging_.entry(*offset, size);
+    // Some devices take an empty entry for 2 GiB.
+    append<Verb>(size == 0 ? 0 : 1, size, true, target, immediate);
+    fill(staging_.at(*offset));
+    return admission::copied;
+  }
+  admission add_atomic(const atomic_update& update);
+
+  // Both need room. The caller fills in the entries first.
+  ibv_sge* next_entries() { return next_->sg_list; }
+  template <verb Verb>
+  admission add_borrowed(int entries, std::size_t size, remote_place target,
+                         immediate_value immediate) {
+    append<Verb>(entries, size, false, target, immediate);
+    return admission::borrowed;
+  }
+
   // Needs room. Returns the window's new key.
   std::uint32_t add_bind(ibv_mw& window, const ibv_mw_bind_info& target);
 
@@ -45,37 +68,61 @@ class send_queue : pinned {
   error on_completion(const ibv_wc& entry);
 
  private:
-  // What must be known when a request completes.
+  // What must be known when a request completes. Only an atomic has the last two.
   struct record {
-    work_kind kind;
+    verb kind;
     std::uint64_t staging_mark;
     const std::byte* staged;
     std::uint64_t* old_value;
   };
 
-  admission add_staged(const work& request, std::size_t size);
-  admission add_borrowed(const work& request, std::size_t size, error& refusal);
-  ibv_sge* next_entries() { return &entries_[chained_ * limits_.max_gather]; }
-  ibv_send_wr& append(const work& request, const send_window::request& traits);
-  void signal_last();
-  record& record_of(std::uint64_t number) { return records_[number & (records_.size() - 1)]; }
+  template <verb Verb>
+  void append(int entries, std::size_t size, bool staged, remote_place target,
+              immediate_value immediate) {
+    constexpr bool is_send = Verb == verb::send;
+    ibv_send_wr& out = append(Verb, {size, staged, is_send || immediate});
+    out.num_sge = entries;
+    out.opcode = is_send ? IBV_WR_SEND : Verb == verb::read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+    if (immediate) [[unlikely]] {
+      out.opcode = is_send ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM;
+      out.imm_data = htobe32(*immediate);
+    }
+    // From 1 to max_inline bytes.
+    out.send_flags = Verb != verb::read && size - 1 < limits_.max_inline ? IBV_SEND_INLINE : 0;
+    if (!is_send) out.wr.rdma = {target.address, static_cast<std::uint32_t>(target.key)};
+  }
+  ibv_send_wr& append(verb kind, const send_window::request& traits) {
+    if (window_.must_signal_before(traits, counters_.awaited)) signal_last();
+    window_.add(traits);
+    const std::uint64_t number = counters_.added = window_.added();
+    record& kept = record_of(number);
+    kept.kind = kind;
+    kept.staging_mark = ring_.mark();
+    next_->wr_id = first_id_ | (number & request_id::number_mask);
+    return *next_++;
+  }
+  void signal_last() {
+    next_[-1].send_flags |= IBV_SEND_SIGNALED;
+    window_.signal_last();
+  }
+  record& record_of(std::uint64_t number) { return records_[number & record_mask_]; }
   void finish_through(std::uint64_t number);
 
-  device& adapter_;
   shape limits_;
   registered_pages staging_;
   link_counters& counters_;
   staging_ring ring_;
   send_window window_;
+  std::uint64_t first_id_;
+  // Each request keeps its link to the next and to its entries, but for the end of the last chain.
   std::vector<ibv_send_wr> chain_;
   std::vector<ibv_sge> entries_;
-  std::size_t chained_ = 0;
+  ibv_send_wr* next_ = chain_.data();
+  ibv_send_wr* cut_ = chain_.data();
   std::vector<record> records_;
+  std::size_t record_mask_ = records_.size() - 1;
   std::size_t atomics_in_flight_ = 0;
   bool failed_ = false;
 };
-
-// The entry for memory of the caller's, which is registered here if it is not yet.
-result<ibv_sge> entry_for(device& adapter, const slice& memory);
 
 }  // namespace cordma::detail

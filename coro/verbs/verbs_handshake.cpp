@@ -36,7 +36,7 @@ result<> verbs_link::accept(cm_event& request) {
 result<> verbs_link::answer(const cm_event& request) {
   if (auto fits = check_private_data(wanted_, max_accept_data); !fits) return fits;
   if (auto opened = open_queues(); !opened) return opened;
-  const device_traits& own = queues_->adapter().traits();
+  const device_traits& own = adapter_->traits();
   const cm_offer offer{wanted_.private_data, std::min(own.max_reads_issued, request.reads_issued),
                        std::min(own.max_reads_served, request.reads_served)};
   traits_.info.read_depth = offer.reads_issued;
@@ -51,7 +51,7 @@ result<> verbs_link::answer(const cm_event& request) {
 
 result<> verbs_link::offer_connection() {
   if (auto opened = open_queues(); !opened) return opened;
-  const device_traits& own = queues_->adapter().traits();
+  const device_traits& own = adapter_->traits();
   traits_.info.read_depth = own.max_reads_issued;
   return id_.connect({wanted_.private_data, own.max_reads_issued, own.max_reads_served});
 }
@@ -114,6 +114,7 @@ result<> verbs_link::open_queues() {
   const auto seat = (*queues)->join(*this, shape.send_depth + shape.receive_depth);
   if (!seat) return seat.error();
   queues_ = *queues;
+  adapter_ = &adapter;
   seat_ = seat->id;
   auto staging =
       registered_pages::make(adapter.domain(), send_queue::staging_size(options.max_message_size));
@@ -125,8 +126,7 @@ result<> verbs_link::open_queues() {
   auto opened = queue_pair::open(id_, adapter, *seat->queue, shape);
   if (!opened) return opened.error();
   queue_pair_ = std::move(*opened);
-  sends_.emplace(adapter,
-                 send_queue::shape{seat_, send_depth, shape.max_gather, queue_pair_.max_inline()},
+  sends_.emplace(send_queue::shape{seat_, send_depth, shape.max_gather, queue_pair_.max_inline()},
                  std::move(*staging), counters);
   describe(shape.max_gather);
   post();
@@ -135,7 +135,7 @@ result<> verbs_link::open_queues() {
 }
 
 void verbs_link::describe(std::uint32_t max_gather) {
-  const device_traits& own = queues_->adapter().traits();
+  const device_traits& own = adapter_->traits();
   traits_.info = {.device = own.name,
                   .numa_node = own.numa_node,
                   .max_inline = queue_pair_.max_inline(),

@@ -6,6 +6,25 @@
 #include <cordma/lib/verbs/completion_error.hpp>
 
 namespace cordma::detail {
+namespace {
+
+error wide_key() {
+  return {errc::invalid_argument, "the region's key has over 32 bits, so it is no verbs key"};
+}
+
+ibv_sge entry_in(const ibv_mr& region, const slice& memory) {
+  return {reinterpret_cast<std::uintptr_t>(memory.bytes().data()),
+          static_cast<std::uint32_t>(memory.size()), region.lkey};
+}
+
+// It registers the caller's memory here, if that has not been done yet.
+result<ibv_sge> entry_for(device& adapter, const slice& memory) {
+  const auto region = adapter.region_of(slice_access::block_of(memory));
+  if (!region) return region.error();
+  return entry_in(**region, memory);
+}
+
+}  // namespace
 
 verbs_link::verbs_link(verbs_transport& owner, cm_id id, settings wanted)
     : owner_(owner), wanted_(std::move(wanted)), id_(std::move(id)) {
@@ -13,24 +32,86 @@ verbs_link::verbs_link(verbs_transport& owner, cm_id id, settings wanted)
   id_.set_handler(this);
 }
 
-admission verbs_link::add(const work& request, error& refusal) {
-  if (request.kind == work_kind::expose) [[unlikely]] {
-    return windows_.add(request, queues_->adapter(), *sends_, refusal);
-  }
-  return sends_->add(request, refusal);
+admission verbs_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  return sends_->add_staged<verb::send>(bytes.size(), {}, immediate,
+                                        [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
-admission verbs_link::add_receive(slice into, error& refusal) {
+admission verbs_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
+  const std::size_t size = size_of(parts);
+  // A short send would be copied by the post anyway; copying it now spares the caller a wait.
+  if (size <= traits_.info.max_inline || parts.size() > traits_.info.max_gather) {
+    return sends_->add_staged<verb::send>(size, {}, immediate,
+                                          [parts](std::byte* out) { gather(parts, out); });
+  }
+  if (!sends_->has_room()) return admission::no_room;
+  int used = 0;
+  for (const slice& part : parts) {
+    if (part.size() == 0) continue;
+    const auto entry = entry_for(*adapter_, part);
+    if (!entry) return refuse(entry.error());
+    sends_->next_entries()[used++] = *entry;
+  }
+  return sends_->add_borrowed<verb::send>(used, size, {}, immediate);
+}
+
+admission verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                       immediate_value immediate) {
+  if (to.key > UINT32_MAX) return refuse(wide_key());
+  return sends_->add_staged<verb::write>(from.size(), to, immediate,
+                                         [from](std::byte* out) { copy_bytes(from, out); });
+}
+
+admission verbs_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
+  return add_transfer<verb::write>(from, to, immediate);
+}
+
+admission verbs_link::add_read(const slice& into, remote_place from) {
+  return add_transfer<verb::read>(into, from, {});
+}
+
+template <verb Verb>
+inline admission verbs_link::add_transfer(const slice& memory, remote_place target,
+                                          immediate_value immediate) {
+  if (!sends_->has_room()) return admission::no_room;
+  const ibv_mr* region = adapter_->known_region_of(slice_access::block_of(memory));
+  if (region == nullptr || target.key > UINT32_MAX) [[unlikely]] {
+    return add_first_transfer<Verb>(memory, target, immediate);
+  }
+  *sends_->next_entries() = entry_in(*region, memory);
+  return sends_->add_borrowed<Verb>(memory.size() == 0 ? 0 : 1, memory.size(), target, immediate);
+}
+
+// Apart, since what can fail would slow the usual case down.
+template <verb Verb>
+[[gnu::noinline]] admission verbs_link::add_first_transfer(const slice& memory, remote_place target,
+                                                           immediate_value immediate) {
+  if (target.key > UINT32_MAX) return refuse(wide_key());
+  const auto entry = entry_for(*adapter_, memory);
+  return entry ? add_transfer<Verb>(memory, target, immediate) : refuse(entry.error());
+}
+
+admission verbs_link::add_atomic(const atomic_update& update) {
+  if (update.target.key > UINT32_MAX) return refuse(wide_key());
+  return sends_->add_atomic(update);
+}
+
+admission verbs_link::add_exposure(const slice& memory, rights access, grant& granted) {
+  const auto outcome = windows_.add(memory, access, granted, *adapter_, *sends_);
+  return outcome ? *outcome : refuse(outcome.error());
+}
+
+admission verbs_link::add_probe() {
+  return sends_->add_staged<verb::probe>(0, {}, {}, [](std::byte*) {});
+}
+
+admission verbs_link::add_receive(const slice& into) {
   if (!receives_->has_room()) return admission::no_room;
   result<ibv_sge> entry = ibv_sge{};
   if (into.size() != 0) {
-    entry = entry_for(queues_->adapter(),
-                      into.subslice(0, std::min(into.size(), traits_.max_transfer)));
+    entry = entry_for(*adapter_, into.subslice(0, std::min(into.size(), traits_.max_transfer)));
   }
-  if (!entry) {
-    refusal = entry.error();
-    return admission::refused;
-  }
+  if (!entry) return refuse(entry.error());
   receives_->add(*entry);
   return admission::borrowed;
 }
@@ -38,7 +119,7 @@ admission verbs_link::add_receive(slice into, error& refusal) {
 // Receives go first: a send may tell the peer that they are there.
 void verbs_link::post() {
   if (!queue_pair_ || is_set(fault_)) return;
-  if (absorbing_) receives_->absorb(queues_->adapter());
+  if (absorbing_) receives_->absorb(*adapter_);
   post_chain(receives_->take_chain());
   post_chain(sends_->take_chain());
 }
@@ -50,19 +131,30 @@ void verbs_link::post_chain(Request* chain) {
   if (auto posted = queue_pair_.post(*chain); !posted) on_failure(posted.error());
 }
 
-void verbs_link::on_completion(const ibv_wc& entry) {
-  ++counters.completions;
+std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
+  std::size_t taken = 0;
+  while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == seat_) {
+    if (const std::size_t messages = receives_->take_in(entries.subspan(taken))) {
+      if (!established_) note_early_data();
+      taken += messages;
+    } else {
+      on_other_entry(entries[taken++]);
+    }
+  }
+  counters.completions += taken;
+  announce();
+  return taken;
+}
+
+// Anything but a receive that succeeded.
+void verbs_link::on_other_entry(const ibv_wc& entry) {
   if (!request_id::unpack(entry.wr_id).is_receive) {
     if (error cause = sends_->on_completion(entry); is_set(cause)) [[unlikely]] {
       on_failed_entry(entry, std::move(cause));
     }
-  } else if (entry.status == IBV_WC_SUCCESS) [[likely]] {
-    if (!established_) note_early_data();
-    receives_->on_success(entry);
   } else if (!is_set(fault_) || entry.status != IBV_WC_WR_FLUSH_ERR) {
     on_failed_entry(entry, from_completion(entry, "receive"));
   }
-  announce();
 }
 
 void verbs_link::on_failed_entry(const ibv_wc& entry, error cause) {
@@ -73,7 +165,7 @@ void verbs_link::on_failed_entry(const ibv_wc& entry, error cause) {
   }
   if (is_set(fault_)) return;
   // On iWARP a peer's close shows as a flush first.
-  const bool hung_up = queues_->adapter().traits().is_iwarp;
+  const bool hung_up = adapter_->traits().is_iwarp;
   on_failure(hung_up ? error(errc::closed, "the peer closed the connection") : std::move(cause));
   fault_is_a_flush_ = true;
 }

@@ -24,13 +24,21 @@ class verbs_link final : public link, cm_handler, completion_sink {
   result<> connect(const socket_address& peer);
   result<> accept(cm_event& request);
 
-  admission add(const work& request, error& refusal) override;
+  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
+  admission add_gather(std::span<const slice> parts, immediate_value immediate) override;
+  admission add_copied_write(std::span<const std::byte> from, remote_place to,
+                             immediate_value immediate) override;
+  admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
+  admission add_read(const slice& into, remote_place from) override;
+  admission add_atomic(const atomic_update& update) override;
+  admission add_exposure(const slice& memory, rights access, grant& granted) override;
+  admission add_probe() override;
   void post() override;
   const arrival* peek() override { return receives_ ? receives_->peek() : nullptr; }
-  arrival lend() override { return receives_->take(); }
-  void skip() override { release(lend().slot); }
+  void skip() override { receives_->skip(); }
+  bool lend(arrival& taken) override { return receives_ && receives_->take(taken); }
   void release(std::uint32_t slot) override { receives_->release(slot); }
-  admission add_receive(slice into, error& refusal) override;
+  admission add_receive(const slice& into) override;
   void absorb_arrivals() override { absorbing_ = true; }
   result<bool> try_revoke(const grant& granted) override { return windows_.revoke(granted.id); }
   void shut_down() override;
@@ -46,7 +54,13 @@ class verbs_link final : public link, cm_handler, completion_sink {
   void describe(std::uint32_t max_gather);
   void note_early_data();
 
-  void on_completion(const ibv_wc& entry) override;
+  template <verb Verb>
+  admission add_transfer(const slice& memory, remote_place target, immediate_value immediate);
+  template <verb Verb>
+  admission add_first_transfer(const slice& memory, remote_place target, immediate_value immediate);
+
+  std::size_t on_completions(std::span<const ibv_wc> entries) override;
+  void on_other_entry(const ibv_wc& entry);
   void on_device_event(const device_event& event) override;
   void on_failure(error cause) override;
   void on_failed_entry(const ibv_wc& entry, error cause);
@@ -60,6 +74,7 @@ class verbs_link final : public link, cm_handler, completion_sink {
   socket_address peer_;
   int address_attempts_ = 0;
   device_queues* queues_ = nullptr;
+  device* adapter_ = nullptr;  // that of the queues
   std::uint64_t seat_ = 0;
   queue_pair queue_pair_;
   std::optional<send_queue> sends_;

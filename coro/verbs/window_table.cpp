@@ -12,26 +12,20 @@ unsigned access_flags(rights access) {
 
 }  // namespace
 
-admission window_table::add(const work& request, device& adapter, send_queue& sends,
-                            error& refusal) {
+result<admission> window_table::add(const slice& memory, rights access, grant& granted, device& adapter, send_queue& sends) {
   if (!sends.has_room() || (adapter.traits().binds_need_idle_queue && !sends.is_idle())) {
     return admission::no_room;
   }
-  auto opened = open(request, adapter, sends);
-  if (!opened) {
-    refusal = opened.error();
-    return admission::refused;
-  }
+  auto opened = open(memory, access, granted.region, adapter, sends);
+  if (!opened) return opened.error();
   const bool bind_is_queued = opened->window != nullptr;
-  request.granted->id = openings_.insert(std::move(*opened));
+  granted.id = openings_.insert(std::move(*opened));
   return bind_is_queued ? admission::borrowed : admission::copied;
 }
 
-result<window_table::opening> window_table::open(const work& request, device& adapter,
+result<window_table::opening> window_table::open(const slice& memory, rights access, remote_region& advertised, device& adapter,
                                                  send_queue& sends) {
-  const slice& memory = request.slices.front();
-  const unsigned flags = access_flags(request.access);
-  remote_region& advertised = request.granted->region;
+  const unsigned flags = access_flags(access);
   advertised = {reinterpret_cast<std::uintptr_t>(memory.bytes().data()), memory.size()};
 
   const device_traits& traits = adapter.traits();

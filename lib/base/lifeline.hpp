@@ -14,13 +14,18 @@ class lifeline : pinned {
   class witness {
    public:
     witness() = default;  // of something that always lives
-    bool alive() const {
-      return counter_ == nullptr || counter_->load(std::memory_order_acquire) == expected_;
-    }
+    bool alive() const { return counter_->load(std::memory_order_acquire) == expected_; }
+
+    // Makes it a witness of nothing, which is not alive.
+    constexpr void clear() { expected_ = nothing; }
+    bool is_empty() const { return expected_ == nothing; }
 
    private:
     friend lifeline;
-    const std::atomic<std::uint64_t>* counter_ = nullptr;
+    static constexpr std::uint64_t nothing = ~std::uint64_t{0};
+    static constexpr std::atomic<std::uint64_t> unchanging = 0;
+
+    const std::atomic<std::uint64_t>* counter_ = &unchanging;
     std::uint64_t expected_ = 0;
   };
 

@@ -14,6 +14,12 @@ template <class T, class Tag = void>
 using list = boost::intrusive::list<T, boost::intrusive::base_hook<list_hook<Tag>>,
                                     boost::intrusive::constant_time_size<false>>;
 
+// For the data path: `empty()` takes twice the instructions.
+template <class List>
+bool is_empty(const List& items) {
+  return items.begin() == items.end();
+}
+
 template <class List>
 typename List::reference take_front(List& items) {
   auto& first = items.front();

@@ -24,10 +24,11 @@ class send_window {
   send_window(std::uint32_t depth, std::size_t staging_capacity)
       : depth_(depth),
         run_limit_(std::clamp(depth / 2, 1U, longest_unsignalled_run)),
-        staged_limit_(staging_capacity / 2) {}
+        staged_limit_(staging_capacity / 2),
+        open_until_(depth) {}
 
   // Once full, it stays shut until a quarter is free, so that posts remain long chains.
-  bool has_room() const { return !shut_; }
+  bool has_room() const { return added_ != open_until_; }
   bool idle() const { return added_ == completed_; }
   std::uint64_t added() const { return added_; }
   std::uint64_t completed() const { return completed_; }
@@ -43,7 +44,6 @@ class send_window {
     ++added_;
     run_bytes_ += next.bytes;
     if (next.staged) run_staged_ += next.bytes;
-    shut_ = added_ - completed_ == depth_;
   }
 
   void signal_last() {
@@ -53,19 +53,21 @@ class send_window {
 
   void complete_through(std::uint64_t number) {
     completed_ = number;
-    if (added_ - completed_ <= depth_ - std::max(depth_ / 4, 1U)) shut_ = false;
+    if (has_room() || added_ - completed_ <= depth_ - std::max(depth_ / 4, 1U)) {
+      open_until_ = completed_ + depth_;
+    }
   }
 
  private:
   std::uint32_t depth_;
-  std::uint32_t run_limit_;
+  std::uint64_t run_limit_;
   std::size_t staged_limit_;
+  std::uint64_t open_until_;
   std::uint64_t added_ = 0;
   std::uint64_t signalled_ = 0;
   std::uint64_t completed_ = 0;
   std::size_t run_bytes_ = 0;
   std::size_t run_staged_ = 0;
-  bool shut_ = false;
 };
 
 }  // namespace cordma::detail

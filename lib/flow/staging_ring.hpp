@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -7,34 +8,45 @@
 namespace cordma::detail {
 
 // Hands out contiguous parts of a fixed area, which come back in the order that they were taken.
+// A mark counts the bytes that were taken or skipped so far.
 class staging_ring {
  public:
   static constexpr std::size_t alignment = 64;
 
   // The capacity must be a multiple of the alignment.
-  explicit staging_ring(std::size_t capacity) : capacity_(capacity) {}
+  explicit staging_ring(std::size_t capacity) : capacity_(capacity), limit_(capacity) {}
 
   // The part's offset, or nothing while there is no room. An empty ring has room for its capacity.
   std::optional<std::size_t> take(std::size_t size) {
     size = (size + alignment - 1) & ~(alignment - 1);
-    // Starting over when empty also keeps a quiet connection on the same few cache lines.
-    if (taken_ == returned_) offset_ = 0;
-    const bool wraps = size > capacity_ - offset_;
-    const std::size_t cost = wraps ? capacity_ - offset_ + size : size;
-    if (cost > capacity_ - (taken_ - returned_)) return std::nullopt;
-    const std::size_t start = wraps ? 0 : offset_;
-    offset_ = start + size;
-    taken_ += cost;
-    return start;
+    if (taken_ + size > limit_ && !start_next_lap(size)) [[unlikely]] {
+      return std::nullopt;
+    }
+    const std::size_t offset = taken_ - lap_start_;
+    taken_ += size;
+    return offset;
   }
 
-  // Stands for all that has been taken so far.
   std::uint64_t mark() const { return taken_; }
-  void give_back(std::uint64_t up_to_mark) { returned_ = up_to_mark; }
+
+  void give_back(std::uint64_t up_to_mark) {
+    returned_ = up_to_mark;
+    // Starting over when empty also keeps a quiet connection on the same few cache lines.
+    if (returned_ == taken_) lap_start_ = taken_;
+    limit_ = std::min(lap_start_, returned_) + capacity_;
+  }
 
  private:
+  bool start_next_lap(std::size_t size) {
+    if (lap_start_ + size > returned_) return false;
+    taken_ = lap_start_ += capacity_;
+    limit_ = returned_ + capacity_;
+    return true;
+  }
+
   std::size_t capacity_;
-  std::size_t offset_ = 0;
+  std::uint64_t limit_;  // of the room that follows on without a gap
+  std::uint64_t lap_start_ = 0;
   std::uint64_t taken_ = 0;
   std::uint64_t returned_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 
@@ -55,6 +56,24 @@ struct slice_access {
   static extent* extent_of(const slice& view) { return view.extent_; }
   static block& block_of(const slice& view) { return *view.extent_->home; }
 };
+
+inline std::size_t size_of(std::span<const slice> parts) {
+  std::size_t total = 0;
+  for (const slice& part : parts) total += part.size();
+  return total;
+}
+
+// Unlike memcpy, it takes an empty span with no address.
+inline void copy_bytes(std::span<const std::byte> from, std::byte* to) {
+  if (!from.empty()) std::memcpy(to, from.data(), from.size());
+}
+
+inline void gather(std::span<const slice> parts, std::byte* to) {
+  for (const slice& part : parts) {
+    copy_bytes(part.bytes(), to);
+    to += part.size();
+  }
+}
 
 }  // namespace detail
 }  // namespace cordma

@@ -50,6 +50,7 @@ class doorbell {
     return summary_ == 0;
   }
   void wake_up() { asleep_ = 0; }
+  bool is_asleep() const { return asleep_ != 0; }
 
   template <class Visitor>
   void take_pressed(Visitor visit) {

@@ -2,8 +2,8 @@
 //
 // A record starts on a cache line, with a word that holds its size, its immediate and the parity of
 // the lap. So a short message and its flag arrive in one line, and the reader never writes to the
-// ring. The writer remembers which lines start with payload, and clears such a word before the
-// reader can get to it.
+// ring. The writer remembers which lines started a record in the last lap, and clears the word of
+// any other before the reader can get to it.
 #pragma once
 
 #include <algorithm>
@@ -14,12 +14,16 @@
 #include <span>
 #include <vector>
 
+#include <cordma/lib/base/immediate_value.hpp>
+#include <cordma/lib/base/prefetch.hpp>
 #include <cordma/lib/shm/segment.hpp>
 
 namespace cordma::detail::shm {
 
 inline constexpr std::size_t line = 64;
 inline constexpr std::size_t header_size = 8;
+// How far beyond a record each side fetches two lines, so that a stream never waits for one.
+inline constexpr std::size_t fetched_ahead = 8 * line;
 inline constexpr std::size_t largest_message = std::size_t{1} << 29;
 inline constexpr std::size_t largest_ring = std::size_t{1} << 32;
 
@@ -46,46 +50,42 @@ struct record_header {
   static constexpr std::uint32_t skip_to_start = (1U << 30) - 1;  // in place of a size
 
   static record_header unpack(std::uint64_t bits) {
-    record_header header{(bits & 1) != 0, static_cast<std::uint32_t>(bits >> 2) & skip_to_start};
-    if ((bits & 2) != 0) header.immediate = static_cast<std::uint32_t>(bits >> 32);
-    return header;
+    return {(bits & 1) != 0, static_cast<std::uint32_t>(bits) >> 2, immediate_value::from_bits(bits)};
   }
   std::uint64_t pack() const {
-    return std::uint64_t{immediate.value_or(0)} << 32 | size << 2 | (immediate ? 2 : 0) |
-           (odd_lap ? 1 : 0);
+    return immediate.bits() + std::uint64_t{size} * 4 + (odd_lap ? 1 : 0);
   }
 
   bool odd_lap;
   std::uint32_t size = 0;
-  std::optional<std::uint32_t> immediate;
+  immediate_value immediate;
 };
 
 // A place in the ring.
 class ring_cursor {
  public:
-  // Whether the other side broke the rules. Nothing moves afterwards.
+  // Whether the other side has broken the rules.
   bool is_corrupt() const { return corrupt_; }
   // The bytes that it has passed so far.
-  std::uint64_t position() const { return total_; }
+  std::uint64_t position() const { return lap_start_ + offset_; }
 
  protected:
   explicit ring_cursor(std::span<std::byte> cells) : cells_(cells) {}
 
-  std::atomic_ref<std::uint64_t> header_at(std::size_t offset) const {
-    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(&cells_[offset]));
+  static std::atomic_ref<std::uint64_t> header_in(std::byte* record) {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(record));
   }
+  std::atomic_ref<std::uint64_t> header_here() const { return header_in(&cells_[offset_]); }
   std::size_t left_in_lap() const { return cells_.size() - offset_; }
-  void advance(std::size_t bytes) {
-    total_ += bytes;
-    offset_ += bytes;
-    if (offset_ != cells_.size()) return;
+  void start_next_lap() {
+    lap_start_ += cells_.size();
     offset_ = 0;
     odd_lap_ = !odd_lap_;
   }
 
   std::span<std::byte> cells_;
   std::size_t offset_ = 0;
-  std::uint64_t total_ = 0;
+  std::uint64_t lap_start_ = 0;
   bool odd_lap_ = true;  // so that zeroed memory is empty
   bool corrupt_ = false;
 };
@@ -93,45 +93,50 @@ class ring_cursor {
 class ring_writer : public ring_cursor {
  public:
   ring_writer(std::span<std::byte> cells, const word& consumed)
-      : ring_cursor(cells), consumed_(consumed), holds_no_header_(cells.size() / line) {}
+      : ring_cursor(cells), consumed_(consumed), started_in_lap_(cells.size() / line) {}
 
   // Reads the reader's position only when the last one that it saw leaves too little.
-  bool has_room(std::size_t size) {
-    const std::size_t record = record_size(size);
-    const std::uint64_t end = total_ + (record > left_in_lap() ? left_in_lap() : 0) + record + line;
-    if (end - known_consumed_ <= cells_.size()) return true;
-    const std::uint64_t consumed = consumed_.load(std::memory_order_acquire);
-    corrupt_ |= consumed < known_consumed_ || consumed > total_;
-    if (!corrupt_) known_consumed_ = consumed;
-    return end - known_consumed_ <= cells_.size();
-  }
+  bool has_room(std::size_t size) { return has_room_ahead(size) || find_room(size); }
+  // The usual case: the record ends within this lap, and within the room that is known.
+  bool has_room_ahead(std::size_t size) const { return offset_ + record_size(size) < limit_; }
 
-  // Needs room. `fill` gets the place for the payload.
+  // Each needs that room. `fill` gets the place for the payload.
   template <class Fill>
-  void write(std::size_t size, std::optional<std::uint32_t> immediate, Fill fill) {
-    const std::size_t record = record_size(size);
-    if (record > left_in_lap()) {
-      publish({odd_lap_, record_header::skip_to_start}, left_in_lap());
-    }
+  void write(std::size_t size, immediate_value immediate, Fill fill) {
+    if (record_size(size) > left_in_lap()) end_lap_with({odd_lap_, record_header::skip_to_start});
+    if (record_size(size) < left_in_lap()) return write_ahead(size, immediate, fill);
     fill(&cells_[offset_] + header_size);
-    publish({odd_lap_, static_cast<std::uint32_t>(size), immediate}, record);
+    end_lap_with({odd_lap_, static_cast<std::uint32_t>(size), immediate});
+  }
+  template <class Fill>
+  void write_ahead(std::size_t size, immediate_value immediate, Fill fill) {
+    std::byte* const start = &cells_[offset_];
+    const auto bits = record_header{odd_lap_, static_cast<std::uint32_t>(size), immediate}.pack();
+    prefetch_to_write(start + line);  // The reader holds it; see has_news.
+    started_in_lap_[offset_ / line] = lap_;
+    offset_ += record_size(size);
+    prefetch_to_write(&cells_[offset_] + fetched_ahead);
+    prefetch_to_write(&cells_[offset_] + fetched_ahead + line);
+    prepare_next_header();
+    fill(start + header_size);
+    header_in(start).store(bits, std::memory_order_release);
   }
 
  private:
-  void publish(const record_header& header, std::size_t bytes) {
-    const std::size_t start = offset_;
-    holds_no_header_[start / line] = 0;
-    if (bytes > line) std::fill_n(&holds_no_header_[start / line + 1], (bytes - 1) / line, 1);
-    advance(bytes);
-    if (holds_no_header_[offset_ / line] != 0) {
-      header_at(offset_).store(record_header{!odd_lap_}.pack(), std::memory_order_relaxed);
+  bool find_room(std::size_t size);
+  void end_lap_with(const record_header& header);
+  void prepare_next_header() {
+    if (started_in_lap_[offset_ / line] != lap_ - 1) {
+      header_here().store(record_header{!odd_lap_}.pack(), std::memory_order_relaxed);
     }
-    header_at(start).store(header.pack(), std::memory_order_release);
   }
 
   const word& consumed_;
   std::uint64_t known_consumed_ = 0;
-  std::vector<std::uint8_t> holds_no_header_;  // for each line, as of its last lap
+  std::size_t limit_ = 0;
+  // For each line, the last lap in which it started a record. Laps count from 1, and start over.
+  std::vector<std::uint16_t> started_in_lap_;
+  std::uint16_t lap_ = 1;
 };
 
 class ring_reader : public ring_cursor {
@@ -139,44 +144,57 @@ class ring_reader : public ring_cursor {
   struct record {
     const std::byte* data;
     std::size_t size;
-    std::optional<std::uint32_t> immediate;
+    immediate_value immediate;
   };
 
   ring_reader(std::span<std::byte> cells, word& consumed, std::size_t max_message_size)
       : ring_cursor(cells), consumed_(consumed), max_message_size_(max_message_size) {}
 
-  // The same record, until `pop`.
-  const std::optional<record>& front() {
-    while (!front_ && !corrupt_) {
-      const auto header = record_header::unpack(header_at(offset_).load(std::memory_order_acquire));
-      if (header.odd_lap != odd_lap_) break;
-      if (header.size == record_header::skip_to_start && offset_ != 0) {
-        advance(left_in_lap());
-      } else if (header.size > max_message_size_ || record_size(header.size) > left_in_lap()) {
-        corrupt_ = true;
-      } else {
-        front_ = {&cells_[offset_] + header_size, header.size, header.immediate};
-      }
-    }
-    return front_;
+  // Whether `front` is worth a call. While it waits it fetches the record's second line too, so that
+  // the two travel side by side.
+  bool has_news() const {
+    prefetch_to_read(&cells_[offset_] + line);
+    return next_header().odd_lap == odd_lap_;
   }
 
-  void pop() {
-    advance(record_size(front_->size));
-    front_.reset();
-    if (total_ - handed_back_ >= cells_.size() / 4) hand_back();
+  // The oldest record. The writer can change it, so only the size that this gave may go to `pop`.
+  std::optional<record> front();
+
+  // `front` and `pop` in one, in the usual case where that passes no milestone. The bytes stay until
+  // the next call of anything else.
+  bool take_ahead(record& taken) {
+    const record_header header = next_header();
+    const std::size_t end = offset_ + record_size(header.size);
+    if (header.odd_lap != odd_lap_ || header.size > max_message_size_ || end >= milestone_) {
+      return false;
+    }
+    taken = {&cells_[offset_] + header_size, header.size, header.immediate};
+    offset_ = end;
+    prefetch_to_read(&cells_[end] + fetched_ahead);
+    prefetch_to_read(&cells_[end] + fetched_ahead + line);
+    return true;
+  }
+
+  void pop(std::size_t size) {
+    offset_ += record_size(size);
+    if (offset_ >= milestone_) [[unlikely]] {
+      pass_milestone();
+    }
   }
 
   // Tells the writer of all the room so far.
-  void hand_back() {
-    if (handed_back_ != total_) consumed_.store(handed_back_ = total_, std::memory_order_release);
-  }
+  void hand_back();
 
  private:
+  record_header next_header() const {
+    return record_header::unpack(header_here().load(std::memory_order_acquire));
+  }
+  void pass_milestone();
+
   word& consumed_;
   std::size_t max_message_size_;
   std::uint64_t handed_back_ = 0;
-  std::optional<record> front_;
+  std::size_t milestone_ = cells_.size() / 4;  // where room goes back, or the lap ends
 };
 
 }  // namespace cordma::detail::shm

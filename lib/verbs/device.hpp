@@ -45,8 +45,12 @@ class device : public std::enable_shared_from_this<device>, pinned {
 
   // Registers the block here at the first call. The region gives a peer no rights.
   result<ibv_mr*> region_of(block& memory) {
-    if (registration* known = memory.find(this)) return region_in(*known);
+    if (ibv_mr* known = known_region_of(memory)) return known;
     return add_region(memory);
+  }
+  ibv_mr* known_region_of(const block& memory) const {
+    registration* known = memory.find(this);
+    return known != nullptr ? region_in(*known) : nullptr;
   }
 
   // No query gives the inline limit, so queue pairs ask for this much, and lower it if refused.

@@ -107,22 +107,6 @@ class session {
   }
 
   void use_link() {
-    const slice whole = slice_access::whole(memory_);
-    const slice local = whole.subslice(2048, below<std::size_t>(2049));
-    const slice exposed = whole.subslice(exposed_start, exposed_size);
-    const auto kind = static_cast<work_kind>(below(6));
-    work request{.kind = kind, .slices = {&local, 1}, .remote = {value(), ~0ULL, value()}};
-    if (kind == work_kind::fetch_add || kind == work_kind::compare_swap) {
-      request.slices = {};
-      request.old_value = &old_value_;
-    } else if (kind == work_kind::expose) {
-      request.slices = {&exposed, 1};
-      request.access = rights::read | rights::write | rights::atomic;
-      request.granted = &granted_;
-    } else if (kind != work_kind::read && input_.ConsumeBool()) {
-      request.immediate = 1;
-    }
-    error ignored;
     switch (below(5)) {
       case 0:
         return take_message();
@@ -131,18 +115,41 @@ class session {
       case 2:
         return (void)transport_.arm();
       default:
-        for (int n = 1 + below(2) * 70; n != 0; --n) victim_.add(request, ignored);
+        add_requests();
+    }
+  }
+
+  void add_requests() {
+    const slice whole = slice_access::whole(memory_);
+    const slice local = whole.subslice(2048, below<std::size_t>(2049));
+    const remote_place far{value(), value()};
+    const auto immediate = input_.ConsumeBool() ? immediate_value(1) : immediate_value();
+    const int kind = below(7);
+    for (int n = 1 + below(2) * 70; n != 0; --n) {
+      if (kind == 0) victim_.add_send(local.bytes(), immediate);
+      if (kind == 1) victim_.add_gather({&local, 1}, immediate);
+      if (kind == 2) victim_.add_write(local, far, immediate);
+      if (kind == 3) victim_.add_read(local, far);
+      if (kind == 4) victim_.add_atomic({atomic_kind::fetch_add, far, 1, 0, &old_value_});
+      if (kind == 5) victim_.add_atomic({atomic_kind::compare_swap, far, 0, 1, &old_value_});
+      if (kind == 6) {
+        victim_.add_exposure(whole.subslice(exposed_start, exposed_size),
+                             rights::read | rights::write | rights::atomic, granted_);
+      }
     }
   }
 
   void take_message() {
+    if (arrival lent; input_.ConsumeBool() && victim_.lend(lent)) {
+      return require(lent.size <= test::raw_peer::max_message_size, "a message fits its slot");
+    }
     const arrival* next = victim_.peek();
     if (next == nullptr) return;
     const std::span<std::byte> ring = victim_.own_segment().subspan(sizeof(shm::segment));
     require(next->size <= test::raw_peer::max_message_size && next->data >= ring.data() &&
                 next->data + next->size <= ring.data() + ring.size(),
             "a message lies within the ring");
-    victim_.release(victim_.lend().slot);
+    victim_.skip();
   }
 
   FuzzedDataProvider& input_;

@@ -35,9 +35,9 @@ TEST_CASE_FIXTURE(ring, "the ring gives what was written, and never takes old pa
     }
     for (; !unread.empty() && random() % 3 != 0; unread.pop_front()) {
       const auto next = reader.front().value();
-      REQUIRE(next.immediate == unread.front().second);
+      REQUIRE(*next.immediate == unread.front().second);
       REQUIRE(holds_pattern({next.data, next.size}, unread.front().first, *next.immediate));
-      reader.pop();
+      reader.pop(next.size);
     }
     REQUIRE(reader.front().has_value() == !unread.empty());
     reader.hand_back();
@@ -47,9 +47,9 @@ TEST_CASE_FIXTURE(ring, "the ring gives what was written, and never takes old pa
 TEST_CASE_FIXTURE(ring, "56 bytes and their flag take one line, and room goes back in batches") {
   for (int i = 0; i < 5; ++i) {
     CHECK(consumed == 0);
-    writer.write(56, std::nullopt, [](std::byte*) {});
+    writer.write(56, {}, [](std::byte*) {});
     CHECK(reader.front()->data == &cells[i * line + header_size]);
-    reader.pop();
+    reader.pop(56);
   }
   CHECK(consumed == 5 * line);
 }

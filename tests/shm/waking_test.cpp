@@ -153,8 +153,7 @@ TEST_CASE("only active connections are polled") {
   for (int i = 0; i < 1000; ++i) transport.poll();
   CHECK(transport.polled_count() == 0);
 
-  error ignored;
-  links[150]->add({.kind = work_kind::send}, ignored);
+  links[150]->add_send({}, {});
   links[150]->post();
   transport.poll();
   CHECK(transport.polled_count() == 1);

@@ -19,9 +19,10 @@ class turn_counter final : cordma::detail::poller {
   std::size_t turns = 0;
 
  private:
-  void poll() override { ++turns; }
-  void flush() override {}
-  bool ready_to_sleep(bool) override { return true; }
+  bool poll() override { return false; }
+  void flush() override { ++turns; }
+  bool wants_to_spin(cordma::detail::time_point) override { return false; }
+  bool ready_to_sleep() override { return true; }
   void close() override { unlink(); }
 };
 

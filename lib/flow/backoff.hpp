@@ -1,0 +1,24 @@
+#pragma once
+
+#include <algorithm>
+
+namespace cordma::detail {
+
+// Decides whether a gamble is worth taking: after each loss it passes up twice as many chances.
+class backoff {
+ public:
+  static constexpr unsigned most_passed = 256;
+
+  bool should_try() {
+    if (to_pass_ == 0) return true;
+    --to_pass_;
+    return false;
+  }
+  void note(bool won) { to_pass_ = penalty_ = won ? 0 : std::clamp(2 * penalty_, 1U, most_passed); }
+
+ private:
+  unsigned to_pass_ = 0;
+  unsigned penalty_ = 0;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <utility>
+
+#include <cordma/lib/base/time.hpp>
+#include <cordma/lib/flow/backoff.hpp>
+
+namespace cordma::detail {
+
+// Decides for how long to poll before sleeping.
+//
+// The time does not run while a peer that we woke is getting up. Otherwise, where that takes longer
+// than the spin, as in a busy virtual machine, two ends that slept once would sleep in every round.
+class spin_timer {
+ public:
+  static constexpr std::chrono::microseconds longest_wake_up{500};
+
+  explicit spin_timer(std::chrono::microseconds spin) : spin_(spin) {}
+
+  bool ever_spins() const { return spin_.count() > 0; }
+  void note_activity() { active_ = true; }
+
+  bool wants_to_spin(time_point now, bool peer_is_waking) {
+    if (peer_is_waking && state_ == peer::awake) {
+      state_ = patience_.should_try() ? peer::awaited : peer::given_up;
+      awaited_until_ = now + longest_wake_up;
+    }
+    if (state_ == peer::awaited) {
+      const bool in_time = now < awaited_until_;
+      active_ |= in_time;
+      // A peer that needs our own core cannot get up while we spin.
+      if (!peer_is_waking || !in_time) patience_.note(in_time);
+      if (!in_time) state_ = peer::given_up;
+    }
+    if (!peer_is_waking) state_ = peer::awake;
+    if (std::exchange(active_, false)) spin_until_ = after(now, spin_);
+    return now < spin_until_;
+  }
+
+  void note_sleep() { state_ = peer::awake; }
+
+ private:
+  enum class peer { awake, awaited, given_up };
+
+  std::chrono::microseconds spin_;
+  time_point spin_until_, awaited_until_;
+  peer state_ = peer::awake;
+  backoff patience_;
+  bool active_ = false;
+};
+
+}  // namespace cordma::detail
