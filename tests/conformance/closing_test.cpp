@@ -116,29 +116,31 @@ TASK_CASE("abort, from any thread, ends all waiters and tells the peer", bed& t)
   CHECK(failure_of(co_await both.server.recv()) == errc::closed);
 }
 
-TASK_CASE("a process that sends and exits at once loses nothing", bed& t) {
-  listener door = t.listen();
-  child sender(hasty_sender, door.address());
-  connection peer = must(co_await door.accept());
-  must(co_await t.loop.sleep_for(200ms));
-  co_await expect_then_closed(peer, 100, 100);
-  CHECK(co_await sender.exit_status(t.loop) == 0);
-}
+TEST_SUITE("two_processes") {
+  TASK_CASE("a process that sends and exits at once loses nothing", bed & t) {
+    listener door = t.listen();
+    child sender(hasty_sender, door.address());
+    connection peer = must(co_await door.accept());
+    must(co_await t.loop.sleep_for(200ms));
+    co_await expect_then_closed(peer, 100, 100);
+    CHECK(co_await sender.exit_status(t.loop) == 0);
+  }
 
-TASK_CASE("a killed peer ends every waiter", bed& t) {
-  listener door = t.listen({.keepalive = 0ms});
-  const child victim(idle_peer, door.address());
-  connection peer = must(co_await door.accept());
-  co_await expect_patterns(peer, 1, 10);
-  const std::size_t accepted = co_await t.stall(peer);
-  const auto last = pattern(8192, accepted);
-  started sending(t.loop, peer.send(last));
-  started flushing(t.loop, peer.flush());
-  started reading(t.loop, peer.recv());
-  victim.signal(SIGKILL);
-  CHECK(failure_of(co_await reading.outcome()) == errc::closed);
-  CHECK(failure_of(co_await sending.outcome()) == errc::closed);
-  CHECK(failure_of(co_await flushing.outcome()) == errc::closed);
+  TASK_CASE("a killed peer ends every waiter", bed & t) {
+    listener door = t.listen({.keepalive = 0ms});
+    const child victim(idle_peer, door.address());
+    connection peer = must(co_await door.accept());
+    co_await expect_patterns(peer, 1, 10);
+    const std::size_t accepted = co_await t.stall(peer);
+    const auto last = pattern(8192, accepted);
+    started sending(t.loop, peer.send(last));
+    started flushing(t.loop, peer.flush());
+    started reading(t.loop, peer.recv());
+    victim.signal(SIGKILL);
+    CHECK(failure_of(co_await reading.outcome()) == errc::closed);
+    CHECK(failure_of(co_await sending.outcome()) == errc::closed);
+    CHECK(failure_of(co_await flushing.outcome()) == errc::closed);
+  }
 }
 
 TASK_CASE("destroying a context cancels its waiters, and still delivers what was sent", bed& t) {

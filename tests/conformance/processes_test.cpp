@@ -56,23 +56,25 @@ task<> use_region(bed& t, connection& peer, remote_region region) {
 
 }  // namespace
 
-TASK_CASE("every operation works between processes", bed& t) {
-  listener door = t.listen();
-  for (const char* far_reactor : {"u", "a"}) {
-    child other(far_side, far_reactor + door.address());
-    connection peer = must(co_await door.accept());
-    std::vector<remote_region> regions;
-    while (regions.size() < 2) {
-      regions.push_back(must(remote_region::from_bytes(must(co_await peer.recv()).bytes())));
-    }
-    for (const std::size_t size : {0, 64, 8192}) {
-      co_await when_all(tasks(send_patterns(peer, 300, size), expect_patterns(peer, 300, size)));
-    }
-    for (const remote_region& region : regions) co_await use_region(t, peer, region);
+TEST_SUITE("two_processes") {
+  TASK_CASE("every operation works between processes", bed & t) {
+    listener door = t.listen();
+    for (const char* far_reactor : {"u", "a"}) {
+      child other(far_side, far_reactor + door.address());
+      connection peer = must(co_await door.accept());
+      std::vector<remote_region> regions;
+      while (regions.size() < 2) {
+        regions.push_back(must(remote_region::from_bytes(must(co_await peer.recv()).bytes())));
+      }
+      for (const std::size_t size : {0, 64, 8192}) {
+        co_await when_all(tasks(send_patterns(peer, 300, size), expect_patterns(peer, 300, size)));
+      }
+      for (const remote_region& region : regions) co_await use_region(t, peer, region);
 
-    must(co_await peer.send(bytes_of("revoke")).with_immediate(0));
-    must(co_await peer.recv());
-    CHECK(failure_of(co_await peer.fetch_add(regions[0], 1)) == errc::access_denied);
-    CHECK(co_await other.exit_status(t.loop) == 0);
+      must(co_await peer.send(bytes_of("revoke")).with_immediate(0));
+      must(co_await peer.recv());
+      CHECK(failure_of(co_await peer.fetch_add(regions[0], 1)) == errc::access_denied);
+      CHECK(co_await other.exit_status(t.loop) == 0);
+    }
   }
 }
