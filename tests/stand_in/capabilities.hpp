@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+namespace stand_in {
+
+// What the device reports, and holds its users to.
+struct capabilities {
+  std::uint32_t max_queue_depth = 16384;
+  std::uint32_t max_gather = 16;
+  std::uint32_t max_inline = 256;
+  std::uint32_t max_transfer = 1U << 30;
+  int max_completion_entries = 1 << 20;
+  std::uint8_t max_read_depth = 16;
+  bool has_atomics = true;
+  bool has_windows = true;
+};
+
+}  // namespace stand_in

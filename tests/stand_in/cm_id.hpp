@@ -1,0 +1,57 @@
+// An rdmacm id, and the channel of its events.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <array>
+#include <cstddef>
+
+#include "tests/stand_in/events.hpp"
+#include "tests/stand_in/queue_pair.hpp"
+
+namespace stand_in {
+
+// The sizes of the private data on RoCE. The receiver always gets the whole field.
+inline constexpr std::uint8_t connect_data_size = 56;
+inline constexpr std::uint8_t accept_data_size = 196;
+inline constexpr std::uint8_t reject_data_size = 148;
+
+struct cm_event : rdma_cm_event {
+  std::array<std::byte, accept_data_size> private_data{};
+};
+
+struct cm_channel : rdma_event_channel {
+  event_queue<cm_event> events;
+};
+
+enum class cm_phase {
+  idle,
+  bound,
+  listening,
+  address_resolved,
+  route_resolved,
+  connecting,  // until it takes the answer from its channel
+  requested,   // The passive side starts here.
+  accepted,
+  connected,
+  disconnected,  // It has been told so.
+  rejected,
+};
+
+struct cm_id : rdma_cm_id {
+  event_queue<cm_event>& events() { return static_cast<cm_channel*>(channel)->events; }
+  queue_pair* pair() { return static_cast<queue_pair*>(qp); }
+
+  void tell(cm_event event) {
+    event.id = this;
+    events().push(event);
+  }
+
+  cm_phase phase = cm_phase::idle;
+  cm_id* peer = nullptr;
+  event_debt debt;
+};
+
+inline cm_id& id_of(rdma_cm_id* native) { return *static_cast<cm_id*>(native); }
+
+}  // namespace stand_in

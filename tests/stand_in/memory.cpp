@@ -1,0 +1,152 @@
+#include "tests/stand_in/memory.hpp"
+
+#include <unordered_map>
+
+#include "tests/stand_in/device.hpp"
+#include "tests/stand_in/failure.hpp"
+
+namespace stand_in {
+namespace {
+
+constexpr unsigned tag_bits = 8;  // The low bits of a key, which a bind chooses.
+
+struct grant {
+  protection_domain* domain;
+  bool is_window;
+  reach granted;
+  std::uint32_t key = 0;
+  int bound_windows = 0;                // of a region
+  grant* region = nullptr;              // of a bound window
+  std::uint32_t queue_pair_number = 0;  // of a bound window
+};
+
+// An index is never used again, so a stale key reaches nothing.
+class key_table {
+ public:
+  std::uint32_t add(grant made) {
+    made.key = ++last_index_ << tag_bits;
+    ++made.domain->users;
+    return grants_.emplace(last_index_, made).first->second.key;
+  }
+
+  grant* find_whatever_the_tag(std::uint32_t key, const ibv_pd* domain) {
+    const auto found = grants_.find(key >> tag_bits);
+    return found != grants_.end() && found->second.domain == domain ? &found->second : nullptr;
+  }
+
+  grant* find(std::uint32_t key, const ibv_pd* domain) {
+    grant* found = find_whatever_the_tag(key, domain);
+    return found != nullptr && found->key == key ? found : nullptr;
+  }
+
+  void remove(const grant& gone) {
+    --gone.domain->users;
+    grants_.erase(gone.key >> tag_bits);
+  }
+
+ private:
+  std::unordered_map<std::uint32_t, grant> grants_;
+  std::uint32_t last_index_ = 0;
+};
+
+key_table& keys() {
+  static auto* const instance = new key_table;  // Registered memory may outlive static objects.
+  return *instance;
+}
+
+bool covers(const reach& granted, const reach& wanted) {
+  return (granted.access & wanted.access) == wanted.access && wanted.address >= granted.address &&
+         wanted.length <= granted.length &&
+         wanted.address - granted.address <= granted.length - wanted.length;
+}
+
+unsigned local_rights_behind(unsigned access) {
+  const bool changes_memory = (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
+  return changes_memory ? IBV_ACCESS_LOCAL_WRITE : 0;
+}
+
+}  // namespace
+
+bool allows_local(const ibv_qp& user, std::uint32_t key, const reach& wanted) {
+  const grant* found = keys().find(key, user.pd);
+  return found != nullptr && !found->is_window && covers(found->granted, wanted);
+}
+
+bool allows_remote(const ibv_qp& responder, std::uint32_t key, const reach& wanted) {
+  const grant* found = keys().find(key, responder.pd);
+  return found != nullptr && covers(found->granted, wanted) &&
+         (!found->is_window || found->queue_pair_number == responder.qp_num);
+}
+
+bool bind_window(const ibv_qp& owner, const window_bind& bind) {
+  grant* window = keys().find_whatever_the_tag(bind.window_key, owner.pd);
+  const reach needed{bind.target.address, bind.target.length,
+                     IBV_ACCESS_MW_BIND | local_rights_behind(bind.target.access)};
+  if (window == nullptr || window->region != nullptr ||
+      bind.new_key >> tag_bits != bind.window_key >> tag_bits ||
+      !allows_local(owner, bind.region_key, needed)) {
+    return false;
+  }
+  window->key = bind.new_key;
+  window->granted = bind.target;
+  window->queue_pair_number = owner.qp_num;
+  window->region = keys().find(bind.region_key, owner.pd);
+  ++window->region->bound_windows;
+  return true;
+}
+
+ibv_mw* allocate_window(ibv_pd* domain, ibv_mw_type type) {
+  const device_lock held;
+  if (!the_device().offers.has_windows || type != IBV_MW_TYPE_2) return null_with(EOPNOTSUPP);
+  const std::uint32_t key =
+      keys().add({.domain = static_cast<protection_domain*>(domain), .is_window = true});
+  return new ibv_mw{.context = domain->context, .pd = domain, .rkey = key, .type = type};
+}
+
+int free_window(ibv_mw* window) {
+  const device_lock held;
+  const grant& gone = *keys().find_whatever_the_tag(window->rkey, window->pd);
+  if (gone.region != nullptr) --gone.region->bound_windows;
+  keys().remove(gone);
+  delete window;
+  return 0;
+}
+
+}  // namespace stand_in
+
+using namespace stand_in;
+
+ibv_pd* ibv_alloc_pd(ibv_context* context) { return new protection_domain{{.context = context}}; }
+
+int ibv_dealloc_pd(ibv_pd* native) {
+  const device_lock held;
+  auto* domain = static_cast<protection_domain*>(native);
+  if (domain->users != 0) return EBUSY;
+  delete domain;
+  return 0;
+}
+
+// The macro ibv_reg_mr calls one of these two, depending on whether the rights are a constant.
+ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t length, std::uint64_t address,
+                         unsigned access) {
+  if (address != reinterpret_cast<std::uintptr_t>(start)) return null_with(EOPNOTSUPP);
+  if ((local_rights_behind(access) & ~access) != 0) return null_with(EINVAL);
+  const device_lock held;
+  const std::uint32_t key = keys().add({.domain = static_cast<protection_domain*>(domain),
+                                        .is_window = false,
+                                        .granted = {address, length, access}});
+  return new ibv_mr{domain->context, domain, start, length, 0, key, key};
+}
+
+ibv_mr*(ibv_reg_mr)(ibv_pd* domain, void* start, std::size_t length, int access) {
+  return ibv_reg_mr_iova2(domain, start, length, reinterpret_cast<std::uintptr_t>(start), access);
+}
+
+int ibv_dereg_mr(ibv_mr* region) {
+  const device_lock held;
+  const grant& gone = *keys().find(region->lkey, region->pd);
+  if (gone.bound_windows != 0) return EBUSY;
+  keys().remove(gone);
+  delete region;
+  return 0;
+}

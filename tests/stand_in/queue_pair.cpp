@@ -1,0 +1,236 @@
+#include "tests/stand_in/queue_pair.hpp"
+
+#include <algorithm>
+#include <optional>
+
+#include "tests/stand_in/device.hpp"
+#include "tests/stand_in/execution.hpp"
+#include "tests/stand_in/failure.hpp"
+
+namespace stand_in {
+namespace {
+
+constinit std::uint32_t last_number = 16;
+
+completion_queue& queue_of(ibv_cq* native) { return *static_cast<completion_queue*>(native); }
+
+// Nothing, if the device does not know the request.
+std::optional<ibv_wc_opcode> completion_opcode(ibv_wr_opcode request) {
+  const capabilities& offers = the_device().offers;
+  switch (request) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM:
+      return IBV_WC_SEND;
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+      return IBV_WC_RDMA_WRITE;
+    case IBV_WR_RDMA_READ:
+      return IBV_WC_RDMA_READ;
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+      return offers.has_atomics ? std::optional(IBV_WC_FETCH_ADD) : std::nullopt;
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+      return offers.has_atomics ? std::optional(IBV_WC_COMP_SWAP) : std::nullopt;
+    case IBV_WR_BIND_MW:
+      return IBV_WC_BIND_MW;
+    default:
+      return std::nullopt;
+  }
+}
+
+template <class Request>
+std::span<const ibv_sge> parts_of(const Request& request) {
+  return {request.sg_list, static_cast<std::size_t>(request.num_sge)};
+}
+
+void copy_inline(send_request& request) {
+  std::vector<std::byte>& copy = request.inline_copy;
+  copy.clear();
+  for (const ibv_sge& part : request.parts) {
+    copy.insert(copy.end(), bytes_of(part).begin(), bytes_of(part).end());
+  }
+  request.parts.assign(1, {reinterpret_cast<std::uintptr_t>(copy.data()),
+                           static_cast<std::uint32_t>(copy.size()), 0});
+}
+
+// The requests before the one that is refused are live.
+template <class Request>
+int post(queue_pair& pair, Request* chain, Request** refused) {
+  int number = 0;
+  while (chain != nullptr && (number = pair.add(*chain)) == 0) chain = chain->next;
+  if (number != 0) *refused = chain;
+  pair.advance();
+  return number;
+}
+
+}  // namespace
+
+queue_pair::queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted)
+    : ibv_qp{.context = domain.context,
+             .qp_context = wanted.qp_context,
+             .pd = &domain,
+             .send_cq = wanted.send_cq,
+             .recv_cq = wanted.recv_cq,
+             .qp_num = ++last_number,
+             .state = IBV_QPS_INIT,
+             .qp_type = IBV_QPT_RC},
+      limits_(wanted.cap),
+      signals_all_(wanted.sq_sig_all != 0),
+      sends_(limits_.max_send_wr),
+      receives_(limits_.max_recv_wr) {
+  for (send_request& each : sends_) {
+    each.parts.reserve(limits_.max_send_sge);
+    each.inline_copy.reserve(limits_.max_inline_data);
+  }
+  for (receive_request& each : receives_) each.parts.reserve(limits_.max_recv_sge);
+  ++static_cast<protection_domain&>(domain).users;
+  ++queue_of(send_cq).users;
+  ++queue_of(recv_cq).users;
+}
+
+queue_pair* queue_pair::create(ibv_pd& domain, const ibv_qp_init_attr& wanted) {
+  if (wanted.qp_type != IBV_QPT_RC || wanted.srq != nullptr) return null_with(EOPNOTSUPP);
+  const capabilities& offers = the_device().offers;
+  if (wanted.send_cq == nullptr || wanted.recv_cq == nullptr ||
+      std::max(wanted.cap.max_send_wr, wanted.cap.max_recv_wr) > offers.max_queue_depth ||
+      std::max(wanted.cap.max_send_sge, wanted.cap.max_recv_sge) > offers.max_gather ||
+      wanted.cap.max_inline_data > offers.max_inline) {
+    return null_with(EINVAL);
+  }
+  return new queue_pair(domain, wanted);
+}
+
+void queue_pair::destroy(device_lock& held) {
+  if (peer_ != nullptr) peer_->peer_ = nullptr;
+  queue_of(send_cq).forget(send_slots_);
+  queue_of(recv_cq).forget(receive_slots_);
+  the_device().events.withdraw([this](const auto& each) { return each.element.qp == this; });
+  debt.await_settlement(held);
+  --static_cast<protection_domain*>(pd)->users;
+  --queue_of(send_cq).users;
+  --queue_of(recv_cq).users;
+  delete this;
+}
+
+void queue_pair::pair_with(queue_pair& other) {
+  peer_ = &other;
+  other.peer_ = this;
+}
+
+void queue_pair::make_ready() {
+  if (state == IBV_QPS_INIT) state = IBV_QPS_RTS;
+  advance();
+}
+
+void queue_pair::halt() {
+  state = IBV_QPS_ERR;
+  while (send_slots_.finished != send_slots_.posted) finish_send(IBV_WC_WR_FLUSH_ERR);
+  while (next_receive() != nullptr) finish_receive({.status = IBV_WC_WR_FLUSH_ERR});
+}
+
+int queue_pair::check(const ibv_send_wr& request) const {
+  const auto kind = completion_opcode(request.opcode);
+  if (state == IBV_QPS_INIT || !kind || parts_of(request).size() > limits_.max_send_sge) {
+    return EINVAL;
+  }
+  if ((request.send_flags & IBV_SEND_INLINE) != 0 &&
+      ((kind != IBV_WC_SEND && kind != IBV_WC_RDMA_WRITE) ||
+       length_of(parts_of(request)) > limits_.max_inline_data)) {
+    return EINVAL;
+  }
+  return send_slots_.posted - send_slots_.freed == sends_.size() ? ENOMEM : 0;
+}
+
+int queue_pair::add(const ibv_send_wr& request) {
+  if (const int number = check(request); number != 0) return number;
+  send_request& kept = sends_[send_slots_.posted++ % sends_.size()];
+  kept.posted = request;
+  kept.parts.assign(parts_of(request).begin(), parts_of(request).end());
+  if ((request.send_flags & IBV_SEND_INLINE) != 0) copy_inline(kept);
+  if (request.opcode == IBV_WR_BIND_MW) {
+    const auto& [window, key, target] = request.bind_mw;
+    kept.bind = {
+        window->rkey, key, target.mr->lkey, {target.addr, target.length, target.mw_access_flags}};
+  }
+  return 0;
+}
+
+int queue_pair::add(const ibv_recv_wr& request) {
+  if (parts_of(request).size() > limits_.max_recv_sge) return EINVAL;
+  if (receive_slots_.posted - receive_slots_.freed == receives_.size()) return ENOMEM;
+  receive_request& kept = receives_[receive_slots_.posted++ % receives_.size()];
+  kept.id = request.wr_id;
+  kept.parts.assign(parts_of(request).begin(), parts_of(request).end());
+  return 0;
+}
+
+void queue_pair::advance() {
+  if (state == IBV_QPS_ERR) return halt();
+  advance_sends();
+  if (peer_ != nullptr) peer_->advance_sends();
+}
+
+void queue_pair::advance_sends() {
+  while (send_slots_.finished != send_slots_.posted) {
+    const bool peer_answers = peer_ != nullptr && peer_->state == IBV_QPS_RTS;
+    const auto status = execute(sends_[send_slots_.finished % sends_.size()], *this,
+                                peer_answers ? peer_ : nullptr);
+    if (!status) return;
+    finish_send(*status);
+    if (status != IBV_WC_SUCCESS) halt();
+  }
+}
+
+void queue_pair::finish_send(ibv_wc_status status) {
+  const send_request& request = sends_[send_slots_.finished++ % sends_.size()];
+  ibv_wc completion{.wr_id = request.posted.wr_id, .status = status};
+  if (status == IBV_WC_SUCCESS) {
+    if (!signals_all_ && (request.posted.send_flags & IBV_SEND_SIGNALED) == 0) return;
+    completion.opcode = *completion_opcode(request.posted.opcode);
+    completion.byte_len = static_cast<std::uint32_t>(length_of(request.parts));
+  }
+  report(send_cq, completion, send_slots_);
+}
+
+const receive_request* queue_pair::next_receive() const {
+  if (receive_slots_.finished == receive_slots_.posted) return nullptr;
+  return &receives_[receive_slots_.finished % receives_.size()];
+}
+
+void queue_pair::finish_receive(ibv_wc completion) {
+  completion.wr_id = next_receive()->id;
+  ++receive_slots_.finished;
+  report(recv_cq, completion, receive_slots_);
+}
+
+void queue_pair::report(ibv_cq* queue, ibv_wc completion, slot_counts& source) {
+  completion.qp_num = qp_num;
+  ++totals.completion_entries;
+  queue_of(queue).add(completion, source);
+}
+
+int post_sends(ibv_qp* pair, ibv_send_wr* chain, ibv_send_wr** refused) {
+  const device_lock held;
+  ++static_cast<queue_pair*>(pair)->totals.send_posts;
+  return post(*static_cast<queue_pair*>(pair), chain, refused);
+}
+
+int post_receives(ibv_qp* pair, ibv_recv_wr* chain, ibv_recv_wr** refused) {
+  const device_lock held;
+  return post(*static_cast<queue_pair*>(pair), chain, refused);
+}
+
+counts counts_of(ibv_qp& pair) {
+  const device_lock held;
+  return static_cast<queue_pair&>(pair).totals;
+}
+
+}  // namespace stand_in
+
+// rdmacm makes all other transitions.
+int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
+  const stand_in::device_lock held;
+  if (mask == IBV_QP_MIN_RNR_TIMER) return pair->state == IBV_QPS_RTS ? 0 : EINVAL;
+  if (mask != IBV_QP_STATE || attributes->qp_state != IBV_QPS_ERR) return EOPNOTSUPP;
+  static_cast<stand_in::queue_pair*>(pair)->halt();
+  return 0;
+}

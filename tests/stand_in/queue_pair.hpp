@@ -1,0 +1,58 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <vector>
+
+#include "tests/stand_in/completion_queue.hpp"
+#include "tests/stand_in/events.hpp"
+#include "tests/stand_in/requests.hpp"
+#include "tests/stand_in/stand_in.hpp"
+
+namespace stand_in {
+
+// A reliable queue pair: its two queues, in order, and its state.
+class queue_pair : public ibv_qp {
+ public:
+  // Null, with errno set, if the device cannot give that.
+  static queue_pair* create(ibv_pd& domain, const ibv_qp_init_attr& wanted);
+  void destroy(device_lock& held);
+
+  void pair_with(queue_pair& other);
+  void make_ready();
+  // Moves to the error state, and flushes both queues.
+  void halt();
+
+  // These give an errno, or 0.
+  int add(const ibv_send_wr& request);
+  int add(const ibv_recv_wr& request);
+  // Carries out all requests, of both ends, that no longer have to wait.
+  void advance();
+
+  // For the peer's requests.
+  const receive_request* next_receive() const;
+  void finish_receive(ibv_wc completion);
+
+  counts totals;
+  event_debt debt;
+
+ private:
+  queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted);
+  int check(const ibv_send_wr& request) const;
+  void advance_sends();
+  void finish_send(ibv_wc_status status);
+  void report(ibv_cq* queue, ibv_wc completion, slot_counts& source);
+
+  ibv_qp_cap limits_;
+  bool signals_all_;
+  queue_pair* peer_ = nullptr;
+  std::vector<send_request> sends_;
+  std::vector<receive_request> receives_;
+  slot_counts send_slots_, receive_slots_;
+};
+
+// Entry points, through ibv_context::ops.
+int post_sends(ibv_qp* pair, ibv_send_wr* chain, ibv_send_wr** refused);
+int post_receives(ibv_qp* pair, ibv_recv_wr* chain, ibv_recv_wr** refused);
+
+}  // namespace stand_in
