@@ -1,0 +1,93 @@
+// The workloads as a user would write them, with the default options.
+#include <algorithm>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <cordma/cordma.hpp>
+
+#include "tests/cost/far_end.hpp"
+#include "tests/cost/meter.hpp"
+#include "tests/cost/workloads.hpp"
+#include "tests/stand_in/stand_in.hpp"
+
+namespace cost {
+namespace {
+
+using namespace cordma;
+
+task<> send(connection& peer, meter& counter) {
+  message_bytes message = message_with(0);
+  const std::span<const std::byte> bytes(message.data(), opaque_message_size());
+  std::uint64_t sent = 0;
+  for (const std::size_t count : run_lengths) {
+    for (const std::uint64_t last = sent + count; sent != last;) {
+      stamp(message.data(), ++sent);
+      (co_await peer.send(bytes)).value();
+    }
+    (co_await peer.flush()).value();
+    counter.end_run(count);
+  }
+}
+
+task<> receive(connection& peer, meter& counter) {
+  std::uint64_t received = 0;
+  for (const std::size_t count : run_lengths) {
+    for (const std::uint64_t last = received + count; received != last;) {
+      const result<message> next = co_await peer.recv();
+      expect_message(next.value().bytes(), ++received);
+    }
+    counter.end_run(count);
+  }
+}
+
+task<> write_lane(connection& peer, slice source, remote_region target, std::size_t count) {
+  for (; count != 0; --count) {
+    stamp(source.bytes().data(), number_in(source.bytes().data()) + 1);
+    (co_await peer.write(source, target)).value();
+  }
+}
+
+task<> write(connection& peer, slice sources, far_end& far, meter& counter) {
+  for (std::size_t lane = 0; lane < lanes; ++lane) {
+    std::ranges::copy(message_with(0), &sources.bytes()[lane * message_size]);
+  }
+  for (const std::size_t count : run_lengths) {
+    std::vector<task<>> writers;
+    for (std::size_t lane = 0; lane < lanes; ++lane) {
+      const slice source = sources.subslice(lane * message_size, opaque_message_size());
+      const remote_region target{far.target_of(lane), message_size, far.end().region()->rkey};
+      writers.push_back(write_lane(peer, source, target, count / lanes));
+    }
+    co_await when_all(std::move(writers));
+    counter.end_run(count);
+  }
+}
+
+task<> accept(reactor& loop, test::raw_end& server) {
+  (co_await loop.readable(server.event_descriptor())).value();
+  server.accept();
+}
+
+task<> connect_and_run(reactor& loop, far_end& far, workload kind) {
+  context owner(loop);
+  const buffer sources = owner.allocate(lanes * message_size).value();
+  const std::string address = "rdma://" + far.end().listen(stand_in::ipv4_address).to_string();
+  loop.spawn(accept(loop, far.end()));
+  result<connection> dialed = co_await owner.connect(address);
+  connection& peer = dialed.value();
+  meter counter(far);
+  if (kind == workload::send) co_await send(peer, counter);
+  if (kind == workload::receive) co_await receive(peer, counter);
+  if (kind == workload::write) co_await write(peer, sources, far, counter);
+}
+
+}  // namespace
+
+void run_through_cordma(workload kind) {
+  far_end far(kind);
+  uring_reactor loop;
+  loop.run(connect_and_run(loop, far, kind));
+}
+
+}  // namespace cost

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Instructions per operation on the stand-in device, against a hand-tuned verbs loop. Neither the
+# device's are counted, nor the far end's, nor set-up.
+# shellcheck disable=SC2317 # check calls the cases.
+# shellcheck source=tests/programs/cases.sh
+source tests/programs/cases.sh
+
+allowance=150
+
+# The program has callgrind write a file for each of three runs, and the first is a warm-up.
+per_operation() { # VERSION WORKLOAD
+  local counts=$scratch/$1
+  timeout 120 valgrind --quiet --tool=callgrind --toggle-collect='*::uncounted_*' \
+    --collect-atstart=yes --callgrind-out-file="$counts" \
+    bazel-bin/tests/cost/instructions "$1" "$2" >&2 || return
+  if grep -E 'stand_in::|far_end::catch_up' "$counts".{2,3} >&2; then
+    echo "these were counted, but are the device's or the far end's" >&2
+    return 1
+  fi
+  awk '/^desc: Trigger: .* operations$/ {operations = $(NF - 1) - operations}
+    $1 == "totals:" {instructions = $2 - instructions}
+    END {
+      if (operations <= 0 || instructions <= 0) exit 1
+      printf "%.0f\n", instructions / operations
+    }' "$counts".{2,3}
+}
+
+cordma_is_within_the_allowance() { # WORKLOAD
+  local baseline cordma
+  baseline=$(per_operation baseline "$1")
+  cordma=$(per_operation cordma "$1")
+  echo "instructions $1: baseline $baseline, cordma $cordma, above $((cordma - baseline))" >&4
+  ((cordma - baseline <= allowance)) && return
+  echo "that is more than $allowance above the baseline"
+  return 1
+}
+
+exec 4>&1 # check shows a case's own output only if it fails.
+for workload in send receive write; do
+  check cordma_is_within_the_allowance "$workload"
+done
+finish
