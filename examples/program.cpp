@@ -7,6 +7,7 @@
 #include <charconv>
 #include <csignal>
 #include <iostream>
+#include <stdexcept>
 #include <vector>
 
 #include <cordma/asio.hpp>
@@ -48,6 +49,23 @@ void program::option(const std::string& name, std::size_t& value, const std::str
   add(*flags_, name, value, help)->transform(CLI::Validator(make_plain_decimal, ""));
 }
 
+void program::option(const std::string& name, std::function<void(const std::string&)> read,
+                     const std::string& help) {
+  const auto read_or_blame = [name, read = std::move(read)](const std::string& given) {
+    try {
+      read(given);
+    } catch (const std::invalid_argument& problem) {
+      throw CLI::ValidationError(name, problem.what());
+    }
+  };
+  flags_->add_option_function<std::string>(name, read_or_blame, help);
+}
+
+void program::choice(const std::string& name, std::string& value,
+                     const std::vector<std::string>& words, const std::string& help) {
+  add(*flags_, name, value, help)->transform(CLI::IsMember(words, CLI::ignore_case));
+}
+
 void program::flag(const std::string& name, bool& value, const std::string& help) {
   flags_->add_flag(name, value, help);
 }
@@ -69,8 +87,8 @@ int program::run(int argc, char** argv, const std::function<void()>& body) {
 int program::run_task(int argc, char** argv,
                       const std::function<cordma::task<>(cordma::reactor&)>& body) {
   std::string kind;
-  flags_->add_option("--reactor", kind, "The event loop; by default uring where that is allowed")
-      ->transform(CLI::IsMember({"uring", "asio"}, CLI::ignore_case));
+  choice("--reactor", kind, {"uring", "asio"},
+         "The event loop; by default uring where that is allowed");
   return run(argc, argv, [&] {
     boost::asio::io_context io;
     std::unique_ptr<cordma::reactor> reactor;

@@ -1,10 +1,11 @@
-// What the examples share: flags, the choice of reactor, signals and the exit status.
+// What the programs share: flags, the choice of reactor, signals and the exit status.
 #pragma once
 
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include <cordma/cordma.hpp>
 
@@ -22,6 +23,12 @@ class program {
   // A name without dashes is a required argument. The variable's value is the default.
   void option(const std::string& name, std::string& value, const std::string& help);
   void option(const std::string& name, std::size_t& value, const std::string& help);
+  // `read` takes what was typed, and throws std::invalid_argument if that is wrong.
+  void option(const std::string& name, std::function<void(const std::string&)> read,
+              const std::string& help);
+  // One of these words, in any letter case.
+  void choice(const std::string& name, std::string& value, const std::vector<std::string>& words,
+              const std::string& help);
   void flag(const std::string& name, bool& value, const std::string& help);
 
   // These read the flags, call `body`, and give the exit status: 1 for a bad flag or an exception,
