@@ -1,0 +1,93 @@
+#include "bench/perf/client.hpp"
+
+#include <deque>
+#include <optional>
+
+#include "bench/common/units.hpp"
+#include "bench/perf/dial.hpp"
+#include "bench/perf/idle_connections.hpp"
+#include "bench/perf/report.hpp"
+#include "bench/perf/workload.hpp"
+
+namespace bench {
+namespace {
+
+using workloads = std::vector<std::unique_ptr<workload>>;
+
+cordma::task<std::unique_ptr<workload>> make_workload(cordma::context& context,
+                                                      cordma::connection& peer, const plan& given,
+                                                      job wanted, histogram& times) {
+  if (wanted.kind == job_kind::ping_pong) co_return make_ping_pong(peer, wanted.size, times);
+  if (wanted.kind == job_kind::stream) co_return make_send_stream(peer, wanted.size, given.depth);
+  histogram* const wanted_times = given.is_latency() ? &times : nullptr;
+  co_return co_await make_one_sided(context, peer, wanted, given.depth, wanted_times);
+}
+
+// Gives the seconds that all took.
+cordma::task<double> run_all(const workloads& all, cordma::task<> (workload::*part)(pacer&),
+                             std::chrono::nanoseconds length, std::string name, progress& shown) {
+  pacer pace(length, [&](double share) { shown.report(name, share); });
+  const auto start_one = [&](std::size_t index) { return (*all[index].*part)(pace); };
+  co_await side_by_side(all.size(), start_one);
+  co_return std::chrono::duration<double>(pace.elapsed()).count();
+}
+
+latencies summarize(const histogram& times, job_kind kind) {
+  const double ways = kind == job_kind::ping_pong ? 2 : 1;
+  return {times.mean() / ways, times.quantile(0.5) / ways, times.quantile(0.99) / ways,
+          times.quantile(0.999) / ways};
+}
+
+cordma::task<row> measure(cordma::context& context, const plan& given, std::size_t index,
+                          progress& shown) {
+  const job wanted{given.kind(), given.sizes[index]};
+  const std::string name = "row " + std::to_string(index + 1) + " of " +
+                           std::to_string(given.sizes.size()) + ", " + size_text(wanted.size);
+  histogram times;
+  std::deque<cordma::connection> peers;
+  workloads all;
+  while (peers.size() < given.connections) {
+    shown.report(name + ", connecting",
+                 static_cast<double>(peers.size()) / static_cast<double>(given.connections));
+    peers.push_back(co_await dial(context, given.address, given.source, wanted));
+    all.push_back(co_await make_workload(context, peers.back(), given, wanted, times));
+  }
+
+  row found{std::string(peers.front().transport()), peers.front().info().device, wanted.size};
+  co_await run_all(all, &workload::warm_up, given.time / 10, name + ", warm-up", shown);
+  found.seconds = co_await run_all(all, &workload::run, given.time, name, shown);
+  for (const auto& each : all) {
+    co_await each->verify();
+    found.warm_up_operations += each->warm_up_operations;
+    found.operations += each->timed_operations;
+  }
+  if (given.is_latency()) found.latency = summarize(times, wanted.kind);
+  for (cordma::connection& peer : peers) (co_await peer.close()).value();
+  co_return found;
+}
+
+}  // namespace
+
+cordma::task<> run_client(cordma::reactor& reactor, const plan& given) {
+  cordma::context context(reactor, given.context);
+  const bool on_uring = dynamic_cast<cordma::uring_reactor*>(&reactor) != nullptr;
+  const std::string reactor_name = on_uring ? "uring" : "asio";
+  progress shown;
+
+  idle_connections idle(reactor);
+  std::optional<idle_cost> cost;
+  if (given.idle_connections != 0) cost = co_await idle.open(context, given, shown);
+
+  std::vector<row> rows;
+  while (rows.size() < given.sizes.size()) {
+    rows.push_back(co_await measure(context, given, rows.size(), shown));
+    idle.check_all_are_open();
+    if (given.as_json) continue;
+    if (rows.size() == 1) print_table_head(given, reactor_name, rows.front(), cost);
+    print_table_row(rows.back());
+    shown.note_output();
+  }
+  if (given.as_json) print_json(given, reactor_name, rows, cost);
+}
+
+}  // namespace bench

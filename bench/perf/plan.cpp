@@ -1,0 +1,80 @@
+#include "bench/perf/plan.hpp"
+
+#include <stdexcept>
+
+#include "bench/common/pattern.hpp"
+#include "bench/common/units.hpp"
+#include "examples/program.hpp"
+
+namespace bench {
+namespace {
+
+constexpr std::size_t most_in_flight = 1 << 16;
+constexpr std::size_t most_idle = 1 << 20;
+
+void check_range(const std::string& name, std::size_t value, std::size_t least, std::size_t most) {
+  if (value >= least && value <= most) return;
+  throw std::invalid_argument(name + " must be from " + std::to_string(least) + " to " +
+                              std::to_string(most) + ", not " + std::to_string(value));
+}
+
+std::chrono::microseconds read_spin(const std::string& given) {
+  if (given == "max") return std::chrono::microseconds::max();
+  return std::chrono::ceil<std::chrono::microseconds>(read_time(given));
+}
+
+}  // namespace
+
+void plan::add_flags(example::program& program) {
+  program.option("address", address, "The server, such as 192.0.2.1:7471 or shm://perf");
+  program.flag("--server", is_server,
+               "Listen there until SIGINT or SIGTERM; clients pick the work");
+  program.option(
+      "--max-memory", [this](const std::string& given) { max_memory = read_size(given); },
+      "The most that a server sets aside for all its clients; by default 4G");
+  program.choice("--op", operation, {"send", "write", "read", "atomics"},
+                 "The operation; atomics is fetch_add");
+  program.choice("--mode", mode, {"latency", "stream"},
+                 "Time each operation, or count as many as go through");
+  program.option(
+      "--size", [this](const std::string& given) { sizes = read_sizes(given); },
+      "A row for each size, such as 64,4K,1M or 8..1M; by default 64, and 8 for atomics");
+  program.option("--depth", depth,
+                 "Operations in flight on each connection of a stream; 0 is 1 for send, else 64");
+  program.option("--connections", connections, "Busy connections, all on one thread");
+  program.option("--idle", idle_connections, "Idle connections beside them; their cost is shown");
+  program.option(
+      "--time", [this](const std::string& given) { time = read_positive_time(given); },
+      "For each row, such as 200ms, after a tenth of that as warm-up; by default 1s");
+  program.option(
+      "--spin", [this](const std::string& given) { context.spin = read_spin(given); },
+      "How long this side polls before it sleeps, such as 0, 200us or max; by default " +
+          std::to_string(context.spin.count()) + "us");
+  program.option("--source", source, "The local IP address, which picks the device");
+  program.flag("--json", as_json, "Print JSON in place of a table");
+}
+
+void plan::complete() {
+  if (sizes.empty()) sizes.push_back(kind() == job_kind::atomics ? word_size : 64);
+  for (const std::size_t size : sizes) check_size({kind(), size});
+  if (depth == 0) depth = is_latency() || operation == "send" ? 1 : 64;
+  if (is_latency() && depth != 1) throw std::invalid_argument("--depth needs --mode stream");
+  check_range("--connections", connections, 1, most_in_flight);
+  check_range("--depth", depth, 1, most_in_flight / connections);
+  check_range("--idle", idle_connections, 0, most_idle);
+  // Each send in flight has a message of its own.
+  for (const std::size_t size : sizes) {
+    if (kind() == job_kind::stream && size * depth > std::size_t{1} << 30) {
+      throw std::invalid_argument("--depth times --size must be at most 1 GiB for send");
+    }
+  }
+}
+
+job_kind plan::kind() const {
+  if (operation == "write") return job_kind::write;
+  if (operation == "read") return job_kind::read;
+  if (operation == "atomics") return job_kind::atomics;
+  return is_latency() ? job_kind::ping_pong : job_kind::stream;
+}
+
+}  // namespace bench

@@ -1,0 +1,101 @@
+#include "bench/perf/responders.hpp"
+
+#include <cstring>
+#include <stdexcept>
+
+#include "bench/perf/memory_use.hpp"
+#include "bench/perf/messages.hpp"
+
+namespace bench {
+namespace {
+
+cordma::task<> echo(cordma::connection& peer) {
+  for (;;) {
+    const auto message = co_await peer.recv();
+    (co_await peer.send(message.value().bytes())).value();
+  }
+}
+
+template <auto is_right>
+cordma::task<> count_messages(cordma::connection& peer, std::size_t size, std::uint64_t first) {
+  std::uint64_t number = first;
+  std::uint64_t wrong = 0;
+  for (;; ++number) {
+    const auto message = co_await peer.recv();
+    const std::span<const std::byte> bytes = message.value().bytes();
+    if (bytes.empty()) break;
+    if (!is_right(bytes, size, number)) ++wrong;
+  }
+  const words<2> tally{number - first, wrong};
+  co_await send_words(peer, tally);
+}
+
+cordma::task<> take_stream(cordma::connection& peer, std::size_t size) {
+  co_await count_messages<is_pattern>(peer, size, 0);
+  co_await count_messages<is_message>(peer, size, first_timed);
+}
+
+std::uint64_t carry_out(order given, std::uint64_t pattern, std::span<std::byte> target) {
+  switch (given) {
+    case order::fill:
+      fill_pattern(target, pattern);
+      return 0;
+    case order::compare:
+      return is_pattern(target, target.size(), pattern) ? 1 : 0;
+    case order::count: {
+      std::uint64_t counter = 0;  // Atomics work in this host's byte order.
+      std::memcpy(&counter, target.data(), word_size);
+      return counter;
+    }
+  }
+  throw std::runtime_error("the peer gave an order that is not in the protocol");
+}
+
+cordma::task<> lend_target(cordma::connection& peer, cordma::slice target, cordma::rights access) {
+  const auto exposure = (co_await peer.expose(target, access)).value();
+  const auto advertisement = exposure.region().to_bytes();
+  (co_await peer.send(advertisement)).value();
+  for (;;) {
+    const words<2> request = co_await receive_words<2>(peer);
+    const words<1> answer{carry_out(static_cast<order>(request[1]), request[0], target.bytes())};
+    co_await send_words(peer, answer);
+  }
+}
+
+cordma::task<> stay_idle(cordma::connection& peer) {
+  (co_await peer.recv()).value();
+  throw std::runtime_error("the peer sent a message on an idle connection");
+}
+
+cordma::task<> report_memory(cordma::connection& peer) {
+  for (;;) {
+    (co_await peer.recv()).value();
+    const memory_use now = own_memory_use();
+    const words<3> answer{now.rss, now.pss, now.shared_pss};
+    co_await send_words(peer, answer);
+  }
+}
+
+}  // namespace
+
+cordma::task<> respond(cordma::connection& peer, job wanted, cordma::slice target) {
+  switch (wanted.kind) {
+    case job_kind::ping_pong:
+      return echo(peer);
+    case job_kind::stream:
+      return take_stream(peer, wanted.size);
+    case job_kind::write:
+      return lend_target(peer, target, cordma::rights::write);
+    case job_kind::read:
+      return lend_target(peer, target, cordma::rights::read);
+    case job_kind::atomics:
+      return lend_target(peer, target, cordma::rights::atomic);
+    case job_kind::meter:
+      return report_memory(peer);
+    case job_kind::idle:
+      break;
+  }
+  return stay_idle(peer);
+}
+
+}  // namespace bench

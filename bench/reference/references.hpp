@@ -1,0 +1,29 @@
+// Measurements to hold cordma's against. Each warms up for a tenth of `time`, then runs for `time`.
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace bench {
+
+inline constexpr std::size_t message_size = 64;
+
+struct timing {
+  std::uint64_t operations;  // A round trip is two.
+  std::chrono::nanoseconds took;
+};
+
+// One cache line back and forth between two threads: no transport can be faster.
+timing time_hand_over(std::chrono::nanoseconds time);
+// Of 1 MiB, between the same two buffers.
+timing time_memcpy(std::chrono::nanoseconds time);
+// A ping-pong over loopback TCP in asio::awaitable.
+timing time_asio_tcp(std::chrono::nanoseconds time);
+
+enum class style { uring_task, asio_task, asio_awaitable };
+enum class traffic { ping_pong, stream };
+// The same loops over shared memory, with both sides in that style.
+timing time_style(style chosen, traffic kind, std::chrono::nanoseconds time);
+
+}  // namespace bench
