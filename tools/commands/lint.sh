@@ -34,7 +34,7 @@ run_clang_tidy() (
 run_lint() {
   [[ $* == '' || $* == --fix ]] || die "lint takes only --fix"
   need_build_packages
-  need_packages git clang-19 clang-format-19 clang-tidy-19 shellcheck
+  need_packages git clang-19 clang-format-19 clang-tidy-19 shellcheck mypy
   need_buildifier
   local cpp starlark shell
   mapfile -t cpp < <(project_files '*.cpp' '*.hpp')
@@ -50,6 +50,7 @@ run_lint() {
   clang-format-19 --dry-run --Werror "${cpp[@]}" || failed+=(clang-format)
   "$buildifier" -mode=check -lint=warn "${starlark[@]}" || failed+=(buildifier)
   shellcheck -x "${shell[@]}" || failed+=(shellcheck)
+  mypy --strict --config-file tools/bench/mypy.ini tools/bench || failed+=(mypy)
   say "running clang-tidy, which takes some minutes"
   run_clang_tidy || failed+=(clang-tidy)
   ((${#failed[@]} == 0)) || die "lint failed: ${failed[*]}"

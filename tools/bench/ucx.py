@@ -1,0 +1,68 @@
+"""ucx_perftest on shared memory."""
+
+import os
+import re
+
+from .errors import BenchError, find
+from .options import Options
+from .ours import RUN_SECONDS
+from .pairs import Contender, Sample
+from .ports import free_port, listens_on
+from .processes import Child, pinned, run
+
+TRANSPORTS = ("posix", "cma")
+
+
+def _program(name: str) -> str:
+    return os.path.join(os.environ.get("CORDMA_UCX_BIN", ""), name)
+
+
+def version() -> str:
+    output = run([_program("ucx_info"), "-v"]).stdout
+    return "UCX " + find(r"Library version: (\S+)", output, "version")[1]
+
+
+def check_transport(output: str) -> None:
+    """UCX logs the lanes of each endpoint, as in `cfg#0 tag(posix/memory cma/memory)`."""
+    endpoints = " ".join(re.findall(r"cfg#\d+ (.*)", output))
+    used = set(re.findall(r"(\w+)/[^\s)]+", endpoints))
+    if "posix" not in used or not used <= set(TRANSPORTS):
+        raise BenchError(f"UCX used {sorted(used)}, not {list(TRANSPORTS)}:\n{output}")
+
+
+def read_nanoseconds(output: str) -> float:
+    """The mean of the whole run; its percentile covers only the last samples."""
+    names = find(r"^iterations,.*$", output, "column names")[0].split(",")
+    values = find(r"^ *\d+(,[\d.]+)+$", output, "result")[0].split(",")
+    result = dict(zip(names, map(float, values)))
+    # Both say the same, but it rounds the time to nanoseconds and the rate to whole messages.
+    time, rate = result["overall_lat"] * 1e3, result["overall_mr"]
+    return time if time > rate else 1e9 / rate
+
+
+def _sample(options: Options, arguments: list[object], count: int) -> Sample:
+    environment = {name: value for name, value in os.environ.items() if name[:4] != "UCX_"}
+    environment |= {"UCX_TLS": ",".join(TRANSPORTS), "UCX_LOG_LEVEL": "info"}
+    port, warm_up = free_port(), count // 10
+    program = [_program("ucx_perftest"), "-p", port]
+    server_core, client_core = options.cores
+    with Child(pinned([*program, "-c", server_core], server_core), environment) as server:
+        server.wait_until(lambda child: listens_on(child, port))
+        command = [*program, "127.0.0.1", "-c", client_core, "-f", "-v", "-n", count, "-w", warm_up]
+        client = run(pinned([*command, *arguments], client_core), environment)
+        served = server.finish()
+    check_transport(client.stdout)
+    total = count + warm_up
+    switches = client.voluntary_switches / total, served.voluntary_switches / total
+    return Sample(read_nanoseconds(client.stdout), switches)
+
+
+def contender(
+    options: Options, test: str, size: int, *flags: str, seconds: float = RUN_SECONDS
+) -> Contender:
+    """It runs for a count, so a short trial finds the one that takes as long as our runs."""
+    arguments: list[object] = ["-t", test, "-s", size, *flags]
+    trial_count = max(100, 20_000_000 // (size + 1000))
+    each = _sample(options, arguments, trial_count).nanoseconds * (2 if "lat" in test else 1)
+    count = max(100, round(seconds * 1e9 / each))
+    return lambda: _sample(options, arguments, count)
