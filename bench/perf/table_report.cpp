@@ -1,3 +1,4 @@
+#include <cmath>
 #include <iomanip>
 #include <iostream>
 
@@ -43,7 +44,7 @@ void print_table_head(const plan& given, const std::string& reactor, const row& 
   if (given.is_latency()) {
     print_cells("size", "operations", "mean us", "p50 us", "p99 us", "p99.9 us");
   } else {
-    print_cells("size", "operations", "million/s", "MB/s");
+    print_cells("size", "operations", "per second", "MB/s");
   }
 }
 
@@ -52,8 +53,8 @@ void print_table_row(const row& found) {
     print_cells(size_text(found.size), found.operations, time->mean / 1e3, time->p50 / 1e3,
                 time->p99 / 1e3, time->p999 / 1e3);
   } else {
-    print_cells(size_text(found.size), found.operations, found.operations_per_second() / 1e6,
-                found.bytes_per_second() / 1e6);
+    print_cells(size_text(found.size), found.operations,
+                std::llround(found.operations_per_second()), found.bytes_per_second() / 1e6);
   }
 }
 
