@@ -19,9 +19,9 @@ DEPTH = 16
 def measure() -> dict[str, object]:
     options = read_options()
     bed = Bed(f"rdma://{perftest.HOST}:0", "rdma", perftest.DEVICE)
-    ours = Perf(options, bed, seconds=0.4)
+    ours = Perf(options, bed, seconds=0.6)
     our_stream = ["--size", TRANSFER_SIZE, "--depth", DEPTH]
-    their_stream = ["-s", TRANSFER_SIZE, "-t", DEPTH, "-n", 100]
+    their_stream = ["-s", TRANSFER_SIZE, "-t", DEPTH, "-n", 250]
     works: dict[str, tuple[list[object], list[object]]] = {
         "ib_send_lat": ([*PING_PONG, "--size", 64], ["-s", 64, "-n", 500]),
         "ib_write_bw": ([*WRITES, *our_stream], their_stream),

@@ -11,7 +11,8 @@ from ..pairs import Contender, alternate, spread, times
 from ..plots import plot
 from ..tables import TIME, Row, bandwidth, size_text, spread_text, table
 
-SIZES = [8, 64, 512, 4 << 10, 32 << 10, 256 << 10, 1 << 20]
+# Few, as each run of UCX takes most of a second to start.
+SIZES = [16, 256, 4 << 10, 64 << 10, 1 << 20]
 RUN_SECONDS = 0.1
 LATENCY_PLOT, BANDWIDTH_PLOT = "performance/latency.svg", "performance/bandwidth.svg"
 HEAD = ["Size", "One way", "UCX", "Ratio of times", "Stream", "UCX", "Ratio of bandwidths"]
