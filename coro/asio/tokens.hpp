@@ -77,7 +77,9 @@ class handler_operation final : plan_holder, operation_of<T> {
   };
 
   handler_operation(Handler handler, operation_plan&& plan)
-      : plan_holder{std::move(plan)}, operation_of<T>(held_plan), handler_(std::move(handler), live_home_of(held_plan)) {}
+      : plan_holder{std::move(plan)},
+        operation_of<T>(held_plan),
+        handler_(std::move(handler), live_home_of(held_plan)) {}
   ~handler_operation() {
     if (canceller_ != nullptr) canceller_->target = nullptr;
     this->retire();

@@ -13,8 +13,8 @@ const link_traits& traits_of(const connection_handle& state) {
 
 }  // namespace
 
-void connection_releaser::operator()(const operation_target* target) const {
-  state_of(*target).release_handle();
+connection_handle::~connection_handle() {
+  if (*this) state_of(target_).release_handle();
 }
 
 send_op connection::send(slice memory) { return plan(send_slices<slice>{{}, memory}); }
@@ -23,7 +23,7 @@ send_op connection::send(std::span<const slice> parts) {
   return plan(send_slices<std::span<const slice>>{{}, parts});
 }
 
-op<received> connection::recv(slice into) { return {receiving, target(), into}; }
+op<received> connection::recv(slice into) { return {receiving, state_.target(), into}; }
 
 send_op connection::write(std::span<const std::byte> from, remote_region to) {
   return plan(write_bytes{{}, from, to});
@@ -48,19 +48,19 @@ op<std::uint64_t> connection::compare_swap(remote_region target, std::uint64_t e
 }
 
 op<exposure> connection::expose(slice memory, rights access) {
-  operation_plan made(kind_for<expose_slice>, target());
+  operation_plan made(kind_for<expose_slice>, state_.target());
   made.set_arguments(expose_slice{{}, memory, access});
   if (state_) {
     auto granted = std::make_shared<exposure_state>();
-    granted->home = std::static_pointer_cast<scheduler>(state_->home->shared_from_this());
+    granted->home = std::static_pointer_cast<scheduler>(state_.target().home->shared_from_this());
     made.more().keep_alive = std::move(granted);
   }
   return op<exposure>(std::move(made));
 }
 
-op<void> connection::flush() { return {flushing, target()}; }
+op<void> connection::flush() { return {flushing, state_.target()}; }
 
-op<void> connection::close() { return {closing, target()}; }
+op<void> connection::close() { return {closing, state_.target()}; }
 
 void connection::abort() {
   if (state_) state_of(state_).request_abort();
@@ -78,13 +78,13 @@ std::span<const std::byte> connection::peer_private_data() const {
 
 connection_stats connection::stats() const {
   connection_stats copy{};
-  if (state_) state_->home->call([&] { copy = state_of(state_).stats(); });
+  if (state_) state_.target().home->call([&] { copy = state_of(state_).stats(); });
   return copy;
 }
 
 native_handles connection::native_handle() const {
   native_handles copy;
-  if (state_) state_->home->call([&] { copy = state_of(state_).native(); });
+  if (state_) state_.target().home->call([&] { copy = state_of(state_).native(); });
   return copy;
 }
 

@@ -2,14 +2,14 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include <cordma/coro/connection/connection_handle.hpp>
 #include <cordma/coro/connection/exposure.hpp>
-#include <cordma/coro/connection/message.hpp>
 #include <cordma/coro/connection/kinds.hpp>
+#include <cordma/coro/connection/message.hpp>
 #include <cordma/coro/connection/send_op.hpp>
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/transport/options.hpp>
@@ -17,17 +17,6 @@
 #include <cordma/lib/memory/slice.hpp>
 
 namespace cordma {
-
-namespace detail {
-
-class connection_state;
-struct connection_releaser {
-  void operator()(const operation_target* target) const;
-};
-// Its object is the data_path of a connection_state.
-using connection_handle = std::unique_ptr<const operation_target, connection_releaser>;
-
-}  // namespace detail
 
 // A reliable connection. What holds for every operation:
 //
@@ -56,7 +45,7 @@ class connection {
 
   // Lends the next message. Never posted, so cancelling loses nothing.
   // Errors: `closed` after the peer's last message; invalid_argument with recv_depth 0.
-  op<message> recv() { return {detail::borrowing, target()}; }
+  op<message> recv() { return {detail::borrowing, state_.target()}; }
   // Copies the next message out; if it does not fit, gives message_too_large, and it stays.
   // With recv_depth 0 the slice itself is posted, and one that is too short ends the connection.
   op<received> recv(slice into);
@@ -104,10 +93,9 @@ class connection {
   native_handles native_handle() const;
 
  private:
-  const detail::operation_target& target() const { return state_ ? *state_ : detail::no_target; }
   template <class Op = send_op, class Request>
   Op plan(const Request& request) const {
-    return {detail::kind_for<Request>, target(), request};
+    return {detail::kind_for<Request>, state_.target(), request};
   }
 
   detail::connection_handle state_;

@@ -17,29 +17,27 @@ connection_handle connection_state::begin(context_state& context, std::unique_pt
                                           const connection_options& options,
                                           callback on_handshake) {
   auto* made = new connection_state(context, std::move(connecting), options, on_handshake);
-  return connection_handle(&made->target_);
+  return connection_handle(
+      {&context.home(), static_cast<data_path*>(made), made->handle_life_->watch()});
 }
 
 connection_state::connection_state(context_state& context, std::unique_ptr<link> connecting,
                                    const connection_options& options, callback on_handshake)
-    : data_path(*connecting, options.max_message_size),
+    : data_path(context.home(), *connecting, options.max_message_size,
+                callback::to<&connection_state::on_lease_return>(this)),
       context_(context.shared_from_this()),
-      target_{&context.home(), static_cast<data_path*>(this)},
+      home_(context.home()),
       link_(std::move(connecting)),
       options_(options),
       on_handshake_(on_handshake) {
-  target_.life = handle_life_->watch();
-  for (std::uint32_t made = 0; made < options.recv_depth; ++made) {
-    inbound_.add_lease<on_lease_return>(*this, home());
-  }
   link_->on_news = callback::to<&connection_state::note_news>(this);
   context.add(*this);
   note_news();  // The link may be established already.
-  home().set(time_limit_, after(clock::now(), options.connect_timeout));
+  home_.set(time_limit_, after(clock::now(), options.connect_timeout));
 }
 
 connection_state::~connection_state() {
-  if (abort_requested_) home().withdraw(abort_job_);
+  if (abort_requested_) home_.withdraw(abort_job_);
 }
 
 void connection_state::on_news() {
@@ -64,7 +62,7 @@ void connection_state::on_fault() {
     inbound_.advance();
     if (outbound_.has_undelivered() && link_->counters.finished != link_->counters.added) {
       if (std::exchange(lingering_, true)) return;
-      return home().set(time_limit_, after(clock::now(), linger_after_hang_up));
+      return home_.set(time_limit_, after(clock::now(), linger_after_hang_up));
     }
   }
   link_->shut_down();  // It may find a better explanation on the way.
@@ -72,7 +70,15 @@ void connection_state::on_fault() {
   settle();
 }
 
+void connection_state::open_short_cuts() {
+  if (phase_ == phase::ended) return;
+  flush_later();
+  outbound_.open_short_cut();
+  inbound_.open_short_cut();
+}
+
 void connection_state::flush() {
+  shut_short_cuts();
   link_->post();
   settle();
 }
@@ -85,7 +91,7 @@ void connection_state::finish_handshake(error failure) {
   } else {
     phase_ = phase::open;
     if (options_.keepalive.count() != 0) {
-      home().set(keepalive_, after(clock::now(), options_.keepalive));
+      home_.set(keepalive_, after(clock::now(), options_.keepalive));
     }
     note_news();  // It may have ended already, too.
   }
@@ -107,7 +113,7 @@ void connection_state::on_time_limit() {
 void connection_state::on_keepalive() {
   outbound_.probe();
   flush_later();
-  home().set(keepalive_, after(clock::now(), options_.keepalive));
+  home_.set(keepalive_, after(clock::now(), options_.keepalive));
 }
 
 void connection_state::start_receive(operation& started) {
@@ -118,32 +124,20 @@ void connection_state::start_receive(operation& started) {
 
 // After a send, on a reactor that would only spin, the answer is awaited right here. That spares it
 // a suspension and a turn, which take longer than a cache line does to cross between cores.
-lease* connection_state::borrow_answer() {
+arrival* connection_state::borrow_answer() {
   const std::uint64_t added = link_->counters.added;
   if (std::exchange(added_at_last_wait_, added) == added || phase_ != phase::open ||
-      !context_->spins() || !home().has_nothing_else_to_run() || !brief_waits_.should_try()) {
+      !context_->spins() || !home_.has_nothing_else_to_run() || !brief_waits_.should_try()) {
     return nullptr;
   }
   link_->post();
   if (!context_->is_quiet_but_for(*this)) return nullptr;
   const bool came = link_->look_out_briefly();
   brief_waits_.note(came);
-  return came ? inbound_.borrow_at_once() : nullptr;
+  return came ? inbound_.lend() : nullptr;
 }
 
-void connection_state::on_lease_return(inbound::slot_lease* returned) {
-  connection_state& self = returned->owner;
-  if (!self.is_due_to_flush() || !is_empty(self.inbound_.waiting())) [[unlikely]] {
-    return self.take_back_with_care(*returned);
-  }
-  self.inbound_.take_back(*returned);
-}
-
-void connection_state::take_back_with_care(inbound::slot_lease& returned) {
-  inbound_.take_back(returned);
-  if (!is_empty(inbound_.waiting())) inbound_.advance();
-  phase_ == phase::ended ? settle() : flush_later();
-}
+void connection_state::on_lease_return() { phase_ == phase::ended ? settle() : open_short_cuts(); }
 
 void connection_state::start_close(operation& started) {
   begin_closing();
@@ -160,9 +154,9 @@ void connection_state::begin_closing() {
   inbound_.discard(closed_here());
   if (phase_ != phase::open) return;
   phase_ = phase::closing;
-  ++home().closing_connections;
+  ++home_.closing_connections;
   if (!outbound_.has_undelivered()) return finish_closing();
-  if (!lingering_) home().set(time_limit_, after(clock::now(), options_.close_timeout));
+  if (!lingering_) home_.set(time_limit_, after(clock::now(), options_.close_timeout));
   link_->absorb_arrivals();
   flush_later();
 }
@@ -173,7 +167,7 @@ void connection_state::finish_closing() {
   for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
     try_withdraw(*next++);
   }
-  if (!exposures_.empty()) return home().set(revocation_, clock::now() + revocation_retry);
+  if (!exposures_.empty()) return home_.set(revocation_, clock::now() + revocation_retry);
   link_->shut_down();
   end(link_->counters.lost ? link_->fault() : closed_here());
 }
@@ -217,7 +211,7 @@ void connection_state::on_handle_released() {
 }
 
 void connection_state::request_abort() {
-  if (!abort_requested_.exchange(true)) home().dispatch(abort_job_);
+  if (!abort_requested_.exchange(true)) home_.dispatch(abort_job_);
 }
 
 void connection_state::on_abort() {
@@ -294,7 +288,8 @@ bool connection_state::try_withdraw(exposure_state& granted) {
 
 void connection_state::end(const error& cause) {
   if (phase_ == phase::ended) return;
-  if (std::exchange(phase_, phase::ended) == phase::closing) --home().closing_connections;
+  if (std::exchange(phase_, phase::ended) == phase::closing) --home_.closing_connections;
+  shut_short_cuts();
   link_->shut_down();
   link_->on_news = {};
   outbound_.end(cause);
@@ -311,7 +306,7 @@ void connection_state::settle() {
   const bool busy = phase_ != phase::ended && (phase_ == phase::closing ||
                                                outbound_.has_undelivered() || !exposures_.empty());
   if (busy != std::exchange(counted_as_busy_, busy)) {
-    home().busy_connections += busy ? 1 : -1;
+    home_.busy_connections += busy ? 1 : -1;
   }
   if (phase_ == phase::ended && !handle_life_ && inbound_.leases_held() == 0) delete this;
 }

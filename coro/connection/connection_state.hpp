@@ -26,10 +26,10 @@ class connection_state final : public data_path, pinned {
   const error& handshake_failure() const { return handshake_failure_; }
 
   // From any thread, while the handle lives.
-  scheduler& home() const { return *target_.home; }
+  scheduler& home() const { return home_; }
   const link_traits& traits() const { return link_->traits(); }
   void request_abort();
-  void release_handle() { home().dispatch(release_job_); }
+  void release_handle() { home_.dispatch(release_job_); }
 
   template <class Request>
   void start_request(operation& started) {
@@ -65,11 +65,12 @@ class connection_state final : public data_path, pinned {
   void flush() override;
   void close_in_background() override;
   void let_go_of(const extent& memory) override;
-  void ask_for_flush() override {
-    if (phase_ != phase::ended) context_->flush_later(*this);
-  }
-  lease* borrow_answer() override;
+  void open_short_cuts() override;
+  arrival* borrow_answer() override;
 
+  void flush_later() {
+    if (!is_due_to_flush() && phase_ != phase::ended) context_->flush_later(*this);
+  }
   void note_news() { context_->attend_later(*this); }
   void finish_handshake(error failure);
   void on_fault();
@@ -81,8 +82,7 @@ class connection_state final : public data_path, pinned {
   void on_keepalive();
   void on_abort();
   void on_handle_released();
-  static void on_lease_return(inbound::slot_lease* returned);
-  [[gnu::noinline]] void take_back_with_care(inbound::slot_lease& returned);
+  void on_lease_return();
   bool try_withdraw(exposure_state& granted);
   void end(const error& cause);
   void settle();
@@ -90,7 +90,7 @@ class connection_state final : public data_path, pinned {
   void for_each_operation(Visitor visit);
 
   std::shared_ptr<context_state> context_;
-  operation_target target_;
+  scheduler& home_;
   std::unique_ptr<link> link_;
   connection_options options_;
   phase phase_ = phase::connecting;
@@ -116,7 +116,9 @@ class connection_state final : public data_path, pinned {
 inline connection_state& state_of(const operation_target& target) {
   return static_cast<connection_state&>(data_path::of(target));
 }
-inline connection_state& state_of(const connection_handle& handle) { return state_of(*handle); }
+inline connection_state& state_of(const connection_handle& handle) {
+  return state_of(handle.target());
+}
 inline connection_state& state_of(const operation& pending) {
   return state_of(pending.plan().target);
 }

@@ -17,8 +17,8 @@ class context_state;
 }
 
 struct context_options {
-  // Polls this long after activity, then sleeps. Both 0 and max() work. Unless it is 0, up to 500 us
-  // that a peer on this host takes to wake do not count.
+  // Polls this long after activity, then sleeps. Both 0 and max() work. Unless it is 0, up to 500
+  // us that a peer on this host takes to wake do not count.
   std::chrono::microseconds spin{50};
 };
 

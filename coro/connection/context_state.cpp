@@ -112,12 +112,12 @@ void context_state::let_go_of(const extent& memory) {
 
 bool context_state::poll() {
   for (const auto& each : transports_) each->poll();
-  if (with_news_.empty()) return !to_flush_.empty();
+  if (is_empty(with_news_)) return !is_empty(to_flush_);
   spin_.note_activity();
   // News that these calls cause waits for the next turn.
   list<context_connection, has_news> batch;
   batch.splice(batch.end(), with_news_);
-  while (!batch.empty()) take_front(batch).on_news();
+  while (!is_empty(batch)) take_front(batch).on_news();
   return true;
 }
 
@@ -138,8 +138,10 @@ void context_state::flush() {
 }
 
 bool context_state::wants_to_spin(time_point now) {
-  const auto is_waking = [](const auto& each) { return each->is_waking_a_peer(); };
-  return spin_.ever_spins() && spin_.wants_to_spin(now, std::ranges::any_of(transports_, is_waking));
+  return spin_.wants_to_spin(now, [this] {
+    return std::ranges::any_of(transports_,
+                               [](const auto& each) { return each->is_waking_a_peer(); });
+  });
 }
 
 bool context_state::ready_to_sleep() {

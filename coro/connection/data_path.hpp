@@ -18,27 +18,33 @@ class data_path : public context_connection {
   }
 
   [[gnu::always_inline]] bool send_at_once(std::span<const std::byte> bytes) {
-    flush_later();
+    if (!outbound_.fits_short_cut(bytes.size())) [[unlikely]] {
+      open_short_cuts();
+      if (!outbound_.fits_short_cut(bytes.size())) return false;
+    }
     return outbound_.send_at_once(bytes);
   }
-  [[gnu::always_inline]] lease* borrow_at_once() {
-    flush_later();
-    lease* const held = inbound_.borrow_at_once();
-    return held != nullptr ? held : borrow_answer();
+  [[gnu::always_inline]] arrival* borrow_at_once() {
+    if (!inbound_.has_short_cut()) [[unlikely]] {
+      open_short_cuts();
+      if (!inbound_.has_short_cut()) return nullptr;
+    }
+    arrival* const lent = inbound_.lend();
+    return lent != nullptr ? lent : borrow_answer();
   }
 
  protected:
-  data_path(link& wire, std::size_t max_message_size)
-      : outbound_(wire, max_message_size), inbound_(wire) {}
+  data_path(strand& home, link& wire, std::size_t max_message_size, callback on_lease_return)
+      : outbound_(wire, max_message_size), inbound_(home, wire, on_lease_return) {}
   ~data_path() = default;
 
-  void flush_later() {
-    if (!is_due_to_flush()) [[unlikely]] {
-      ask_for_flush();
-    }
+  // They are open only while the connection is due to be flushed, so they need not see to that.
+  virtual void open_short_cuts() = 0;
+  void shut_short_cuts() {
+    outbound_.shut_short_cut();
+    inbound_.shut_short_cut();
   }
-  virtual void ask_for_flush() = 0;
-  virtual lease* borrow_answer() = 0;
+  virtual arrival* borrow_answer() = 0;
 
   outbound outbound_;
   inbound inbound_;

@@ -108,7 +108,7 @@ class dialer final : context_member, pinned {
   }
 
   void give_up_on_attempt(const error& cause) {
-    attempt_.reset();
+    attempt_ = {};
     failures_.push_back(attempt_name_.empty() ? cause : concerning(attempt_name_, cause));
   }
 
@@ -117,7 +117,7 @@ class dialer final : context_member, pinned {
   void finish(result<connection> outcome) {
     context_member::unlink();
     lookup_.reset();
-    attempt_.reset();
+    attempt_ = {};
     client.reset();
     if (!outcome) return pending_->fail(outcome.error());
     pending_->succeed(std::move(*outcome));

@@ -6,37 +6,56 @@
 
 namespace cordma::detail {
 
+inbound::inbound(strand& home, link& source, callback on_lease_return)
+    : lender(home, source), on_lease_return_(on_lease_return) {
+  for (arrival& slot : source.slots()) leases_.emplace_back(*this, slot);
+}
+
+void inbound::lease::on_return() {
+  owner.take_back(content);
+  if (!is_empty(owner.waiting_)) owner.advance();
+  owner.on_lease_return_();
+}
+
 void inbound::start(operation& started) {
   if (const slice* into = destination_of(started)) {
     if (!checker::check_slice(started, *into)) return;
   } else if (leases_.empty()) {
     return started.fail({errc::invalid_argument, "recv_depth is 0, so recv() needs a slice"});
   }
-  if (!waiting_.empty() || !serve(started)) waiting_.push_back(started);
+  if (is_empty(waiting_) && serve(started)) return;
+  waiting_.push_back(started);
+  shut_short_cut();
 }
 
 void inbound::advance() {
-  while (!posted_.empty() && link_.peek() != nullptr) copy_out(posted_.front(), *link_.peek());
+  while (!is_empty(posted_) && link_.peek() != nullptr) copy_out(posted_.front(), *link_.peek());
   if (discarding_) {
     // Bounded, as on some transports each skip makes room for the peer to send more at once.
     for (std::size_t left = leases_.size(); left != 0 && link_.peek() != nullptr; --left)
       link_.skip();
   }
-  while (!waiting_.empty() && serve(waiting_.front())) {
+  while (!is_empty(waiting_) && serve(waiting_.front())) {
   }
 }
 
 // False if the operation must go on waiting.
-bool inbound::serve(operation& pending) {
-  const bool borrows = destination_of(pending) == nullptr;
-  if (borrows && unused_ != nullptr) [[likely]] {
-    if (lease* held = lend()) {
-      pending.succeed(message(*held));
+inline bool inbound::serve(operation& pending) {
+  if (destination_of(pending) == nullptr && !discarding_) [[likely]] {
+    if (arrival* lent = lend()) {
+      pending.succeed(message(*lent));
       return true;
     }
-  } else if (const arrival* next = discarding_ || must_post() ? nullptr : link_.peek()) {
-    if (!borrows) copy_out(pending, *next);
-    return !borrows;
+    if (!is_set(cause_)) return false;
+  }
+  return serve_with_care(pending);
+}
+
+bool inbound::serve_with_care(operation& pending) {
+  if (const arrival* next = discarding_ || must_post() ? nullptr : link_.peek()) {
+    if (destination_of(pending) == nullptr) return false;  // for a lease to come back
+    copy_out(pending, *next);
+    return true;
   }
   if (!is_set(cause_)) return must_post() && post(pending);
   pending.fail(cause_);
@@ -65,6 +84,7 @@ void inbound::copy_out(operation& pending, const arrival& next) {
   }
   if (next.data != nullptr) std::copy_n(next.data, next.size, into.data());
   count(next);
+  ++finished_with_;
   pending.succeed(received{next.size, next.immediate.to_optional()});
   link_.skip();
 }
@@ -72,6 +92,7 @@ void inbound::copy_out(operation& pending, const arrival& next) {
 void inbound::discard(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
   discarding_ = true;
+  shut_short_cut();
   advance();
 }
 

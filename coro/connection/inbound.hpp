@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <deque>
-#include <utility>
 
 #include <cordma/coro/connection/message.hpp>
 #include <cordma/coro/core/operation.hpp>
@@ -10,42 +9,37 @@
 
 namespace cordma::detail {
 
-class connection_state;
-
 // recv(slice).
 extern const operation_kind receiving;
 
 // The receiving half of a connection: matches arrivals with operations, first in, first out.
-class inbound : pinned {
+class inbound final : lender {
  public:
-  struct slot_lease : lease {
-    slot_lease(connection_state& lender, strand& home, callback on_return)
-        : lease(home, on_return), owner(lender) {}
-
-    connection_state& owner;
-    slot_lease* next_unused = nullptr;
-  };
-
-  explicit inbound(link& source) : link_(source) {}
-
-  // Before anything else, once for each of recv_depth. `OnReturn` must call `take_back`.
-  template <void (*OnReturn)(slot_lease*)>
-  void add_lease(connection_state& owner, strand& home) {
-    slot_lease& added = leases_.emplace_back(owner, home, callback());
-    added.give_back.run = callback::to<OnReturn>(&added);
-    added.content.slot = static_cast<std::uint32_t>(leases_.size() - 1);
-    added.next_unused = std::exchange(unused_, &added);
-  }
-  // What waits for a lease needs `advance` afterwards.
-  void take_back(slot_lease& returned) {
-    returned.next_unused = std::exchange(unused_, &returned);
-    --leases_held_;
-    link_.release(returned.content.slot);
-  }
+  // `on_lease_return` is not called while the short cut is open. It may destroy this.
+  inbound(strand& home, link& source, callback on_lease_return);
 
   void start(operation& started);
-  // The short cut of recv(). Null if nothing happened.
-  lease* borrow_at_once() { return is_empty(waiting_) ? lend() : nullptr; }
+
+  // The short cut of recv(). It shuts itself when anything comes in its way.
+  void open_short_cut() {
+    if (!is_empty(waiting_) || discarding_ || leases_.empty()) return;
+    short_cut_on_.store(&home_, std::memory_order_relaxed);
+  }
+  void shut_short_cut() {
+    short_cut_on_.store(static_cast<lender*>(this), std::memory_order_relaxed);
+  }
+  bool has_short_cut() const {
+    return short_cut_on_.load(std::memory_order_relaxed) != static_cast<const lender*>(this);
+  }
+  // It must be open. Null if nothing happened.
+  arrival* lend() {
+    arrival* const lent = link_.lend();
+    if (lent != nullptr) [[likely]] {
+      count(*lent);
+    }
+    return lent;
+  }
+
   // After news from the link, or after an operation has left.
   void advance();
 
@@ -65,36 +59,37 @@ class inbound : pinned {
   }
   std::uint64_t messages() const { return messages_; }
   std::uint64_t bytes() const { return bytes_; }
-  std::size_t leases_held() const { return leases_held_; }
+  std::size_t leases_held() const { return messages_ - finished_with_; }
   operation_list& waiting() { return waiting_; }
   operation_list& in_flight() { return posted_; }
 
  private:
+  struct lease {
+    lease(inbound& lender, arrival& slot) : owner(lender), content(slot) {}
+    void on_return();
+
+    inbound& owner;
+    arrival& content;
+    job give_back{callback::to<&lease::on_return>(this)};
+  };
+
+  void give_back_with_care(arrival& lent) override { home_.dispatch(leases_[lent.slot].give_back); }
   // After the end nothing can be posted, but a link may still hold messages.
   bool must_post() const { return leases_.empty() && !(is_set(cause_) && posted_.empty()); }
   bool serve(operation& pending);
+  [[gnu::noinline]] bool serve_with_care(operation& pending);
   bool post(operation& pending);
-  lease* lend() {
-    slot_lease* const held = unused_;
-    if (held == nullptr || discarding_ || !link_.lend(held->content)) [[unlikely]] {
- return nullptr;
-}
-    unused_ = held->next_unused;
-    ++leases_held_;
-    count(held->content);
-    return held;
-  }
   void copy_out(operation& pending, const arrival& next);
   void count(const arrival& taken) {
     ++messages_;
     bytes_ += taken.size;
   }
 
-  link& link_;
-  std::uint64_t messages_ = 0, bytes_ = 0;
-  std::deque<slot_lease> leases_;
-  slot_lease* unused_ = nullptr;  // a stack, so that the slots in use stay warm
-  std::size_t leases_held_ = 0;
+  // Not side by side, or GCC adds them as a vector, in twice the instructions.
+  std::uint64_t messages_ = 0;
+  callback on_lease_return_;
+  std::uint64_t bytes_ = 0;
+  std::deque<lease> leases_;  // one for each slot
   operation_list waiting_;
   operation_list posted_;  // with recv_depth 0
   error cause_;

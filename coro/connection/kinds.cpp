@@ -38,9 +38,7 @@ template struct request_steps<update_atomically<atomic_kind::fetch_add>>;
 template struct request_steps<update_atomically<atomic_kind::compare_swap>>;
 template struct request_steps<expose_slice>;
 
-void start_receive(operation& started) {
-  state_of(started).start_receive(started);
-}
+void start_receive(operation& started) { state_of(started).start_receive(started); }
 
 void cancel_outbound(operation& pending, urgency how) {
   state_of(pending).cancel(pending, outbound::is_posted(pending), how);

@@ -36,10 +36,8 @@ inline constexpr outbound_kind kind_for{
 };
 
 // recv(), which has no arguments.
-inline constexpr operation_kind borrowing{.name = "recv",
-                                          .start = start_receive,
-                                          .cancel = cancel_inbound,
-                                          .argument_size = 0};
+inline constexpr operation_kind borrowing{
+    .name = "recv", .start = start_receive, .cancel = cancel_inbound, .argument_size = 0};
 
 extern const outbound_kind flushing;
 extern const operation_kind closing;
@@ -54,12 +52,12 @@ struct sending_short_cut {
 };
 
 struct borrowing_short_cut {
-  using outcome = lease*;
+  using outcome = arrival*;
   static bool serves(const operation_kind& kind) { return &kind == &borrowing; }
-  [[gnu::always_inline]] static lease* attempt(const operation_plan& plan) {
+  [[gnu::always_inline]] static outcome attempt(const operation_plan& plan) {
     return data_path::of(plan.target).borrow_at_once();
   }
-  static result<message> result_of(lease* held) { return message(*held); }
+  static result<message> result_of(outcome lent) { return message(*lent); }
 };
 
 }  // namespace cordma::detail

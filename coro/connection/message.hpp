@@ -6,26 +6,13 @@
 #include <optional>
 #include <span>
 
+#include <cordma/coro/connection/lender.hpp>
 #include <cordma/coro/core/op.hpp>
-#include <cordma/coro/core/strand.hpp>
-#include <cordma/coro/transport/arrival.hpp>
 
 namespace cordma {
 namespace detail {
 
 struct borrowing_short_cut;
-
-struct lease {
-  struct returner {
-    void operator()(lease* held) const { held->home->dispatch(held->give_back); }
-  };
-
-  lease(strand& owner, callback on_return) : home(&owner), give_back(on_return) {}
-
-  strand* home;
-  job give_back;
-  arrival content;
-};
 
 }  // namespace detail
 
@@ -34,19 +21,23 @@ struct lease {
 class message {
  public:
   message() = default;
-  explicit message(detail::lease& held) : lease_(&held) {}
+  explicit message(detail::arrival& lent) : lent_(&lent) {}
 
   std::span<const std::byte> bytes() const {
-    return lease_ ? std::span(lease_->content.data, lease_->content.size) : std::span<const std::byte>();
+    return lent_ ? std::span(lent_->data, lent_->size) : std::span<const std::byte>();
   }
   std::size_t size() const { return bytes().size(); }
   // A write with an immediate gives an empty message.
   std::optional<std::uint32_t> immediate() const {
-    return lease_ ? lease_->content.immediate.to_optional() : std::nullopt;
+    return lent_ ? lent_->immediate.to_optional() : std::nullopt;
   }
 
  private:
-  std::unique_ptr<detail::lease, detail::lease::returner> lease_;
+  struct returner {
+    void operator()(detail::arrival* lent) const { detail::lender::give_back(*lent); }
+  };
+
+  std::unique_ptr<detail::arrival, returner> lent_;
 };
 
 template <>

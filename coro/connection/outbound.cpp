@@ -13,7 +13,13 @@ void outbound::start_flush(operation& started) {
     if (lost_) started.set_failure(cause_);
     return started.succeed();
   }
-  if (!waiting_.empty() || !place(started, add(started))) waiting_.push_back(started);
+  place_or_queue(started, waiting_.empty() ? add(started) : admission::no_room);
+}
+
+void outbound::place_or_queue(operation& started, admission outcome) {
+  if (place(started, outcome)) return;
+  waiting_.push_back(started);
+  shut_short_cut();
 }
 
 admission outbound::add(operation& pending) {
@@ -35,17 +41,17 @@ bool outbound::place(operation& pending, admission outcome) {
   return true;
 }
 
-void outbound::complete(operation& done) {
+// A flush, or a request that was refused.
+void outbound::complete_with_care(operation& done) {
   if (kind_of(done).add == nullptr && lost_) done.set_failure(cause_);
-  if (kind_of(done).add == nullptr || done.has_failed()) return done.succeed();
-  kind_of(done).complete(done, totals_);
+  done.succeed();
 }
 
 void outbound::advance() {
-  while (!in_flight_.empty() && is_finished(in_flight_.front())) {
+  while (!is_empty(in_flight_) && is_finished(in_flight_.front())) {
     complete(in_flight_.front());
   }
-  while (!waiting_.empty() && !is_set(cause_) && place(waiting_.front(), add(waiting_.front()))) {
+  while (!is_empty(waiting_) && !is_set(cause_) && place(waiting_.front(), add(waiting_.front()))) {
   }
 }
 
@@ -57,10 +63,12 @@ void outbound::probe() {
 void outbound::close(const error& cause) {
   if (!is_set(refusal_)) refusal_ = cause;
   closed_here_ = true;
+  shut_short_cut();
 }
 
 void outbound::stop(const error& cause) {
   cause_ = cause;
+  shut_short_cut();
   if (!closed_here_) refusal_ = cause;
 }
 

@@ -15,10 +15,15 @@ class outbound : pinned {
   outbound(link& target, std::size_t max_message_size)
       : link_(target), limits_{target.traits(), max_message_size} {}
 
-  // The short cut of send(bytes). False if nothing happened.
+  // The short cut of send(bytes). It shuts itself when anything comes in its way.
+  void open_short_cut() {
+    if (!is_set(refusal_) && is_empty(waiting_)) short_cut_below_ = limits_.max_message_size + 1;
+  }
+  void shut_short_cut() { short_cut_below_ = 0; }
+  bool fits_short_cut(std::size_t size) const { return size < short_cut_below_; }
+  // It must fit. False if nothing happened.
   bool send_at_once(std::span<const std::byte> bytes) {
-    if (is_set(refusal_) || !is_empty(waiting_) || bytes.size() > limits_.max_message_size ||
-        link_.add_send(bytes, {}) != admission::copied) [[unlikely]] {
+    if (link_.add_send(bytes, {}) != admission::copied) [[unlikely]] {
       return false;
     }
     count_sent(totals_, bytes.size());
@@ -38,14 +43,14 @@ class outbound : pinned {
 
   template <class Request>
   void start(operation& started, const Request& request) {
-    const admission outcome = is_empty(waiting_) ? request.add({link_, started}) : admission::no_room;
-    if (outcome == admission::copied ||
-        (outcome == admission::borrowed && is_finished(started))) {
+    const admission outcome =
+        is_empty(waiting_) ? request.add({link_, started}) : admission::no_room;
+    if (outcome == admission::copied || (outcome == admission::borrowed && is_finished(started))) {
       request.complete(started, totals_);
     } else if (outcome == admission::borrowed) {
       await_finish(started);
-    } else if (!place(started, outcome)) {
-      waiting_.push_back(started);
+    } else {
+      place_or_queue(started, outcome);
     }
   }
 
@@ -98,13 +103,21 @@ class outbound : pinned {
   [[gnu::cold]] void refuse(operation& started);
   admission add(operation& pending);
   bool place(operation& pending, admission outcome);
-  void complete(operation& done);
+  void place_or_queue(operation& started, admission outcome);
+  void complete(operation& done) {
+    if (kind_of(done).add == nullptr || done.has_failed()) [[unlikely]] {
+      return complete_with_care(done);
+    }
+    kind_of(done).complete(done, totals_);
+  }
+  void complete_with_care(operation& done);
 
   link& link_;
   connection_stats totals_{};
   limits limits_;
+  std::size_t short_cut_below_ = 0;
   operation_list waiting_;
-  operation_list in_flight_;       // in the order of their tickets
+  operation_list in_flight_;  // in the order of their tickets
   std::uint64_t last_probe_ = 0;
   error refusal_;
   error cause_;

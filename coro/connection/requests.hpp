@@ -156,8 +156,8 @@ struct move_slices : request {
       return feed.note(feed.target.add_copied_write({}, {}, feed.immediate()));
     } else {
       for (std::size_t& item = feed.pending.progress.item; item < batch.size(); ++item) {
-        const admission outcome =
-            add_one(feed, batch[item], item + 1 == batch.size() ? feed.immediate() : immediate_value());
+        const admission outcome = add_one(
+            feed, batch[item], item + 1 == batch.size() ? feed.immediate() : immediate_value());
         if (!was_added(outcome)) return outcome;
       }
       return admission::borrowed;

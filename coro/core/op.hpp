@@ -73,6 +73,7 @@ class awaiter {
   [[gnu::always_inline]] explicit awaiter(operation_plan&& plan) : plan_(std::move(plan)) {}
   // Only before it is awaited.
   awaiter(awaiter&& other) noexcept : plan_(std::move(other.plan_)) {}
+  [[gnu::always_inline]] ~awaiter() = default;
 
   bool await_ready() const noexcept { return false; }
 
@@ -80,14 +81,14 @@ class awaiter {
   [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<Promise> caller) {
     const operation_kind& kind = *plan_.kind;
     if constexpr (has_stop_relay<Promise>) {
-      stop_relay& relay = *caller.promise().relay();
-      if (!is_plain() || !kind.inherits_stop || relay.token().stop_requested()) [[unlikely]] {
-        return !begin(caller, kind.inherits_stop ? &relay : nullptr);
+      if (!is_plain() || !kind.inherits_stop || caller.promise().get_stop_token().stop_requested())
+          [[unlikely]] {
+        return !begin(caller, kind.inherits_stop ? caller.promise().relay() : nullptr);
       }
       if (take_short_cut(kind)) [[likely]] {
         return false;
       }
-      return !begin_plainly(caller, relay);
+      return !begin_plainly(caller, *caller.promise().relay());
     } else {
       if constexpr (has_stop_token<Promise>) {
         if (kind.inherits_stop && !plan_.more().stop) {
@@ -110,17 +111,16 @@ class awaiter {
     return !plan_.extras && plan_.target.life.alive() && plan_.target.home->is_current();
   }
   [[gnu::always_inline]] bool take_short_cut(const operation_kind& kind) {
+    if (!ShortCut::serves(kind)) return false;
     scheduler& home = *plan_.target.home;
-    if (!ShortCut::serves(kind) || !home.has_budget_for_another()) return false;
+    if (!home.spend_budget()) return false;
     outcome_ = ShortCut::attempt(plan_);
-    if (!outcome_) return false;
-    home.spend_budget();
-    return true;
+    return static_cast<bool>(outcome_);
   }
   [[gnu::noinline]] bool begin(std::coroutine_handle<> caller, stop_relay* inherited) {
     return started_.emplace(plan_, caller).begin(inherited, false);
   }
-  bool begin_plainly(std::coroutine_handle<> caller, stop_relay& inherited) {
+  [[gnu::noinline]] bool begin_plainly(std::coroutine_handle<> caller, stop_relay& inherited) {
     if (plan_.target.home->is_closed()) [[unlikely]] {
       return begin(caller, &inherited);
     }
@@ -129,7 +129,7 @@ class awaiter {
 
   operation_plan plan_;
   typename ShortCut::outcome outcome_;
-  std::optional<awaited_operation<T>> started_;
+  seldom<awaited_operation<T>> started_;
 };
 
 }  // namespace detail
@@ -153,6 +153,10 @@ class [[nodiscard]] op {
       : plan_(kind, subject) {
     (plan_.set_arguments(given), ...);
   }
+
+  op(op&&) noexcept = default;
+  op& operator=(op&&) noexcept = default;
+  [[gnu::always_inline]] ~op() = default;
 
   // Counts from the start. With zero, it does what it can without waiting.
   op timeout(std::chrono::nanoseconds limit) && {

@@ -15,11 +15,7 @@ operation::rare_parts::rare_parts(operation* self)
       start(callback::to<&operation::start_and_resume>(self)),
       cancel(callback::to<&operation::on_cancel_request>(self)) {}
 
-operation::rare_parts::~rare_parts() = default;
-
-operation::rare_parts& operation::rare() {
-  return rare_ ? *rare_ : rare_.emplace(this);
-}
+operation::rare_parts& operation::rare() { return rare_ ? *rare_ : rare_.emplace(this); }
 
 bool operation::begin(stop_relay* inherited, bool must_resume) {
   if (plan_.extras && plan_.extras->stop) inherited = nullptr;
@@ -36,7 +32,7 @@ bool operation::begin(stop_relay* inherited, bool must_resume) {
   if (may_go_on && !must_resume) [[likely]] {
     return true;
   }
-  enter_scheduler();
+  enter(home());
   if (may_go_on) {
     owner->continue_with(*this);
   } else {
@@ -63,7 +59,7 @@ bool operation::begin_from_outside() {
 
 void operation::start_and_resume() {
   start(nullptr);
-  enter_scheduler();
+  enter(home());
   suspend(nullptr);
 }
 

@@ -81,7 +81,7 @@ class operation : public suspended, pinned {
     plan_.kind->start(*this);
     scheduler& owner = home();
     if (state_ == state::finished && owner.spend_budget()) return true;
-    enter_scheduler();
+    enter(owner);
     if (state_ == state::finished || rare_ || !inherited.is_free()) [[unlikely]] {
       suspend(&inherited);
     } else {
@@ -115,7 +115,6 @@ class operation : public suspended, pinned {
   // What only a failure, a time limit, a token of its own or another thread needs.
   struct rare_parts {
     explicit rare_parts(operation* self);
-    ~rare_parts();
 
     error failure;
     timer clock;
@@ -132,9 +131,9 @@ class operation : public suspended, pinned {
   bool begin_from_outside();
   void start(const stop_relay* inherited);
   void start_and_resume();
-  void enter_scheduler() {
+  void enter(scheduler& owner) {
+    owner.add(*this);
     on_scheduler_.store(true, std::memory_order_relaxed);
-    home().add(*this);
   }
   void suspend(stop_relay* inherited);
   void finish_later() {
@@ -156,7 +155,7 @@ class operation : public suspended, pinned {
   stop_relay* relay_ = nullptr;  // that watches it
   state state_ = state::starting;
   std::atomic<bool> on_scheduler_ = false;
-  std::optional<rare_parts> rare_;
+  seldom<rare_parts> rare_;
 };
 
 using operation_list = list<operation, runnable>;

@@ -15,6 +15,7 @@
 
 #include <cordma/lib/base/immediate_value.hpp>
 #include <cordma/lib/base/lifeline.hpp>
+#include <cordma/lib/base/seldom.hpp>
 #include <cordma/lib/base/time.hpp>
 
 namespace cordma::detail {
@@ -87,6 +88,7 @@ struct operation_plan {
     }
     other.target.life.clear();
   }
+  [[gnu::always_inline]] ~operation_plan() = default;
   operation_plan& operator=(operation_plan&& other) noexcept {
     if (this != &other) {
       std::destroy_at(this);
@@ -109,7 +111,7 @@ struct operation_plan {
 
   const operation_kind* kind;
   operation_target target;
-  std::optional<extra_parts> extras;
+  seldom<extra_parts> extras;
 
  private:
   alignas(8) std::array<std::byte, most_argument_bytes> argument_bytes_;

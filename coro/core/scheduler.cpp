@@ -44,7 +44,7 @@ std::size_t scheduler::turn() {
     if (!is_empty(continuing_)) [[unlikely]] {
       resume(take_front(continuing_));
     } else if (!is_empty(resuming_)) {
-      budget_ = operations_per_resume;
+      budget_ = operations_per_resume - 1;
       resume(take_front(resuming_));
     } else {
       break;
@@ -62,7 +62,7 @@ void scheduler::poll() {
   bool news = false;
   do {
     for_each_removable(pollers_, [&](poller& source) { news |= source.poll(); });
-  } while (!news && --left != 0 && ready_.empty());
+  } while (!news && --left != 0 && is_empty(ready_));
 }
 
 void scheduler::fire_timers() {
@@ -82,7 +82,7 @@ inline void scheduler::resume(runnable& next) {
 }
 
 bool scheduler::ready_to_sleep(bool may_spin) {
-  if (!ready_.empty() || !continuing_.empty() || has_mail()) return false;
+  if (!is_empty(ready_) || !is_empty(continuing_) || has_mail()) return false;
   if (may_spin) {
     for (poller& source : pollers_) spinning_ |= source.wants_to_spin(now_);
   }

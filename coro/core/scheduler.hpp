@@ -86,8 +86,7 @@ class scheduler final : public strand {
   // For operations and pollers.
   void enqueue(runnable& next) { ready_.push_back(next); }
   // False when the running coroutine should yield.
-  bool spend_budget() { return --budget_ > 0; }
-  bool has_budget_for_another() const { return budget_ > 1; }
+  bool spend_budget() { return --budget_ >= 0; }
   bool has_nothing_else_to_run() const {
     return is_empty(ready_) && is_empty(resuming_) && is_empty(continuing_) && !has_mail();
   }
@@ -118,6 +117,7 @@ class scheduler final : public strand {
 
   // The first exception to leave a user's code waits here until the loop can throw it.
   void report(std::exception_ptr escaped);
+  bool has_exception() const { return static_cast<bool>(escaped_); }
   std::exception_ptr take_exception() { return std::exchange(escaped_, nullptr); }
 
   // From any thread. Ends all operations, and blocks while closing connections finish.
@@ -145,7 +145,7 @@ class scheduler final : public strand {
   slot_table<watched> watches_;
   time_point now_;
   bool spinning_ = false;
-  std::int64_t budget_ = operations_per_resume;
+  std::int64_t budget_ = operations_per_resume - 1;
   std::exception_ptr escaped_;
   std::atomic<bool> closed_ = false;
 };

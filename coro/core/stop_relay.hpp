@@ -13,7 +13,8 @@ namespace cordma::detail {
 class operation;
 
 // Cancels one operation at a time when a token is stopped. Registering with a token takes several
-// atomic writes, so a task and the tasks that it awaits share one of these for all their operations.
+// atomic writes, so a task and the tasks that it awaits share one of these for all their
+// operations.
 class stop_relay : pinned {
  public:
   explicit stop_relay(std::stop_token token) : token_(std::move(token)) {}

@@ -91,6 +91,9 @@ void roster::run(task<> main) {
 }
 
 bool roster::run_is_over() {
+  if (main_ != nullptr && !home_.has_exception()) [[likely]] {
+    return false;
+  }
   if (auto escaped = home_.take_exception(); escaped && !escaped_) escaped_ = std::move(escaped);
   if (!stopping_ && (main_ == nullptr || escaped_)) {
     stopping_ = true;

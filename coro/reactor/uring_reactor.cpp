@@ -164,7 +164,7 @@ class uring_backend final : public backend {
   }
 
   void submit_changes() {
-    queue_changes();
+    if (!to_arm_.empty() || !to_remove_.empty()) queue_changes();
     if (::io_uring_sq_ready(&ring_) != 0) ::io_uring_submit(&ring_);
   }
 

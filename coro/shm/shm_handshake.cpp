@@ -24,7 +24,10 @@ shm_link::peer_parts::peer_parts(mapping segment_pages, mapping bell_pages, cons
 
 shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
                    std::string peer_address)
-    : owner_(owner), socket_(std::move(socket)), wanted_(std::move(wanted)) {
+    : link(wanted.options.recv_depth),
+      owner_(owner),
+      socket_(std::move(socket)),
+      wanted_(std::move(wanted)) {
   traits_ = {.transport = shm_transport::name,
              .info = {.device = "shared memory",
                       .numa_node = -1,
@@ -77,10 +80,14 @@ result<> shm_link::greet(step kind) {
       allocate_in(file->get(), 0, segment_size(options.max_message_size, options.recv_depth));
   if (!pages) return pages.error();
   if (options.recv_depth != 0) {
-    slot_size_ = round_up(options.max_message_size, line);
-    auto slots = mapping::anonymous(slot_size_ * options.recv_depth);
-    if (!slots) return slots.error();
-    slots_ = std::move(*slots);
+    const std::size_t stride = round_up(options.max_message_size, line);
+    auto room = mapping::anonymous(stride * options.recv_depth);
+    if (!room) return room.error();
+    slot_pages_ = std::move(*room);
+    for (arrival& each : slots()) {
+      each.data = &slot_pages_.bytes()[each.slot * stride];
+      release(each);
+    }
   } else {
     posted_sizes_.set_capacity(std::min(options.send_depth, 8192U));
   }

@@ -45,11 +45,13 @@ admission shm_link::add_send(std::span<const std::byte> bytes, immediate_value i
   }
   news_for_peer_ |= wants_messages;
   finish_at_once();
-  peer_->ring.write_ahead(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
+  peer_->ring.write_ahead(bytes.size(), immediate,
+                          [bytes](std::byte* out) { copy_bytes(bytes, out); });
   return admission::copied;
 }
 
-admission shm_link::add_send_with_care(std::span<const std::byte> bytes, immediate_value immediate) {
+admission shm_link::add_send_with_care(std::span<const std::byte> bytes,
+                                       immediate_value immediate) {
   return add_message(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
@@ -58,8 +60,7 @@ admission shm_link::add_gather(std::span<const slice> parts, immediate_value imm
 }
 
 template <class Fill>
-admission shm_link::add_message(std::size_t size, immediate_value immediate,
-                                                  Fill fill) {
+admission shm_link::add_message(std::size_t size, immediate_value immediate, Fill fill) {
   if (!can_add()) return hold_back();
   if (size > peer_->max_message_size) {
     // It ends the connection, as on verbs, so that a program behaves alike on both.
@@ -94,8 +95,13 @@ admission shm_link::add_read(const slice& into, remote_place from) {
 admission shm_link::add_atomic(const atomic_update& update) {
   const auto kind =
       update.kind == atomic_kind::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
-  return add_one_sided({kind, {}, update.target.address, update.target.key, update.operand,
-                        update.desired, update.old_value},
+  return add_one_sided({kind,
+                        {},
+                        update.target.address,
+                        update.target.key,
+                        update.operand,
+                        update.desired,
+                        update.old_value},
                        {}, admission::borrowed);
 }
 
@@ -216,21 +222,20 @@ void shm_link::skip() {
   note_taken();
 }
 
-bool shm_link::lend(arrival& taken) {
+arrival* shm_link::fetch() {
   ring_reader::record next;
-  if (deaf_ || !inbox_->take_ahead(next)) [[unlikely]] {
-    return lend_with_care(taken);
+  if (deaf_ || released_ == nullptr || !inbox_->take_ahead(next)) [[unlikely]] {
+    return fetch_with_care();
   }
   note_taken();
-  copy_to_slot(next, taken);
-  return true;
+  return copy_to_slot(next);
 }
 
-bool shm_link::lend_with_care(arrival& taken) {
-  if (peek() == nullptr) return false;
-  copy_to_slot({front_.data, front_.size, front_.immediate}, taken);
+arrival* shm_link::fetch_with_care() {
+  if (released_ == nullptr || peek() == nullptr) return nullptr;
+  arrival* const lent = copy_to_slot({front_.data, front_.size, front_.immediate});
   skip();
-  return true;
+  return lent;
 }
 
 bool shm_link::look_out_briefly() {
@@ -240,12 +245,12 @@ bool shm_link::look_out_briefly() {
   return false;
 }
 
-inline void shm_link::copy_to_slot(const ring_reader::record& next, arrival& taken) {
-  std::byte* const place = slots_.bytes().data() + taken.slot * slot_size_;
-  taken.data = place;
-  taken.size = next.size;
-  taken.immediate = next.immediate;
-  std::memcpy(place, next.data, next.size);
+inline arrival* shm_link::copy_to_slot(const ring_reader::record& next) {
+  arrival* const lent = std::exchange(released_, released_->next);
+  lent->size = next.size;
+  lent->immediate = next.immediate;
+  std::memcpy(const_cast<std::byte*>(lent->data), next.data, next.size);
+  return lent;
 }
 
 inline void shm_link::note_taken() {

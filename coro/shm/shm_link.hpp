@@ -38,10 +38,8 @@ class shm_link final : public link, polled_link {
   admission add_probe() override;
   void post() override;
   const arrival* peek() override;
-  bool lend(arrival& taken) override;
   void skip() override;
   bool look_out_briefly() override;
-  void release(std::uint32_t) override {}
   admission add_receive(const slice& into) override;
   void absorb_arrivals() override;
   result<bool> try_revoke(const grant& granted) override { return grants_->try_revoke(granted); }
@@ -70,6 +68,7 @@ class shm_link final : public link, polled_link {
   result<> continue_handshake();
   void on_socket_readable();
 
+  arrival* fetch() override;
   bool poll() override;
   void ask_to_be_rung() override;
   void stop_asking_to_be_rung() override;
@@ -88,11 +87,12 @@ class shm_link final : public link, polled_link {
   admission add_message(std::size_t size, immediate_value immediate, Fill fill);
   admission add_one_sided(const remote_access::access& wanted, immediate_value immediate,
                           admission if_added);
-  void copy_to_slot(const ring_reader::record& next, arrival& taken);
+  arrival* copy_to_slot(const ring_reader::record& next);
   void note_taken();
   // All but the usual case, which is quicker for their being out of line.
-  [[gnu::noinline]] admission add_send_with_care(std::span<const std::byte> bytes, immediate_value immediate);
-  [[gnu::noinline]] bool lend_with_care(arrival& taken);
+  [[gnu::noinline]] admission add_send_with_care(std::span<const std::byte> bytes,
+                                                 immediate_value immediate);
+  [[gnu::noinline]] arrival* fetch_with_care();
   bool has_room(std::size_t size);
   void finish(immediate_value immediate);
   bool advance_errands();
@@ -115,8 +115,7 @@ class shm_link final : public link, polled_link {
   std::optional<peer_parts> peer_;
 
   // A message is copied out of the ring as it is lent, so a held lease never blocks the ring.
-  mapping slots_;
-  std::size_t slot_size_ = 0;
+  mapping slot_pages_;
   boost::circular_buffer<std::size_t> posted_sizes_;  // with recv_depth 0
   arrival front_;
 

@@ -96,13 +96,13 @@ class link : pinned {
   // The oldest message, or null. `skip` drops it.
   virtual const arrival* peek() = 0;
   virtual void skip() = 0;
-  // Takes the oldest message, if there is one. Its bytes stay until `release`, even past
-  // `shut_down`. `taken.slot` comes in as a number below recv_depth that no lent message has; a
-  // link with slots of its own gives that of the message in its place.
-  virtual bool lend(arrival& taken) = 0;
+  // Takes the oldest message into one of the slots, or gives null. It stays until `release`, even
+  // past `shut_down`. While all slots are lent, there is none to take.
+  arrival* lend() { return ready_ != nullptr ? std::exchange(ready_, ready_->next) : fetch(); }
+  void release(arrival& lent) { lent.next = std::exchange(released_, &lent); }
+  std::span<arrival> slots() { return slots_; }
   // Looks for a message for about a microsecond, where one can come that soon. True if it may have.
   virtual bool look_out_briefly() { return false; }
-  virtual void release(std::uint32_t slot) = 0;
   // With recv_depth 0: where the next message without a place goes. One too large is a fault.
   virtual admission add_receive(const slice& into) = 0;
   // The link is closing: keep the peer's sends moving, even with no slot free for them.
@@ -129,7 +129,12 @@ class link : pinned {
   callback on_news;
 
  protected:
-  link() = default;
+  explicit link(std::uint32_t recv_depth) : slots_(recv_depth) {
+    for (std::uint32_t each = 0; each < recv_depth; ++each) slots_[each].slot = each;
+  }
+
+  // `lend`, for a link that takes a message in only when it is asked for.
+  virtual arrival* fetch() { return nullptr; }
 
   void announce() const {
     if (on_news) on_news();
@@ -140,11 +145,14 @@ class link : pinned {
     return admission::refused;
   }
 
+  arrival* ready_ = nullptr;     // the oldest first
+  arrival* released_ = nullptr;  // the latest first
   link_traits traits_;
   error fault_;
   bool established_ = false;
 
  private:
+  std::vector<arrival> slots_;
   error refusal_;
 };
 

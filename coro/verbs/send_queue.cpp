@@ -33,6 +33,7 @@ send_queue::send_queue(const shape& limits, registered_pages staging, link_count
       first_id_(request_id{limits.owner, false, 0}.pack()),
       chain_(limits.depth),
       entries_(std::size_t{limits.depth} * limits.max_gather),
+      inline_bytes_(std::make_unique_for_overwrite<std::byte[]>(limits.depth * limits.max_inline)),
       records_(std::bit_ceil(limits.depth)) {
   for (std::size_t i = 0; i < chain_.size(); ++i) {
     chain_[i].next = &chain_[i] + 1;
@@ -41,25 +42,26 @@ send_queue::send_queue(const shape& limits, registered_pages staging, link_count
 }
 
 admission send_queue::add_atomic(const atomic_update& update) {
-  constexpr std::size_t size = sizeof *update.old_value;
-  const std::optional<std::size_t> offset = has_room() ? ring_.take(size) : std::nullopt;
-  if (!offset) return admission::no_room;
+  if (!has_room()) return admission::no_room;
+  const send_window::request traits{.bytes = sizeof *update.old_value, .staged = true};
+  make_way_for(traits);
+  const std::byte* const place = stage(traits.bytes);
+  if (place == nullptr) return admission::no_room;
   const bool adds = update.kind == atomic_kind::fetch_add;
-  ibv_send_wr& added =
-      append(adds ? verb::fetch_add : verb::compare_swap, {.bytes = size, .staged = true});
-  *added.sg_list = staging_.entry(*offset, size);
+  ibv_send_wr& added = append(adds ? verb::fetch_add : verb::compare_swap, traits);
   added.num_sge = 1;
   added.opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
   added.send_flags = 0;
   added.wr.atomic = {update.target.address, update.operand, update.desired,
                      static_cast<std::uint32_t>(update.target.key)};
-  record_of(window_.added()).staged = staging_.at(*offset);
+  record_of(window_.added()).staged = place;
   record_of(window_.added()).old_value = update.old_value;
   ++atomics_in_flight_;
   return admission::borrowed;
 }
 
 std::uint32_t send_queue::add_bind(ibv_mw& window, const ibv_mw_bind_info& target) {
+  make_way_for({});
   ibv_send_wr& added = append(verb::bind, {});
   added.num_sge = 0;
   added.opcode = IBV_WR_BIND_MW;
@@ -74,6 +76,7 @@ ibv_send_wr* send_queue::take_chain() {
   cut_->next = cut_ + 1;
   cut_ = std::exchange(next_, chain_.data()) - 1;
   cut_->next = nullptr;
+  next_inline_ = inline_bytes_.get();
   return chain_.data();
 }
 
@@ -83,6 +86,7 @@ error send_queue::on_completion(const ibv_wc& entry) {
   const std::uint64_t number = window_.completed() + ahead;
   if (failed_ || ahead == 0 || number > window_.added()) return {};
   if (entry.status == IBV_WC_SUCCESS) [[likely]] {
+    ring_.give_back(record_of(number).staging_mark);
     finish_through(number);
     return {};
   }
@@ -99,7 +103,6 @@ void send_queue::finish_through(std::uint64_t number) {
     std::memcpy(finished.old_value, finished.staged, sizeof *finished.old_value);
     --atomics_in_flight_;
   }
-  ring_.give_back(record_of(number).staging_mark);
   window_.complete_through(number);
   counters_.finished = number;
 }

@@ -5,6 +5,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include <cordma/coro/transport/link.hpp>
@@ -25,7 +30,7 @@ class send_queue : pinned {
     std::uint64_t owner;
     std::uint32_t depth;
     std::uint32_t max_gather;
-    std::uint32_t max_inline;
+    std::size_t max_inline;
   };
 
   // Enough to keep messages of the largest size flowing, up to a point.
@@ -36,15 +41,36 @@ class send_queue : pinned {
   bool has_room() const { return window_.has_room(); }
   bool is_idle() const { return window_.idle(); }
 
+  // The usual send or write: short enough to go inline, with no immediate and nothing to signal.
+  bool takes_plain_send(std::size_t size) const {
+    return is_inline(size) && window_.is_clear_for_send(counters_.awaited);
+  }
+  void add_plain_send(std::span<const std::byte> bytes) {
+    std::byte* const place = hold_until_posted(bytes.size());
+    describe<verb::send>(append(verb::send, {}), 1, IBV_SEND_INLINE, {}, {});
+    std::memcpy(place, bytes.data(), bytes.size());
+  }
+  bool takes_plain_write(std::size_t size) const {
+    return is_inline(size) && window_.is_clear_for_write(size);
+  }
+  void add_plain_write(std::span<const std::byte> from, remote_place to) {
+    point_inline_at(from.data(), from.size());
+    describe<verb::write>(append(verb::write, {from.size()}), 1, IBV_SEND_INLINE, to, {});
+  }
+
   // A key must fit 32 bits. `fill` gets the place for the bytes.
   template <verb Verb, class Fill>
-  admission add_staged(std::size_t size, remote_place target, immediate_value immediate, Fill fill) {
-    const std::optional<std::size_t> offset = has_room() ? ring_.take(size) : std::nullopt;
-    if (!offset) return admission::no_room;
-    *next_entries() = staging_.entry(*offset, size);
+  admission add_copy(std::size_t size, remote_place target, immediate_value immediate, Fill fill) {
+    if (!has_room()) return admission::no_room;
+    const bool staged = !is_inline(size);
+    const send_window::request traits{size, staged, Verb == verb::send || immediate};
+    make_way_for(traits);
+    std::byte* const place = staged ? stage(size) : hold_until_posted(size);
+    if (place == nullptr) return admission::no_room;
     // Some devices take an empty entry for 2 GiB.
-    append<Verb>(size == 0 ? 0 : 1, size, true, target, immediate);
-    fill(staging_.at(*offset));
+    describe<Verb>(append(Verb, traits), size == 0 ? 0 : 1, staged ? 0 : IBV_SEND_INLINE, target,
+                   immediate);
+    fill(place);
     return admission::copied;
   }
   admission add_atomic(const atomic_update& update);
@@ -54,7 +80,10 @@ class send_queue : pinned {
   template <verb Verb>
   admission add_borrowed(int entries, std::size_t size, remote_place target,
                          immediate_value immediate) {
-    append<Verb>(entries, size, false, target, immediate);
+    const send_window::request traits{size, false, Verb == verb::send || immediate};
+    make_way_for(traits);
+    describe<Verb>(append(Verb, traits), entries,
+                   Verb == verb::write && is_inline(size) ? IBV_SEND_INLINE : 0, target, immediate);
     return admission::borrowed;
   }
 
@@ -68,41 +97,62 @@ class send_queue : pinned {
   error on_completion(const ibv_wc& entry);
 
  private:
-  // What must be known when a request completes. Only an atomic has the last two.
+  // What must be known when a request completes.
   struct record {
     verb kind;
-    std::uint64_t staging_mark;
-    const std::byte* staged;
+    std::uint64_t staging_mark;  // only if it is signalled
+    const std::byte* staged;     // only of an atomic, like the next
     std::uint64_t* old_value;
   };
 
+  bool is_inline(std::size_t size) const { return size - 1 < limits_.max_inline; }
+
+  // The post copies inline bytes, and needs no key for them.
+  void point_inline_at(const std::byte* bytes, std::size_t size) {
+    ibv_sge& entry = *next_entries();
+    entry.addr = reinterpret_cast<std::uintptr_t>(bytes);
+    entry.length = static_cast<std::uint32_t>(size);
+  }
+  // Both give the next request its one entry, and return the place for its bytes.
+  std::byte* hold_until_posted(std::size_t size) {
+    point_inline_at(next_inline_, size);
+    return std::exchange(next_inline_, next_inline_ + size);
+  }
+  // Null while there is no room.
+  std::byte* stage(std::size_t size) {
+    const std::optional<std::size_t> offset = ring_.take(size);
+    if (!offset) return nullptr;
+    *next_entries() = staging_.entry(*offset, size);
+    return staging_.at(*offset);
+  }
+
+  // Before the request takes any staging memory.
+  void make_way_for(const send_window::request& traits) {
+    if (window_.must_signal_before(traits, counters_.awaited)) signal_last();
+  }
+  ibv_send_wr& append(verb kind, const send_window::request& traits) {
+    window_.add(traits);
+    const std::uint64_t number = counters_.added = window_.added();
+    record_of(number).kind = kind;
+    next_->wr_id = first_id_ | (number & request_id::number_mask);
+    return *next_++;
+  }
   template <verb Verb>
-  void append(int entries, std::size_t size, bool staged, remote_place target,
-              immediate_value immediate) {
+  static void describe(ibv_send_wr& out, int entries, unsigned flags, remote_place target,
+                       immediate_value immediate) {
     constexpr bool is_send = Verb == verb::send;
-    ibv_send_wr& out = append(Verb, {size, staged, is_send || immediate});
     out.num_sge = entries;
+    out.send_flags = flags;
     out.opcode = is_send ? IBV_WR_SEND : Verb == verb::read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
     if (immediate) [[unlikely]] {
       out.opcode = is_send ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM;
       out.imm_data = htobe32(*immediate);
     }
-    // From 1 to max_inline bytes.
-    out.send_flags = Verb != verb::read && size - 1 < limits_.max_inline ? IBV_SEND_INLINE : 0;
     if (!is_send) out.wr.rdma = {target.address, static_cast<std::uint32_t>(target.key)};
-  }
-  ibv_send_wr& append(verb kind, const send_window::request& traits) {
-    if (window_.must_signal_before(traits, counters_.awaited)) signal_last();
-    window_.add(traits);
-    const std::uint64_t number = counters_.added = window_.added();
-    record& kept = record_of(number);
-    kept.kind = kind;
-    kept.staging_mark = ring_.mark();
-    next_->wr_id = first_id_ | (number & request_id::number_mask);
-    return *next_++;
   }
   void signal_last() {
     next_[-1].send_flags |= IBV_SEND_SIGNALED;
+    record_of(window_.added()).staging_mark = ring_.mark();
     window_.signal_last();
   }
   record& record_of(std::uint64_t number) { return records_[number & record_mask_]; }
@@ -119,6 +169,8 @@ class send_queue : pinned {
   std::vector<ibv_sge> entries_;
   ibv_send_wr* next_ = chain_.data();
   ibv_send_wr* cut_ = chain_.data();
+  std::unique_ptr<std::byte[]> inline_bytes_;  // of the chain
+  std::byte* next_inline_ = inline_bytes_.get();
   std::vector<record> records_;
   std::size_t record_mask_ = records_.size() - 1;
   std::size_t atomics_in_flight_ = 0;

@@ -121,7 +121,7 @@ result<> verbs_link::open_queues() {
   if (!staging) return staging.error();
   receives_.emplace(receive_queue::shape{seat_, shape.receive_depth, options.max_message_size});
   if (options.recv_depth != 0) {
-    if (auto allocated = receives_->allocate_slots(adapter); !allocated) return allocated;
+    if (auto allocated = receives_->allocate_slots(adapter, slots()); !allocated) return allocated;
   }
   auto opened = queue_pair::open(id_, adapter, *seat->queue, shape);
   if (!opened) return opened.error();

@@ -27,22 +27,31 @@ result<ibv_sge> entry_for(device& adapter, const slice& memory) {
 }  // namespace
 
 verbs_link::verbs_link(verbs_transport& owner, cm_id id, settings wanted)
-    : owner_(owner), wanted_(std::move(wanted)), id_(std::move(id)) {
+    : link(wanted.options.recv_depth),
+      owner_(owner),
+      wanted_(std::move(wanted)),
+      id_(std::move(id)) {
   traits_.transport = verbs_transport::name;
   id_.set_handler(this);
 }
 
 admission verbs_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
-  return sends_->add_staged<verb::send>(bytes.size(), {}, immediate,
-                                        [bytes](std::byte* out) { copy_bytes(bytes, out); });
+  if (immediate || !sends_->takes_plain_send(bytes.size())) return add_any_send(bytes, immediate);
+  sends_->add_plain_send(bytes);
+  return admission::copied;
+}
+
+admission verbs_link::add_any_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  return sends_->add_copy<verb::send>(bytes.size(), {}, immediate,
+                                      [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
 admission verbs_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
   const std::size_t size = size_of(parts);
   // A short send would be copied by the post anyway; copying it now spares the caller a wait.
   if (size <= traits_.info.max_inline || parts.size() > traits_.info.max_gather) {
-    return sends_->add_staged<verb::send>(size, {}, immediate,
-                                          [parts](std::byte* out) { gather(parts, out); });
+    return sends_->add_copy<verb::send>(size, {}, immediate,
+                                        [parts](std::byte* out) { gather(parts, out); });
   }
   if (!sends_->has_room()) return admission::no_room;
   int used = 0;
@@ -58,12 +67,16 @@ admission verbs_link::add_gather(std::span<const slice> parts, immediate_value i
 admission verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
                                        immediate_value immediate) {
   if (to.key > UINT32_MAX) return refuse(wide_key());
-  return sends_->add_staged<verb::write>(from.size(), to, immediate,
-                                         [from](std::byte* out) { copy_bytes(from, out); });
+  return sends_->add_copy<verb::write>(from.size(), to, immediate,
+                                       [from](std::byte* out) { copy_bytes(from, out); });
 }
 
 admission verbs_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
-  return add_transfer<verb::write>(from, to, immediate);
+  if (immediate || to.key > UINT32_MAX || !sends_->takes_plain_write(from.size())) {
+    return add_transfer<verb::write>(from, to, immediate);
+  }
+  sends_->add_plain_write(from.bytes(), to);
+  return admission::borrowed;
 }
 
 admission verbs_link::add_read(const slice& into, remote_place from) {
@@ -71,8 +84,8 @@ admission verbs_link::add_read(const slice& into, remote_place from) {
 }
 
 template <verb Verb>
-inline admission verbs_link::add_transfer(const slice& memory, remote_place target,
-                                          immediate_value immediate) {
+[[gnu::noinline]] admission verbs_link::add_transfer(const slice& memory, remote_place target,
+                                                     immediate_value immediate) {
   if (!sends_->has_room()) return admission::no_room;
   const ibv_mr* region = adapter_->known_region_of(slice_access::block_of(memory));
   if (region == nullptr || target.key > UINT32_MAX) [[unlikely]] {
@@ -102,10 +115,11 @@ admission verbs_link::add_exposure(const slice& memory, rights access, grant& gr
 }
 
 admission verbs_link::add_probe() {
-  return sends_->add_staged<verb::probe>(0, {}, {}, [](std::byte*) {});
+  return sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {});
 }
 
 admission verbs_link::add_receive(const slice& into) {
+  receives_->take_back(std::exchange(released_, nullptr));
   if (!receives_->has_room()) return admission::no_room;
   result<ibv_sge> entry = ibv_sge{};
   if (into.size() != 0) {
@@ -119,22 +133,29 @@ admission verbs_link::add_receive(const slice& into) {
 // Receives go first: a send may tell the peer that they are there.
 void verbs_link::post() {
   if (!queue_pair_ || is_set(fault_)) return;
+  receives_->take_back(std::exchange(released_, nullptr));
   if (absorbing_) receives_->absorb(*adapter_);
-  post_chain(receives_->take_chain());
-  post_chain(sends_->take_chain());
+  post_chain("ibv_post_recv", receives_->take_chain());
+  post_chain("ibv_post_send", sends_->take_chain());
 }
 
 template <class Request>
-void verbs_link::post_chain(Request* chain) {
+inline void verbs_link::post_chain(const char* call, Request* chain) {
   if (chain == nullptr) return;
   ++counters.posts;
-  if (auto posted = queue_pair_.post(*chain); !posted) on_failure(posted.error());
+  if (const int outcome = queue_pair_.post(*chain); outcome != 0) [[unlikely]] {
+    on_failed_post(call, outcome);
+  }
+}
+
+[[gnu::noinline]] void verbs_link::on_failed_post(const char* call, int outcome) {
+  on_failure(queue_pair::explain_post(call, outcome));
 }
 
 std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
   std::size_t taken = 0;
   while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == seat_) {
-    if (const std::size_t messages = receives_->take_in(entries.subspan(taken))) {
+    if (const std::size_t messages = receives_->take_in(entries.subspan(taken), ready_)) {
       if (!established_) note_early_data();
       taken += messages;
     } else {

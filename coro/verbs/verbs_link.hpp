@@ -34,10 +34,8 @@ class verbs_link final : public link, cm_handler, completion_sink {
   admission add_exposure(const slice& memory, rights access, grant& granted) override;
   admission add_probe() override;
   void post() override;
-  const arrival* peek() override { return receives_ ? receives_->peek() : nullptr; }
-  void skip() override { receives_->skip(); }
-  bool lend(arrival& taken) override { return receives_ && receives_->take(taken); }
-  void release(std::uint32_t slot) override { receives_->release(slot); }
+  const arrival* peek() override { return ready_; }
+  void skip() override { release(*lend()); }
   admission add_receive(const slice& into) override;
   void absorb_arrivals() override { absorbing_ = true; }
   result<bool> try_revoke(const grant& granted) override { return windows_.revoke(granted.id); }
@@ -54,6 +52,8 @@ class verbs_link final : public link, cm_handler, completion_sink {
   void describe(std::uint32_t max_gather);
   void note_early_data();
 
+  [[gnu::noinline]] admission add_any_send(std::span<const std::byte> bytes,
+                                           immediate_value immediate);
   template <verb Verb>
   admission add_transfer(const slice& memory, remote_place target, immediate_value immediate);
   template <verb Verb>
@@ -65,7 +65,8 @@ class verbs_link final : public link, cm_handler, completion_sink {
   void on_failure(error cause) override;
   void on_failed_entry(const ibv_wc& entry, error cause);
   template <class Request>
-  void post_chain(Request* chain);
+  void post_chain(const char* call, Request* chain);
+  void on_failed_post(const char* call, int outcome);
   void close_queues();
 
   verbs_transport& owner_;

@@ -76,8 +76,18 @@ result<> verbs_transport::register_memory(block& memory) {
 }
 
 void verbs_transport::poll() {
+  bool any_dead = false;
+  for (const auto& each : devices_) {
+    each->poll();
+    any_dead |= each->is_dead();
+  }
+  if (any_dead) [[unlikely]] {
+    drop_dead_devices();
+  }
+}
+
+[[gnu::noinline]] void verbs_transport::drop_dead_devices() {
   std::erase_if(devices_, [](const auto& each) { return each->is_dead() && each->is_empty(); });
-  for (const auto& each : devices_) each->poll();
 }
 
 bool verbs_transport::arm() {

@@ -47,6 +47,7 @@ class verbs_transport final : public transport {
   result<cm_id> open_id();
   result<socket_address> own_address_like(const socket_address& wildcard);
   void take_events();
+  void drop_dead_devices();
 
   watcher& descriptors_;
   std::shared_ptr<cm_channel> channel_;

@@ -12,7 +12,8 @@ unsigned access_flags(rights access) {
 
 }  // namespace
 
-result<admission> window_table::add(const slice& memory, rights access, grant& granted, device& adapter, send_queue& sends) {
+result<admission> window_table::add(const slice& memory, rights access, grant& granted,
+                                    device& adapter, send_queue& sends) {
   if (!sends.has_room() || (adapter.traits().binds_need_idle_queue && !sends.is_idle())) {
     return admission::no_room;
   }
@@ -23,7 +24,8 @@ result<admission> window_table::add(const slice& memory, rights access, grant& g
   return bind_is_queued ? admission::borrowed : admission::copied;
 }
 
-result<window_table::opening> window_table::open(const slice& memory, rights access, remote_region& advertised, device& adapter,
+result<window_table::opening> window_table::open(const slice& memory, rights access,
+                                                 remote_region& advertised, device& adapter,
                                                  send_queue& sends) {
   const unsigned flags = access_flags(access);
   advertised = {reinterpret_cast<std::uintptr_t>(memory.bytes().data()), memory.size()};

@@ -12,7 +12,8 @@ namespace cordma::detail {
 // The exposures of one queue pair. It must go before that does.
 class window_table {
  public:
-  result<admission> add(const slice& memory, rights access, grant& granted, device& adapter, send_queue& sends);
+  result<admission> add(const slice& memory, rights access, grant& granted, device& adapter,
+                        send_queue& sends);
   // Frees the window rather than post an invalidation, which a peer could stall.
   result<bool> revoke(std::uint64_t id);
 
@@ -22,7 +23,8 @@ class window_table {
     memory_window window;
   };
 
-  static result<opening> open(const slice& memory, rights access, remote_region& advertised, device& adapter, send_queue& sends);
+  static result<opening> open(const slice& memory, rights access, remote_region& advertised,
+                              device& adapter, send_queue& sends);
 
   slot_table<opening> openings_;
 };

@@ -36,33 +36,49 @@ class send_window {
   // Whether the request added last must be signalled before `next` is put behind it.
   // `awaited` is the highest number that somebody waits for.
   bool must_signal_before(const request& next, std::uint64_t awaited) const {
-    if (added_ - signalled_ >= run_limit_ || run_staged_ >= staged_limit_) return true;
+    if (added_ >= signal_at_) return true;
     return awaited > signalled_ && (next.needs_receive || run_bytes_ + next.bytes > awaited_bytes);
+  }
+  // Quick ways to see that there is room, and nothing to signal first.
+  bool is_clear_for_send(std::uint64_t awaited) const {
+    return added_ < clear_until_ && awaited <= signalled_;
+  }
+  bool is_clear_for_write(std::size_t bytes) const {
+    return added_ < clear_until_ && run_bytes_ + bytes <= awaited_bytes;
   }
 
   void add(const request& next) {
     ++added_;
     run_bytes_ += next.bytes;
-    if (next.staged) run_staged_ += next.bytes;
+    if (next.staged && (run_staged_ += next.bytes) >= staged_limit_) signal_at(added_);
   }
 
   void signal_last() {
     signalled_ = added_;
     run_bytes_ = run_staged_ = 0;
+    signal_at(added_ + run_limit_);
   }
 
   void complete_through(std::uint64_t number) {
     completed_ = number;
     if (has_room() || added_ - completed_ <= depth_ - std::max(depth_ / 4, 1U)) {
       open_until_ = completed_ + depth_;
+      signal_at(signal_at_);
     }
   }
 
  private:
+  void signal_at(std::uint64_t number) {
+    signal_at_ = number;
+    clear_until_ = std::min(signal_at_, open_until_);
+  }
+
   std::uint32_t depth_;
   std::uint64_t run_limit_;
   std::size_t staged_limit_;
   std::uint64_t open_until_;
+  std::uint64_t signal_at_ = run_limit_;
+  std::uint64_t clear_until_ = run_limit_;
   std::uint64_t added_ = 0;
   std::uint64_t signalled_ = 0;
   std::uint64_t completed_ = 0;

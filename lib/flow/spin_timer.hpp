@@ -16,26 +16,17 @@ class spin_timer {
  public:
   static constexpr std::chrono::microseconds longest_wake_up{500};
 
-  explicit spin_timer(std::chrono::microseconds spin) : spin_(spin) {}
+  explicit spin_timer(std::chrono::microseconds spin) : spin_(saturated(spin)) {}
 
   bool ever_spins() const { return spin_.count() > 0; }
   void note_activity() { active_ = true; }
 
-  bool wants_to_spin(time_point now, bool peer_is_waking) {
-    if (peer_is_waking && state_ == peer::awake) {
-      state_ = patience_.should_try() ? peer::awaited : peer::given_up;
-      awaited_until_ = now + longest_wake_up;
-    }
-    if (state_ == peer::awaited) {
-      const bool in_time = now < awaited_until_;
-      active_ |= in_time;
-      // A peer that needs our own core cannot get up while we spin.
-      if (!peer_is_waking || !in_time) patience_.note(in_time);
-      if (!in_time) state_ = peer::given_up;
-    }
-    if (!peer_is_waking) state_ = peer::awake;
-    if (std::exchange(active_, false)) spin_until_ = after(now, spin_);
-    return now < spin_until_;
+  // `is_peer_waking` is asked only in a lull.
+  bool wants_to_spin(time_point now, auto is_peer_waking) {
+    if (!ever_spins()) return false;
+    if (!active_) follow_peer(now, is_peer_waking());
+    if (std::exchange(active_, false)) last_activity_ = now;
+    return now - last_activity_ < spin_;
   }
 
   void note_sleep() { state_ = peer::awake; }
@@ -43,8 +34,23 @@ class spin_timer {
  private:
   enum class peer { awake, awaited, given_up };
 
-  std::chrono::microseconds spin_;
-  time_point spin_until_, awaited_until_;
+  void follow_peer(time_point now, bool peer_is_waking) {
+    if (peer_is_waking && state_ == peer::awake) {
+      state_ = patience_.should_try() ? peer::awaited : peer::given_up;
+      awaited_until_ = now + longest_wake_up;
+    }
+    if (state_ == peer::awaited) {
+      const bool in_time = now < awaited_until_;
+      active_ = in_time;
+      // A peer that needs our own core cannot get up while we spin.
+      if (!peer_is_waking || !in_time) patience_.note(in_time);
+      if (!in_time) state_ = peer::given_up;
+    }
+    if (!peer_is_waking) state_ = peer::awake;
+  }
+
+  std::chrono::nanoseconds spin_;
+  time_point last_activity_, awaited_until_;
   peer state_ = peer::awake;
   backoff patience_;
   bool active_ = false;

@@ -11,12 +11,6 @@ namespace {
 constexpr std::uint8_t timer_code_640_us = 12;
 constexpr std::uint32_t least_useful_inline = 32;
 
-// Providers disagree on the sign of what they return.
-result<> check_post(const char* call, int outcome) {
-  if (outcome != 0) return error(errc::device_error, describe_errno(call, std::abs(outcome)));
-  return {};
-}
-
 }  // namespace
 
 result<queue_pair> queue_pair::open(cm_id& id, device& adapter, completion_queue& completions,
@@ -42,14 +36,9 @@ result<queue_pair> queue_pair::open(cm_id& id, device& adapter, completion_queue
   }
 }
 
-result<> queue_pair::post(ibv_send_wr& chain) {
-  ibv_send_wr* refused = nullptr;
-  return check_post("ibv_post_send", ::ibv_post_send(native(), &chain, &refused));
-}
-
-result<> queue_pair::post(ibv_recv_wr& chain) {
-  ibv_recv_wr* refused = nullptr;
-  return check_post("ibv_post_recv", ::ibv_post_recv(native(), &chain, &refused));
+// Providers disagree on the sign of what they return.
+error queue_pair::explain_post(const char* call, int outcome) {
+  return {errc::device_error, describe_errno(call, std::abs(outcome))};
 }
 
 // iWARP has no such timer, and refuses.

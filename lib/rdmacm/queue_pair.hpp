@@ -31,9 +31,16 @@ class queue_pair {
   ibv_qp* native() const { return owner_ ? owner_->qp : nullptr; }
   std::uint32_t max_inline() const { return max_inline_; }
 
-  // After a failure, a part of the chain may be live.
-  result<> post(ibv_send_wr& chain);
-  result<> post(ibv_recv_wr& chain);
+  // They give 0, or a number for `explain_post`. After a failure, a part of the chain may be live.
+  int post(ibv_send_wr& chain) {
+    ibv_send_wr* refused = nullptr;
+    return ::ibv_post_send(owner_->qp, &chain, &refused);
+  }
+  int post(ibv_recv_wr& chain) {
+    ibv_recv_wr* refused = nullptr;
+    return ::ibv_post_recv(owner_->qp, &chain, &refused);
+  }
+  static error explain_post(const char* call, int outcome);
 
   // rdmacm has a sender that finds no receive wait 655 ms; this makes it 0.64 ms.
   void shorten_receiver_not_ready_timer();

@@ -50,7 +50,8 @@ struct record_header {
   static constexpr std::uint32_t skip_to_start = (1U << 30) - 1;  // in place of a size
 
   static record_header unpack(std::uint64_t bits) {
-    return {(bits & 1) != 0, static_cast<std::uint32_t>(bits) >> 2, immediate_value::from_bits(bits)};
+    return {(bits & 1) != 0, static_cast<std::uint32_t>(bits) >> 2,
+            immediate_value::from_bits(bits)};
   }
   std::uint64_t pack() const {
     return immediate.bits() + std::uint64_t{size} * 4 + (odd_lap ? 1 : 0);
@@ -150,8 +151,8 @@ class ring_reader : public ring_cursor {
   ring_reader(std::span<std::byte> cells, word& consumed, std::size_t max_message_size)
       : ring_cursor(cells), consumed_(consumed), max_message_size_(max_message_size) {}
 
-  // Whether `front` is worth a call. While it waits it fetches the record's second line too, so that
-  // the two travel side by side.
+  // Whether `front` is worth a call. While it waits it fetches the record's second line too, so
+  // that the two travel side by side.
   bool has_news() const {
     prefetch_to_read(&cells_[offset_] + line);
     return next_header().odd_lap == odd_lap_;
@@ -160,8 +161,8 @@ class ring_reader : public ring_cursor {
   // The oldest record. The writer can change it, so only the size that this gave may go to `pop`.
   std::optional<record> front();
 
-  // `front` and `pop` in one, in the usual case where that passes no milestone. The bytes stay until
-  // the next call of anything else.
+  // `front` and `pop` in one, in the usual case where that passes no milestone. The bytes stay
+  // until the next call of anything else.
   bool take_ahead(record& taken) {
     const record_header header = next_header();
     const std::size_t end = offset_ + record_size(header.size);

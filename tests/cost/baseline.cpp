@@ -188,7 +188,7 @@ void run_baseline(workload kind) {
   meter counter(peer);
   if (kind == workload::send) send(end, counter);
   if (kind == workload::receive) receive(end, counter);
-  if (kind == workload::write) write(end, peer, counter);
+  if (writes(kind)) write(end, peer, counter);
 }
 
 }  // namespace cost

@@ -24,7 +24,7 @@ far_end::far_end(workload kind)
 ibv_sge far_end::slot(std::uint64_t index) { return end_.entry(offset_of(index), message_size); }
 
 void far_end::catch_up() {
-  if (kind_ == workload::write) return check_writes();
+  if (writes(kind_)) return check_writes();
   take_completions();
   kind_ == workload::send ? post_receives() : post_sends();
 }

@@ -10,10 +10,12 @@ int main(int argc, char** argv) {
   using namespace cost;
   const std::map<std::string_view, void (*)(workload)> versions{{"baseline", run_baseline},
                                                                 {"cordma", run_through_cordma}};
-  const std::map<std::string_view, workload> workloads{
-      {"send", workload::send}, {"receive", workload::receive}, {"write", workload::write}};
+  const std::map<std::string_view, workload> workloads{{"send", workload::send},
+                                                       {"receive", workload::receive},
+                                                       {"write", workload::write},
+                                                       {"batch", workload::batch}};
   if (argc != 3 || !versions.contains(argv[1]) || !workloads.contains(argv[2])) {
-    std::cerr << "usage: instructions baseline|cordma send|receive|write\n";
+    std::cerr << "usage: instructions baseline|cordma send|receive|write|batch\n";
     return 2;
   }
   try {

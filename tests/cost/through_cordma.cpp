@@ -48,18 +48,35 @@ task<> write_lane(connection& peer, slice source, remote_region target, std::siz
   }
 }
 
-task<> write(connection& peer, slice sources, far_end& far, meter& counter) {
+std::vector<transfer> prepare_lanes(slice sources, far_end& far) {
+  std::vector<transfer> all;
   for (std::size_t lane = 0; lane < lanes; ++lane) {
     std::ranges::copy(message_with(0), &sources.bytes()[lane * message_size]);
+    all.push_back({sources.subslice(lane * message_size, opaque_message_size()),
+                   {far.target_of(lane), message_size, far.end().region()->rkey}});
   }
+  return all;
+}
+
+task<> write(connection& peer, std::vector<transfer> all, meter& counter) {
   for (const std::size_t count : run_lengths) {
     std::vector<task<>> writers;
-    for (std::size_t lane = 0; lane < lanes; ++lane) {
-      const slice source = sources.subslice(lane * message_size, opaque_message_size());
-      const remote_region target{far.target_of(lane), message_size, far.end().region()->rkey};
+    for (const auto& [source, target] : all) {
       writers.push_back(write_lane(peer, source, target, count / lanes));
     }
     co_await when_all(std::move(writers));
+    counter.end_run(count);
+  }
+}
+
+task<> write_batches(connection& peer, std::vector<transfer> all, meter& counter) {
+  for (const std::size_t count : run_lengths) {
+    for (std::size_t left = count / lanes; left != 0; --left) {
+      for (const transfer& lane : all) {
+        stamp(lane.local.bytes().data(), number_in(lane.local.bytes().data()) + 1);
+      }
+      (co_await peer.write(all)).value();
+    }
     counter.end_run(count);
   }
 }
@@ -79,7 +96,8 @@ task<> connect_and_run(reactor& loop, far_end& far, workload kind) {
   meter counter(far);
   if (kind == workload::send) co_await send(peer, counter);
   if (kind == workload::receive) co_await receive(peer, counter);
-  if (kind == workload::write) co_await write(peer, sources, far, counter);
+  if (kind == workload::write) co_await write(peer, prepare_lanes(sources, far), counter);
+  if (kind == workload::batch) co_await write_batches(peer, prepare_lanes(sources, far), counter);
 }
 
 }  // namespace

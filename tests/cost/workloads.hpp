@@ -1,4 +1,4 @@
-// Three workloads, each in plain verbs and through cordma. All move numbered messages of 64 bytes.
+// The workloads, each in plain verbs and through cordma. All move numbered messages of 64 bytes.
 #pragma once
 
 #include <array>
@@ -11,7 +11,11 @@
 
 namespace cost {
 
-enum class workload { send, receive, write };
+// `write` has a coroutine for each lane, and `batch` one call for all. Plain verbs has one way for
+// both.
+enum class workload { send, receive, write, batch };
+
+inline bool writes(workload kind) { return kind == workload::write || kind == workload::batch; }
 
 inline constexpr std::uint32_t message_size = 64;
 // Writes in flight. Each lane has its own source and target, and numbers its own writes.

@@ -140,8 +140,9 @@ class session {
   }
 
   void take_message() {
-    if (arrival lent; input_.ConsumeBool() && victim_.lend(lent)) {
-      return require(lent.size <= test::raw_peer::max_message_size, "a message fits its slot");
+    if (arrival* lent = input_.ConsumeBool() ? victim_.lend() : nullptr) {
+      require(lent->size <= test::raw_peer::max_message_size, "a message fits its slot");
+      return victim_.release(*lent);
     }
     const arrival* next = victim_.peek();
     if (next == nullptr) return;

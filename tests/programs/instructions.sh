@@ -6,6 +6,8 @@
 source tests/programs/cases.sh
 
 allowance=150
+# A write that a coroutine of its own awaits also pays for a suspension; see docs/performance.md.
+allowance_with_suspension=450
 
 # The program has callgrind write a file for each of three runs, and the first is a warm-up.
 per_operation() { # VERSION WORKLOAD
@@ -25,18 +27,19 @@ per_operation() { # VERSION WORKLOAD
     }' "$counts".{2,3}
 }
 
-cordma_is_within_the_allowance() { # WORKLOAD
+cordma_is_within_the_allowance() { # WORKLOAD ALLOWANCE
   local baseline cordma
   baseline=$(per_operation baseline "$1")
   cordma=$(per_operation cordma "$1")
   echo "instructions $1: baseline $baseline, cordma $cordma, above $((cordma - baseline))" >&4
-  ((cordma - baseline <= allowance)) && return
-  echo "that is more than $allowance above the baseline"
+  ((cordma - baseline <= $2)) && return
+  echo "that is more than $2 above the baseline"
   return 1
 }
 
 exec 4>&1 # check shows a case's own output only if it fails.
-for workload in send receive write; do
-  check cordma_is_within_the_allowance "$workload"
+for workload in send receive batch; do
+  check cordma_is_within_the_allowance "$workload" "$allowance"
 done
+check cordma_is_within_the_allowance write "$allowance_with_suspension"
 finish

@@ -14,6 +14,15 @@ task<> count_down(int& remaining, event& finished) {
 
 task<> wait_for(event& signal) { must(co_await signal.wait()); }
 
+struct borrowed : std::suspend_always {
+  explicit borrowed(task<>& given) : work(given) {}
+  template <class Promise>
+  void await_suspend(std::coroutine_handle<Promise> caller) {
+    work.await_suspend(caller);
+  }
+  task<>& work;
+};
+
 }  // namespace
 
 TASK_CASE("spawn works from many threads, whether the reactor is busy or asleep", reactor& loop) {
@@ -78,4 +87,47 @@ REACTOR_CASE("run may move to another thread, though the first has exited") {
     runner.join();
     CHECK(remaining == 0);
   }
+}
+
+REACTOR_CASE("a task's stop reaches it on whichever reactor it waits") {
+  const auto here = make(kind);
+  const auto there = make(kind);
+  event finished(*there);
+  std::jthread other([&] { there->run(wait_for(finished)); });
+  const auto travel = [&](int hops, std::stop_source& stop) -> task<> {
+    reactor* loop = here.get();
+    for (; hops != 0; --hops) {
+      must(co_await loop->sleep_for(1us));
+      loop = loop == here.get() ? there.get() : here.get();
+      must(co_await loop->schedule());
+    }
+    const std::jthread stopper([&] { stop.request_stop(); });
+    CHECK(failure_of(co_await loop->sleep_for(1h)) == errc::cancelled);
+  };
+  const auto all_trips = [&]() -> task<> {
+    for (int trip = 0; trip < 200; ++trip) {
+      std::stop_source stop;
+      co_await travel(trip % 4, stop).stop_on(stop.get_token());
+      must(co_await here->schedule());
+    }
+    finished.set();
+  };
+  here->run(all_trips());
+}
+
+// Under ASan it shows that nothing of the outer task is touched.
+REACTOR_CASE("a suspended task may outlive the task that awaited it") {
+  const auto loop = make(kind);
+  event never(*loop);
+  task<> inner = wait_for(never);
+  const auto await_by_reference = [&]() -> task<> { co_await borrowed{inner}; };
+  const auto start_and_drop = [&]() -> task<> {
+    std::stop_source stop;
+    const auto start = [](task<> work) -> foreign { co_await work; };
+    start(await_by_reference().stop_on(stop.get_token())).destroy();
+    stop.request_stop();
+    must(co_await loop->sleep_for(1ms));
+    CHECK_FALSE(inner.await_ready());
+  };
+  loop->run(start_and_drop());
 }

@@ -1,3 +1,4 @@
+#include <cstring>
 #include <deque>
 #include <random>
 
@@ -34,14 +35,35 @@ TEST_CASE_FIXTURE(ring, "the ring gives what was written, and never takes old pa
       REQUIRE_FALSE(unread.empty());
     }
     for (; !unread.empty() && random() % 3 != 0; unread.pop_front()) {
-      const auto next = reader.front().value();
+      ring_reader::record next;
+      if (random() % 2 == 0 || !reader.take_ahead(next)) {
+        next = reader.front().value();
+        reader.pop(next.size);
+      }
       REQUIRE(*next.immediate == unread.front().second);
       REQUIRE(holds_pattern({next.data, next.size}, unread.front().first, *next.immediate));
-      reader.pop(next.size);
     }
     REQUIRE(reader.front().has_value() == !unread.empty());
     reader.hand_back();
   }
+}
+
+TEST_CASE_FIXTURE(ring,
+                  "old payload is no news either once the writer's count of laps starts over") {
+  // Each line starts a record once, and then holds payload that looks like a header of either lap.
+  std::uint64_t messages = 0;
+  const auto pass = [&](std::size_t size) {
+    if (!writer.has_room(size)) FAIL("no room in an empty ring");
+    writer.write(size, {}, [&](std::byte* out) { std::memset(out, ++messages % 3 & 1, size); });
+    reader.pop(reader.front().value().size);
+    if (reader.has_news()) FAIL("news after message ", messages);
+    reader.hand_back();
+  };
+  const auto laps = [&] { return writer.position() / cells.size(); };
+  while (laps() < 3) pass(0);
+  while (laps() < 65'535) pass(most);
+  while (laps() < 65'545) pass(0);
+  CHECK_FALSE(reader.is_corrupt());
 }
 
 TEST_CASE_FIXTURE(ring, "56 bytes and their flag take one line, and room goes back in batches") {

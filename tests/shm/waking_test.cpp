@@ -100,6 +100,37 @@ TASK_CASE("no system call is made while the other side is awake", reactor& loop)
   CHECK(peer.stats().posts == 0);
 }
 
+TASK_CASE("a quick ping-pong holds up neither a timer nor another connection", reactor& loop) {
+  constexpr context_options never_sleep{.spin = std::chrono::microseconds::max()};
+  shm_bed t(loop, never_sleep);
+  ends other = co_await t.connect_to(t.door);
+  const auto echo = [](connection& peer, reactor&) -> task<> {
+    while (const auto next = co_await peer.recv()) must(co_await peer.send(next->bytes()));
+  };
+  const auto client = client_thread(t.door.address(), reactor_kind::uring, never_sleep, echo);
+  connection peer = must(co_await t.door.accept());
+  const turn_counter counter(loop);
+  std::size_t most_in_a_turn = 0;
+  bool over = false;
+  const auto ping = [&]() -> task<> {
+    for (std::size_t in_this_turn = 0, turn = 0; !over; ++in_this_turn) {
+      must(co_await peer.send(bytes_of("ping")));
+      must(co_await peer.recv());
+      if (std::exchange(turn, counter.turns) != counter.turns) in_this_turn = 0;
+      most_in_a_turn = std::max(most_in_a_turn, in_this_turn);
+    }
+  };
+  const auto go_on_beside_it = [&]() -> task<> {
+    for (int round = 0; round < 20; ++round) {
+      must(co_await loop.sleep_for(1ms));
+      co_await expect_healthy(other);
+    }
+    over = true;
+  };
+  co_await when_all(tasks(ping(), go_on_beside_it()));
+  CHECK(most_in_a_turn <= detail::scheduler::operations_per_resume / 2);
+}
+
 TASK_CASE("a send or a receive that can finish at once does not suspend", shm_bed& t) {
   ends both = co_await t.connect_to(t.door, {.recv_depth = 2});
   must(co_await t.loop.schedule());

@@ -81,6 +81,31 @@ TEST_CASE("staging memory is signalled free before it runs out") {
   CHECK(window.must_signal_before({}, 0));
 }
 
+TEST_CASE("a window is clear only where it has room and nothing to signal") {
+  send_window window(48, 32768);
+  std::mt19937 random(2);
+  std::uint64_t awaited = 0;
+  int times_clear = 0;
+  for (int step = 0; step < 20'000; ++step) {
+    const bool is_send = random() % 4 == 0;
+    const send_window::request next{random() % 40'000, random() % 8 == 0, is_send};
+    if (is_send ? window.is_clear_for_send(awaited) : window.is_clear_for_write(next.bytes)) {
+      REQUIRE(window.has_room());
+      REQUIRE_FALSE(window.must_signal_before(next, awaited));
+      ++times_clear;
+    }
+    if (!window.has_room()) {
+      window.complete_through(window.completed() + 1 + random() % 8);
+      continue;
+    }
+    if (window.must_signal_before(next, awaited)) window.signal_last();
+    window.add(next);
+    REQUIRE(window.added() - window.completed() <= 48);
+    if (random() % 8 == 0) awaited = window.added();
+  }
+  CHECK(times_clear > 5000);
+}
+
 TEST_CASE("an id from before its slot was reused finds nothing") {
   slot_table<int> table;
   const auto old_id = table.insert(1);

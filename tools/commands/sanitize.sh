@@ -1,7 +1,8 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
 run_sanitized_suites() { # CONFIG
-  "$bazel" build "--config=$1" "--symlink_prefix=bazel-$1-" //tests/{unit,reactor,shm,conformance} &&
+  "$bazel" build "--config=$1" "--symlink_prefix=bazel-$1-" \
+    //tests/{unit,reactor,shm,conformance,stand_in:conformance,stand_in:device,cost:batching} &&
     CORDMA_TEST_BIN=bazel-$1-bin tests/run doctest
 }
 

@@ -33,7 +33,7 @@ run_rdma_suites() {
 run_test() {
   (($# == 0)) || die "test takes no arguments; see docs/testing.md for running a part"
   need_build_tools
-  need_packages rdmacm-utils iproute2 python3
+  need_packages rdmacm-utils iproute2 python3 strace valgrind
   [[ -n ${CORDMA_TEST_ADDRESS:-} ]] || need_guest
   "$bazel" build //...
   run_and_count "tests/run native" run_rdma_suites

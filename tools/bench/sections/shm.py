@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 from .. import ucx
@@ -48,20 +49,24 @@ def _switches(name: str, samples: Sequence[Sample]) -> Row:
     return [name, *(f"{statistics.median(side):.3f}" for side in sides)]
 
 
-def _sleeping(options: Options) -> tuple[Row, str]:
+def _sleeping(options: Options, where: str, target: Target | None) -> tuple[Row, list[Row]]:
     contenders: list[Contender] = [
         partial(Perf(options, flags_of_both=["--spin", "0"]).sample, *PING_PONG, "--size", 64),
         ucx.contender(options, "tag_lat", 64, "-I", "-E", "sleep"),
     ]
     ours, theirs = alternate(contenders, options.pairs)
-    work, peer = "64 B ping-pong, `spin = 0`", "UCX `tag_lat -I -E sleep`"
-    row = comparison(work, peer, SPEED, times(ours), times(theirs), Target("at least", 0.9))
-    head = ["Voluntary context switches per round trip", "Client", "Server"]
-    return row, table(head, [_switches("cordma, `spin = 0`", ours), _switches(peer, theirs)])
+    work, peer = f"64 B ping-pong, `spin = 0`, {where}", "UCX `tag_lat -I -E sleep`"
+    row = comparison(work, peer, SPEED, times(ours), times(theirs), target)
+    return row, [_switches(f"cordma, {where}", ours), _switches(f"UCX, {where}", theirs)]
 
 
 def measure(options: Options) -> Part:
     rows = _messages(options) + _writes(options)
-    sleeping, switches = _sleeping(options)
-    targets = table(COMPARISON_HEAD + TARGET_HEAD, [*rows, sleeping])
+    apart, switches_apart = _sleeping(options, "two cores", Target("at least", 0.9))
+    # On two cores an answer can come before a side is asleep. On one, both must sleep.
+    one_core = replace(options, cores=(options.cores[1], options.cores[1]))
+    together, switches_together = _sleeping(one_core, "one core", None)
+    targets = table(COMPARISON_HEAD + TARGET_HEAD, [*rows, apart, together])
+    head = ["Voluntary context switches per sleeping round trip", "Client", "Server"]
+    switches = table(head, switches_apart + switches_together)
     return Part([targets, switches], [ucx.version()])
