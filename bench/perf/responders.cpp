@@ -22,7 +22,8 @@ cordma::task<> count_messages(cordma::connection& peer, std::size_t size, std::u
   std::uint64_t wrong = 0;
   for (;; ++number) {
     const auto message = co_await peer.recv();
-    const std::span<const std::byte> bytes = message.value().bytes();
+    if (!message) throw cordma::failure(message.error());
+    const std::span<const std::byte> bytes = message->bytes();
     if (bytes.empty()) break;
     if (!is_right(bytes, size, number)) ++wrong;
   }

@@ -41,7 +41,8 @@ class send_stream final : public workload {
                                      std::uint64_t& sent, pacer& pace) {
     do {
       store_word(message, first_timed + sent++);
-      (co_await peer.send(message)).value();
+      const auto outcome = co_await peer.send(message);
+      if (!outcome) throw cordma::failure(outcome.error());
     } while (pace.goes_on());
   }
 

@@ -106,11 +106,14 @@ class uring_backend final : public backend {
   // Gives the time to sleep until, or nothing once finished.
   std::optional<time_point> work_until_idle(const std::function<bool()>& finished) {
     const strand::hold holding(home_);
-    asleep_ = false;
-    home_.read_clock();
+    // A message that woke us is answered before the system calls that clear its descriptor; unless
+    // a timer is due, which a result that is there must beat.
+    const bool timer_is_due = home_.next_deadline() <= home_.read_clock();
+    bool answer_first = std::exchange(asleep_, false) && !timer_is_due;
     for (;; submit_changes()) {
-      reap();
+      if (!answer_first) reap();
       home_.turn();
+      if (std::exchange(answer_first, false)) reap();
       if (finished()) break;
       if (home_.ready_to_sleep(true)) {
         queue_changes();
