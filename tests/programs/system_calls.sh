@@ -22,18 +22,19 @@ tally='
     print ""
     if (total > allowance * rounds || calls["io_uring_enter"] < rounds) failed = 1
   }
-  counting && $1 != "pread64" && $1 != doorbell {++total; ++calls[$1]}
+  counting && $1 != "pread64" && $1 !~ "^(" doorbell ")$" {++total; ++calls[$1]}
   END {exit failed || sides != 2}'
 
-a_sleeping_round_trip_is_within_the_allowance() { # PROGRAM ADDRESS [DOORBELL_CALL]
+a_sleeping_round_trip_is_within_the_allowance() { # PROGRAM ADDRESS DOORBELL_CALLS
   timeout 120 strace -ff -qq -o "$scratch/trace" "bazel-bin/tests/cost/$1" "$2" "$rounds"
-  awk -F'(' -v rounds="$rounds" -v allowance="$allowance" -v doorbell="${3:-}" "$tally" \
+  awk -F'(' -v rounds="$rounds" -v allowance="$allowance" -v doorbell="$3" "$tally" \
     "$scratch"/trace.* >&4
 }
 
 exec 4>&1 # check shows a case's own output only if it fails.
 if (($#)); then
-  check a_sleeping_round_trip_is_within_the_allowance ping_pong "$1"
+  # Soft-RoCE rings its doorbells with these two, to post and to arm.
+  check a_sleeping_round_trip_is_within_the_allowance ping_pong "$1" 'write|ioctl'
 else
   check a_sleeping_round_trip_is_within_the_allowance ping_pong_on_stand_in \
     rdma://198.51.100.1:0 writev
