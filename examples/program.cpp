@@ -70,6 +70,8 @@ void program::flag(const std::string& name, bool& value, const std::string& help
   flags_->add_flag(name, value, help);
 }
 
+bool program::was_given(const std::string& name) const { return flags_->count(name) != 0; }
+
 int program::run(int argc, char** argv, const std::function<void()>& body) {
   std::cout << std::unitbuf;
   try {

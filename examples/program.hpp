@@ -30,6 +30,8 @@ class program {
   void choice(const std::string& name, std::string& value, const std::vector<std::string>& words,
               const std::string& help);
   void flag(const std::string& name, bool& value, const std::string& help);
+  // Once the flags are read.
+  bool was_given(const std::string& name) const;
 
   // These read the flags, call `body`, and give the exit status: 1 for a bad flag or an exception,
   // whose message they print. The second adds --reactor, and runs the task on that.

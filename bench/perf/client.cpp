@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <optional>
+#include <stdexcept>
 
 #include "bench/common/units.hpp"
 #include "bench/perf/dial.hpp"
@@ -66,9 +67,7 @@ cordma::task<row> measure(cordma::context& context, const plan& given, std::size
   co_return found;
 }
 
-}  // namespace
-
-cordma::task<> run_client(cordma::reactor& reactor, const plan& given) {
+cordma::task<> measure_and_report(cordma::reactor& reactor, const plan& given) {
   cordma::context context(reactor, given.context);
   const bool on_uring = dynamic_cast<cordma::uring_reactor*>(&reactor) != nullptr;
   const std::string reactor_name = on_uring ? "uring" : "asio";
@@ -88,6 +87,17 @@ cordma::task<> run_client(cordma::reactor& reactor, const plan& given) {
     shown.note_output();
   }
   if (given.as_json) print_json(given, reactor_name, rows, cost);
+}
+
+}  // namespace
+
+cordma::task<> run_client(cordma::reactor& reactor, const plan& given) {
+  try {
+    co_await measure_and_report(reactor, given);
+  } catch (const cordma::failure& problem) {
+    if (problem.cause() != cordma::errc::closed) throw;
+    throw std::runtime_error("the server went away (" + problem.cause().message() + ")");
+  }
 }
 
 }  // namespace bench

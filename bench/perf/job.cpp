@@ -44,8 +44,9 @@ void check_size(job wanted) {
   const std::size_t largest = largest_size(wanted.kind);
   if (wanted.size >= word_size && wanted.size <= largest) return;
   const std::string allowed = largest == word_size ? "8 B" : "from 8 B to " + size_text(largest);
-  throw std::invalid_argument("the size for " + name_of(wanted.kind) + " must be " + allowed +
-                              ", not " + size_text(wanted.size));
+  const bool sends = wanted.kind == job_kind::ping_pong || wanted.kind == job_kind::stream;
+  throw std::invalid_argument("the size for " + (sends ? "send" : name_of(wanted.kind)) +
+                              " must be " + allowed + ", not " + size_text(wanted.size));
 }
 
 job read_job(std::span<const std::byte> private_data) {

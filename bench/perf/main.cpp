@@ -28,10 +28,12 @@ int main(int argc, char** argv) {
   example::program program(
       "Measures latency, message rate and bandwidth, and checks the data that it moves.\n"
       "  cordma-perf --server 0.0.0.0:7471\n"
-      "  cordma-perf HOST:7471 --op write --mode stream --size 8..1M\n");
+      "  cordma-perf HOST:7471 --op write --mode stream --size 8..1M\n"
+      "Give each side a core of its own, as with `taskset -c 2`: on one they spin in each other's "
+      "way.\n");
   given.add_flags(program);
   return program.run_task(argc, argv, [&](cordma::reactor& reactor) {
-    given.complete();
+    given.complete(program);
     allow_all_descriptors();
     if (given.is_server) return example::until_signal(reactor, bench::serve(reactor, given));
     return bench::run_client(reactor, given);

@@ -38,7 +38,8 @@ void plan::add_flags(example::program& program) {
                  "Time each operation, or count as many as go through");
   program.option(
       "--size", [this](const std::string& given) { sizes = read_sizes(given); },
-      "A row for each size, such as 64,4K,1M or 8..1M; by default 64, and 8 for atomics");
+      "A row for each size, such as 64,4K,1M, or 8..1M, which doubles; from 8, and for send up to "
+      "8M; by default 64, and 8 for atomics");
   program.option("--depth", depth,
                  "Operations in flight on each connection of a stream; 0 is 1 for send, else 64");
   program.option("--connections", connections, "Busy connections, all on one thread");
@@ -54,7 +55,16 @@ void plan::add_flags(example::program& program) {
   program.flag("--json", as_json, "Print JSON in place of a table");
 }
 
-void plan::complete() {
+void plan::complete(const example::program& program) {
+  for (const std::string name : {"--op", "--mode", "--size", "--depth", "--connections", "--idle",
+                                 "--time", "--source", "--json"}) {
+    if (is_server && program.was_given(name)) {
+      throw std::invalid_argument(name + " is for the client, which picks the work");
+    }
+  }
+  if (!is_server && program.was_given("--max-memory")) {
+    throw std::invalid_argument("--max-memory is for the server");
+  }
   if (sizes.empty()) sizes.push_back(kind() == job_kind::atomics ? word_size : 64);
   for (const std::size_t size : sizes) check_size({kind(), size});
   if (depth == 0) depth = is_latency() || operation == "send" ? 1 : 64;

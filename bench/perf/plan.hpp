@@ -34,7 +34,7 @@ struct plan {
 
   void add_flags(example::program& program);
   // Fills in the defaults that depend on other flags, and throws if the flags do not go together.
-  void complete();
+  void complete(const example::program& program);
 
   bool is_latency() const { return mode == "latency"; }
   job_kind kind() const;

@@ -130,7 +130,6 @@ arrival* connection_state::borrow_answer() {
       !context_->spins() || !home_.has_nothing_else_to_run() || !brief_waits_.should_try()) {
     return nullptr;
   }
-  link_->post();
   if (!context_->is_quiet_but_for(*this)) return nullptr;
   const bool came = link_->look_out_briefly();
   brief_waits_.note(came);

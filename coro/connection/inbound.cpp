@@ -29,7 +29,11 @@ void inbound::start(operation& started) {
 }
 
 void inbound::advance() {
-  while (!is_empty(posted_) && link_.peek() != nullptr) copy_out(posted_.front(), *link_.peek());
+  while (!is_empty(posted_)) {
+    const arrival* next = link_.peek();
+    if (next == nullptr) break;
+    copy_out(posted_.front(), *next);
+  }
   if (discarding_) {
     // Bounded, as on some transports each skip makes room for the peer to send more at once.
     for (std::size_t left = leases_.size(); left != 0 && link_.peek() != nullptr; --left)

@@ -239,6 +239,7 @@ arrival* shm_link::fetch_with_care() {
 }
 
 bool shm_link::look_out_briefly() {
+  tell_peer();
   for (int left = deaf_ ? 0 : looks_in_a_brief_wait; left != 0; --left) {
     if (inbox_->has_news()) return true;
   }

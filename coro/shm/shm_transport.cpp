@@ -151,11 +151,8 @@ void shm_transport::poll() {
   const std::size_t round = std::exchange(polled_last_time_, 0);
   for_each_removable(polled_, [&](polled_link& each) {
     ++polled_last_time_;
-    if (each.poll()) {
-      each.quiet_polls = 0;
-    } else if ((each.quiet_polls += round) > most_quiet_polls) {
-      stop_polling(each);
-    }
+    each.quiet_polls = each.poll() ? 0 : each.quiet_polls + round;
+    if (each.quiet_polls > most_quiet_polls) stop_polling(each);
   });
 }
 

@@ -93,7 +93,7 @@ class link : pinned {
   // Sends off all that was queued, and gives released slots back to the peer.
   virtual void post() = 0;
 
-  // The oldest message, or null. `skip` drops it.
+  // The oldest message, or null. `skip` drops it. A peer can change what a second look finds.
   virtual const arrival* peek() = 0;
   virtual void skip() = 0;
   // Takes the oldest message into one of the slots, or gives null. It stays until `release`, even
@@ -101,7 +101,8 @@ class link : pinned {
   arrival* lend() { return ready_ != nullptr ? std::exchange(ready_, ready_->next) : fetch(); }
   void release(arrival& lent) { lent.next = std::exchange(released_, &lent); }
   std::span<arrival> slots() { return slots_; }
-  // Looks for a message for about a microsecond, where one can come that soon. True if it may have.
+  // Where an answer can come that soon, sends off what was queued and looks for a message for about
+  // a microsecond. True if one may have come.
   virtual bool look_out_briefly() { return false; }
   // With recv_depth 0: where the next message without a place goes. One too large is a fault.
   virtual admission add_receive(const slice& into) = 0;

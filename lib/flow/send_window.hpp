@@ -50,7 +50,9 @@ class send_window {
   void add(const request& next) {
     ++added_;
     run_bytes_ += next.bytes;
-    if (next.staged && (run_staged_ += next.bytes) >= staged_limit_) signal_at(added_);
+    if (!next.staged) return;
+    run_staged_ += next.bytes;
+    if (run_staged_ >= staged_limit_) signal_at(added_);
   }
 
   void signal_last() {

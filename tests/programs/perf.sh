@@ -136,6 +136,8 @@ bad_flags_are_named() {
   client 1 '--spin: "50" is not a time; give its unit' --spin 50
   client 1 'must be from 8 B to 8 MiB, not 9 MiB' --size 64,9M
   client 1 'atomics must be 8 B' --op atomics --size 64
+  client 1 '--max-memory is for the server' --max-memory 1G
+  expect 1 '--op is for the client' "$perf" $address --server --op read
   client 1 '--depth needs --mode stream' --depth 2
   client 1 '--depth must be from 1' --mode stream --depth 100000
   client 1 '--connections must be from 1' --connections 0

@@ -2,6 +2,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <thread>
+
 #include "tests/shm/shm_bed.hpp"
 #include "tests/shm_peer/raw_peer.hpp"
 
@@ -48,6 +50,24 @@ TASK_CASE("each way to corrupt a connection is a protocol error", shm_bed& t) {
     while (co_await victim.send(bytes)) {
     }
     CHECK(failure_of(co_await reading.outcome()) == errc::protocol_error);
+  }
+}
+
+TASK_CASE("a header that changes while it is read harms nothing", shm_bed& t) {
+  for (const std::uint32_t recv_depth : {0, 4}) {
+    const buffer near = t.allocate(64);
+    for (int round = 0; round < 100; ++round) {
+      raw_peer peer(t.name);
+      connection victim = co_await accept_raw(t, peer, {.recv_depth = recv_depth});
+      const std::jthread fickle([&](const std::stop_token& stop) {
+        for (unsigned flips = 0; !stop.stop_requested(); ++flips) {
+          peer.put_header(0, {flips % 2 == 0, 8});
+          if (flips % 1024 == 0) shm::doorbell::in(peer.other_doorbell).ring(peer.button);
+          if (flips % 65536 == 0) peer.ring();
+        }
+      });
+      CHECK(must(co_await victim.recv(near)).size == 8);
+    }
   }
 }
 

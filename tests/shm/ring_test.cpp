@@ -54,7 +54,8 @@ TEST_CASE_FIXTURE(ring,
   std::uint64_t messages = 0;
   const auto pass = [&](std::size_t size) {
     if (!writer.has_room(size)) FAIL("no room in an empty ring");
-    writer.write(size, {}, [&](std::byte* out) { std::memset(out, ++messages % 3 & 1, size); });
+    writer.write(size, {},
+                 [&](std::byte* out) { std::memset(out, ++messages % 3 == 1 ? 1 : 0, size); });
     reader.pop(reader.front().value().size);
     if (reader.has_news()) FAIL("news after message ", messages);
     reader.hand_back();

@@ -1,5 +1,6 @@
 // Sleeping, waking, and what is polled.
 #include <cstring>
+#include <map>
 #include <random>
 #include <thread>
 
@@ -113,11 +114,12 @@ TASK_CASE("a quick ping-pong holds up neither a timer nor another connection", r
   std::size_t most_in_a_turn = 0;
   bool over = false;
   const auto ping = [&]() -> task<> {
-    for (std::size_t in_this_turn = 0, turn = 0; !over; ++in_this_turn) {
+    std::size_t in_this_turn = 0, turn = 0;
+    while (!over) {
       must(co_await peer.send(bytes_of("ping")));
       must(co_await peer.recv());
       if (std::exchange(turn, counter.turns) != counter.turns) in_this_turn = 0;
-      most_in_a_turn = std::max(most_in_a_turn, in_this_turn);
+      most_in_a_turn = std::max(most_in_a_turn, in_this_turn++);
     }
   };
   const auto go_on_beside_it = [&]() -> task<> {
@@ -129,6 +131,33 @@ TASK_CASE("a quick ping-pong holds up neither a timer nor another connection", r
   };
   co_await when_all(tasks(ping(), go_on_beside_it()));
   CHECK(most_in_a_turn <= detail::scheduler::operations_per_resume / 2);
+}
+
+TASK_CASE("an answer that comes at once does not renew a turn's share of copying", reactor& loop) {
+  constexpr context_options never_sleep{.spin = std::chrono::microseconds::max()};
+  constexpr std::size_t size = 1'000'000;
+  shm_bed t(loop, never_sleep);
+  const buffer near = t.allocate(size);
+  const buffer far = t.allocate(size);
+  const auto expose_and_echo = [&](connection& peer, reactor&) -> task<> {
+    const exposure right = must(co_await peer.expose(far, rights::write));
+    const auto advertisement = right.region().to_bytes();
+    must(co_await peer.send(advertisement));
+    while (const auto next = co_await peer.recv()) must(co_await peer.send(next->bytes()));
+  };
+  const auto client =
+      client_thread(t.door.address(), reactor_kind::uring, never_sleep, expose_and_echo);
+  connection peer = must(co_await t.door.accept());
+  const message first = must(co_await peer.recv());
+  const remote_region region = must(remote_region::from_bytes(first.bytes()));
+  const turn_counter counter(loop);
+  std::map<std::size_t, int> writes_in_turn;
+  for (int round = 0; round < 500; ++round) {
+    must(co_await peer.write(near, region));
+    REQUIRE(++writes_in_turn[counter.turns] <= 6);  // 4 MiB, the one that crosses it, one resumed
+    must(co_await peer.send(bytes_of("ping")));
+    must(co_await peer.recv());
+  }
 }
 
 TASK_CASE("a send or a receive that can finish at once does not suspend", shm_bed& t) {
