@@ -24,8 +24,11 @@ MEASURE = {
 
 def run_section(name: str, options: Options) -> None:
     print(f"cordma: measuring {name}: {SECTIONS[name]}", file=sys.stderr)
+    before = machine.read_ticks()
     part = MEASURE[name](options)
-    origin = textwrap.fill(machine.describe(options, part.peers), 100, break_on_hyphens=False)
+    stolen = machine.stolen_share(before, machine.read_ticks())
+    line = machine.describe(options, part.peers, stolen)
+    origin = textwrap.fill(line, 100, break_on_hyphens=False)
     text = "\n\n".join([*part.paragraphs, origin])
     print(f"{text}\n", flush=True)
     if options.dry_run:

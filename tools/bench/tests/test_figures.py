@@ -5,6 +5,7 @@ import unittest
 from pathlib import Path
 
 from ..errors import BenchError
+from ..machine import stolen_share
 from ..options import SECTIONS
 from ..page import replace_part
 from ..pairs import Spread, alternate, paired_ratio
@@ -19,6 +20,9 @@ class Ratios(unittest.TestCase):
     def test_a_ratio_is_taken_within_each_pair(self) -> None:
         # The ratio of the medians would be 2.
         self.assertEqual(paired_ratio([1, 10, 40], [2, 20, 5]), Spread(0.5, 0.5, 8))
+
+    def test_idle_time_is_not_stolen_from(self) -> None:
+        self.assertEqual(stolen_share([5] * 8, [55, 5, 30, 905, 15, 5, 5, 30]), 0.25)
 
     def test_a_time_and_a_rate_go_opposite_ways(self) -> None:
         self.assertEqual(
