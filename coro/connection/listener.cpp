@@ -8,7 +8,7 @@ namespace {
 
 using namespace detail;
 
-constexpr operation_kind accepting{"accept",
+constexpr operation_kind awaiting_client{"accept",
                                    start_on<listener_state, &listener_state::start_accept>};
 constexpr operation_kind awaiting_request{
     "next_request", start_on<listener_state, &listener_state::start_next_request>};
@@ -54,7 +54,7 @@ listener::~listener() {
   if (state_) state_->release_handle();
 }
 
-op<connection> listener::accept() { return op<connection>(plan_for(accepting, state_)); }
+op<connection> listener::accept() { return op<connection>(plan_for(awaiting_client, state_)); }
 
 op<connection_request> listener::next_request() {
   return op<connection_request>(plan_for(awaiting_request, state_));

@@ -11,6 +11,8 @@
 
 namespace cordma::detail::shm {
 
+inline constexpr auto relaxed = std::memory_order_relaxed;
+
 constexpr bool is_atomic(errand_kind kind) {
   return kind == errand_kind::fetch_add || kind == errand_kind::compare_swap;
 }

@@ -11,8 +11,6 @@
 namespace cordma::detail::shm {
 namespace {
 
-constexpr auto relaxed = std::memory_order_relaxed;
-
 std::uint64_t address_of(const slice& memory) {
   return reinterpret_cast<std::uintptr_t>(memory.bytes().data());
 }

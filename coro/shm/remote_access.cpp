@@ -5,11 +5,6 @@
 #include <cordma/coro/shm/remote_access.hpp>
 
 namespace cordma::detail::shm {
-namespace {
-
-constexpr auto relaxed = std::memory_order_relaxed;
-
-}  // namespace
 
 result<bool> remote_access::start(const access& wanted) {
   if (wanted.length() == 0) return true;  // As on verbs, it needs no key.
