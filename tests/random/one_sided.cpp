@@ -1,0 +1,140 @@
+// A trial's steps that expose, reach and revoke memory.
+#include <algorithm>
+#include <cstring>
+
+#include "tests/random/trial.hpp"
+
+namespace test {
+
+bool trial::window::is_in_use() const {
+  return takes_copied_writes || std::ranges::any_of(cells, &cell::busy);
+}
+
+void trial::expose(side& owner) {
+  if (owner.windows.size() == 6) return;
+  window& made = owner.windows.emplace_back();
+  made.takes_copied_writes = dice_.one_in(2);
+  made.memory = std::make_unique<scratch>(bed_, made.cells.size() * window::cell_size,
+                                          dice_.one_in(2));
+  const auto first_cell = made.memory->bytes().first(window::cell_size);
+  for (window::cell& each : made.cells) each.bytes.assign(first_cell.begin(), first_cell.end());
+  activity& act = prepare("expose");
+  act.judge = [&made](activity& ended) {
+    if (ended.what != effect::done) return made.memory->seal();
+    made.right = std::move(ended.right);
+    made.region = made.right.region();
+    made.state = window::phase::open;
+  };
+  start(act, owner.peer->expose(made.memory->view(), rights::read | rights::write | rights::atomic),
+        &act.right);
+}
+
+// By each of the three ways: the operation, the exposure's destructor, and the buffer's.
+void trial::revoke(side& owner) {
+  if (owner.windows.empty()) return;
+  window& at = dice_.one_of(owner.windows);
+  if (at.state != window::phase::open || (gentle_ && at.is_in_use())) return;
+  broken_ |= at.is_in_use();
+  at.state = window::phase::shutting;
+  if (dice_.one_in(2)) {
+    activity& act = prepare("revoke");
+    act.can_be_posted = false;
+    act.judge = [&at](activity& ended) {
+      if (ended.what == effect::done) shut(at);
+    };
+    return start(act, at.right.revoke());
+  }
+  if (dice_.one_in(2)) {
+    at.right = {};
+  } else {
+    at.memory->take_buffer();
+  }
+  shut(at);
+}
+
+void trial::shut(window& at) {
+  at.state = window::phase::shut;
+  at.memory->seal();
+}
+
+std::optional<trial::aim> trial::take_aim(side& from) {
+  std::deque<window>& windows = opposite(from).windows;
+  if (windows.empty()) return std::nullopt;
+  window& at = dice_.one_of(windows);
+  const std::size_t index = dice_.below(at.cells.size());
+  const bool late = at.state == window::phase::shut && !gentle_ && dice_.one_in(4);
+  if (at.cells[index].busy || (at.state != window::phase::open && !late)) return std::nullopt;
+  broken_ |= late;
+  at.cells[index].busy = true;
+  return aim{&at, &at.cells[index],
+             at.region.subregion(index * window::cell_size, window::cell_size), late};
+}
+
+void trial::end_access(const aim& target, const activity& act) {
+  target.cell->busy = false;
+  target.cell->known &= act.what != effect::unknown && target.at->state == window::phase::open;
+  if (!target.late || act.name == "copied write") return;
+  found_.require(act.what != effect::done, "a " + act.name + " reached a revoked exposure");
+  found_.count("late accesses");
+}
+
+void trial::write(side& from) {
+  const std::optional<aim> target = take_aim(from);
+  if (!target) return;
+  const bool copied = target->at->takes_copied_writes && dice_.one_in(2);
+  const std::size_t size = 1 + dice_.size_up_to(window::cell_size - 1);
+  activity& act = prepare(copied ? "copied write" : "write", size);
+  const std::uint64_t seed = dice_.word();
+  fill(act.memory->bytes(), seed);
+  act.judge = [this, to = *target, size, seed, copied](activity& ended) {
+    end_access(to, ended);
+    if (ended.what != effect::done) return;
+    fill(std::span(to.cell->bytes).first(size), seed);
+    if (copied || !to.cell->known) return;
+    const std::byte* there = &to.at->memory->bytes()[to.region.address - to.at->region.address];
+    found_.require(std::memcmp(there, to.cell->bytes.data(), window::cell_size) == 0,
+                   "a write resumed, but the peer's memory differs");
+  };
+
+  const slice whole = act.memory->view();
+  for (std::size_t at = 0; at != size; at += act.batch.back().local.size()) {
+    const std::size_t length = dice_.size_up_to(size - at);
+    act.batch.push_back({whole.subslice(at, length), target->region.subregion(at, length)});
+  }
+  send_op operation = copied            ? from.peer->write(whole.bytes(), target->region)
+                      : dice_.one_in(2) ? from.peer->write(whole, target->region)
+                                        : from.peer->write(act.batch);
+  if (dice_.one_in(4)) return start_numbered(act, from, std::move(operation), 0);
+  start(act, std::move(operation));
+}
+
+void trial::read(side& from) {
+  const std::optional<aim> target = take_aim(from);
+  if (!target) return;
+  activity& act = prepare("read", 1 + dice_.size_up_to(window::cell_size - 1));
+  act.judge = [this, source = *target](activity& ended) {
+    end_access(source, ended);
+    if (ended.what != effect::done || !source.cell->known || !ended.memory->has_buffer()) return;
+    const std::span<const std::byte> got = ended.memory->bytes();
+    found_.require(std::memcmp(got.data(), source.cell->bytes.data(), got.size()) == 0,
+                   "a read gave other bytes than were written");
+  };
+  start(act, from.peer->read(act.memory->view(), target->region));
+}
+
+void trial::add_atomically(side& from) {
+  const std::optional<aim> target = take_aim(from);
+  if (!target) return;
+  activity& act = prepare("fetch_add");
+  act.judge = [this, at = *target](activity& ended) {
+    end_access(at, ended);
+    if (ended.what != effect::done || !at.cell->known) return;
+    std::uint64_t value = 0;
+    std::memcpy(&value, at.cell->bytes.data(), sizeof value);
+    found_.require(ended.old_value == value++, "an atomic gave the wrong old value");
+    std::memcpy(at.cell->bytes.data(), &value, sizeof value);
+  };
+  start(act, from.peer->fetch_add(target->region, 1), &act.old_value);
+}
+
+}  // namespace test
