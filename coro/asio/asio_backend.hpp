@@ -17,6 +17,7 @@
 
 #include <cordma/coro/asio/handler_memory.hpp>
 #include <cordma/coro/core/scheduler.hpp>
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -41,6 +42,7 @@ class asio_backend final : public backend {
       return from_errno("epoll_ctl", problem.value());
     }
     added.id = id;
+    if (kept_from_children::covers(fd)) added.own = std::make_unique<kept_from_children>(copy);
     added.flags_to_restore = ::fcntl(fd, F_GETFL);
     to_arm_.push_back(id);
     return {};
@@ -49,6 +51,7 @@ class asio_backend final : public backend {
   // Released first: closing alone leaves it in the epoll set, since its original stays open.
   void unwatch(watch_id id) override {
     descriptor& removed = slot_of(id);
+    removed.own.reset();
     ::close(removed.stream.release());
     removed.wait = 0;
   }
@@ -93,6 +96,7 @@ class asio_backend final : public backend {
     watch_id id = 0;
     std::uint64_t wait = 0;  // the number of the pending one, or 0
     int flags_to_restore = -1;
+    std::unique_ptr<kept_from_children> own;
   };
 
   // All that must be gone before the io_context is.

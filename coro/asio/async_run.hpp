@@ -88,7 +88,7 @@ struct start_run {
     std::stop_source stop;
     if (auto slot = handler.slot(); slot.is_connected()) {
       slot.assign([forward = stop_forwarder{stop}](boost::asio::cancellation_type kinds) {
-        if (kinds != boost::asio::cancellation_type::none) forward();
+        if (is_terminal(kinds)) forward();
       });
     }
     loop->spawn(
@@ -102,8 +102,8 @@ struct start_run {
 }  // namespace detail
 
 // Spawns the task on any reactor, from any thread, as an Asio operation with the signature
-// void(std::exception_ptr[, T]). A cancellation slot stops the task, which then ends as it chooses.
-// T must be default-constructible, as for co_spawn.
+// void(std::exception_ptr[, T]). A terminal cancellation stops the task, which then ends as it
+// chooses. T must be default-constructible, as for co_spawn.
 template <class T, class Token>
 auto async_run(reactor& loop, task<T> work, Token&& token) {
   return boost::asio::async_initiate<Token, typename detail::run_signature<T>::type>(

@@ -6,6 +6,7 @@
 #include <boost/asio/associated_cancellation_slot.hpp>
 #include <boost/asio/associated_executor.hpp>
 #include <boost/asio/bind_allocator.hpp>
+#include <boost/asio/cancellation_type.hpp>
 #include <boost/asio/dispatch.hpp>
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/post.hpp>
@@ -25,6 +26,10 @@ inline boost::asio::any_io_executor default_executor(const scheduler* home) {
   const void* own = home == nullptr || home->is_closed() ? nullptr : home->loop().asio_executor();
   if (own == nullptr) return boost::asio::system_executor();
   return *static_cast<const boost::asio::any_io_executor*>(own);
+}
+
+inline bool is_terminal(boost::asio::cancellation_type kinds) {
+  return (kinds & boost::asio::cancellation_type::terminal) != boost::asio::cancellation_type::none;
 }
 
 template <class Handler>

@@ -1,5 +1,6 @@
 // Makes each `op` an Asio operation. Its handler gets one result<T>, never runs inside the call
-// that starts it, and runs on its own executor. A cancellation slot cancels as a stop token does.
+// that starts it, and runs on its own executor. A cancellation slot cancels as a stop token does;
+// but only a terminal cancellation may abort the connection, so a posted operation ignores others.
 // A handler with no executor runs on the reactor; if there is none either, as for an empty or
 // destroyed connection, it does run inside the call.
 #pragma once
@@ -50,7 +51,7 @@ class handler_operation final : plan_holder, operation_of<T> {
     }
     void operator()(boost::asio::cancellation_type kinds) const {
       if (target != nullptr && kinds != boost::asio::cancellation_type::none) {
-        target->request_cancel();
+        target->request_cancel(!is_terminal(kinds));
       }
     }
 

@@ -1,5 +1,6 @@
 #include <cordma/coro/connection/buffer.hpp>
 #include <cordma/coro/connection/context_state.hpp>
+#include <cordma/lib/base/keep_for_ever.hpp>
 
 namespace cordma {
 namespace {
@@ -22,7 +23,9 @@ struct recall {
 
 buffer::~buffer() {
   if (!extent_) return;
+  if (extent_->home->is_inherited()) keep_for_ever(extent_);  // Its registrations are the parent's.
   for (const auto& context : context_state::possible_users_of(*extent_)) {
+    if (context->home().is_inherited()) continue;
     if (extent_->home->is_borrowed() || context->home().is_current()) {
       context->home().call([&] { context->let_go_of(*extent_); });
     } else {

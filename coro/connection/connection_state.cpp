@@ -1,5 +1,3 @@
-#include <thread>
-
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -226,7 +224,7 @@ void connection_state::cancel(operation& pending, bool posted, urgency how) {
     if (phase_ != phase::ended) note_news();  // It may have held up those behind it.
   } else if (how == urgency::gracefully) {
     if (!pending.has_alarm()) pending.set_alarm(after(clock::now(), options_.cancel_grace));
-  } else {
+  } else if (how == urgency::at_once) {
     end({errc::cancelled, text("the connection was aborted, as a posted ",
                                pending.plan().kind->name, " was destroyed")});
     settle();
@@ -258,8 +256,7 @@ void connection_state::let_go_of(const extent& memory) {
     end({errc::cancelled, "the connection was aborted, as a posted buffer was destroyed"});
   for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
     exposure_state& each = *next++;
-    while (each.memory == &memory && !try_withdraw(each))
-      std::this_thread::sleep_for(revocation_retry);
+    if (each.memory == &memory) block_until([&] { return try_withdraw(each); });
   }
   settle();
 }

@@ -51,7 +51,7 @@ context::context(reactor& loop, context_options options)
     : state_(context_state::open(reactor_access::scheduler_of(loop), options.spin)) {}
 
 context::~context() {
-  if (state_) state_->home().call([this] { state_->close(); });
+  if (state_ && !state_->home().is_inherited()) state_->home().call([this] { state_->close(); });
 }
 
 op<connection> context::connect(std::string_view address, connection_options options) {

@@ -141,8 +141,11 @@ void cancel_dialing(operation& pending, urgency) {
 constexpr auto time_out = start_on<dialer, &dialer::on_time_limit>;
 constexpr operation_kind connecting{"connect", start_on<dialer, &dialer::start_connect>,
                                     cancel_dialing, time_out};
-constexpr operation_kind accepting{"accept", start_on<dialer, &dialer::start_accept>,
-                                   cancel_dialing, time_out};
+constexpr operation_kind accepting{.name = "accept",
+                                   .start = start_on<dialer, &dialer::start_accept>,
+                                   .cancel = cancel_dialing,
+                                   .on_alarm = time_out,
+                                   .changes_thread = true};
 
 op<connection> plan_for(const operation_kind& kind, const std::shared_ptr<context_state>& context,
                         std::shared_ptr<dialer> state) {

@@ -1,5 +1,3 @@
-#include <thread>
-
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/coro/connection/exposure.hpp>
 
@@ -29,10 +27,8 @@ constexpr operation_kind revoking{
 }  // namespace
 
 exposure::~exposure() {
-  if (!state_) return;
-  state_->home->call([this] {
-    while (!try_revoke(*state_)) std::this_thread::sleep_for(revocation_retry);
-  });
+  if (!state_ || state_->home->is_inherited()) return;
+  state_->home->call([this] { block_until([this] { return try_revoke(*state_); }); });
 }
 
 remote_region exposure::region() const { return state_ ? state_->granted.region : remote_region{}; }

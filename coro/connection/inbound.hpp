@@ -31,7 +31,7 @@ class inbound final : lender {
   bool has_short_cut() const {
     return short_cut_on_.load(std::memory_order_relaxed) != static_cast<const lender*>(this);
   }
-  // It must be open. Null if nothing happened.
+  // Only for the first in line. Null if nothing happened.
   arrival* lend() {
     arrival* const lent = link_.lend();
     if (lent != nullptr) [[likely]] {

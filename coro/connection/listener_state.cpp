@@ -150,7 +150,7 @@ void listener_state::close(const error& cause) {
 
 void listener_state::release_handle() {
   until_released_ = shared_from_this();
-  context_->home().dispatch(release_job_);
+  if (!context_->home().is_inherited()) context_->home().dispatch(release_job_);
 }
 
 void listener_state::on_handle_released() {

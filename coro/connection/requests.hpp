@@ -15,11 +15,15 @@
 
 namespace cordma::detail {
 
+inline bool was_added(admission outcome) {
+  return outcome == admission::copied || outcome == admission::borrowed;
+}
+
 // The link that one operation is added to.
 struct work_feed {
   // Remembers in the operation how far it has come.
   admission note(admission outcome) const {
-    if (outcome == admission::copied || outcome == admission::borrowed) [[likely]] {
+    if (was_added(outcome)) [[likely]] {
       pending.progress.ticket = target.counters.added;
     } else if (outcome == admission::refused) {
       note_refusal(target, pending);
@@ -35,10 +39,6 @@ struct work_feed {
 
 inline remote_place place_in(const remote_region& remote, std::size_t offset = 0) {
   return {remote.address + offset, remote.key};
-}
-
-inline bool was_added(admission outcome) {
-  return outcome == admission::copied || outcome == admission::borrowed;
 }
 
 inline void count_sent(connection_stats& totals, std::size_t size) {

@@ -135,7 +135,8 @@ class awaiter {
 }  // namespace detail
 
 // A lazy operation: nothing happens until it is awaited, which gives a result<T> in any coroutine
-// type. Any thread may start it; a coroutine that had to wait goes on in the reactor's thread.
+// type. It is awaited on its reactor's thread, which a debug build checks; any thread may start it
+// with an Asio token.
 //
 // A timeout, a deadline and a stop request all cancel it alike. Before it starts, or while it waits
 // in software, it then ends with `timed_out` or `cancelled` and has no effect. A result that is

@@ -13,7 +13,8 @@ void fail_all(operation_list& waiters, const error& cause) {
 operation::rare_parts::rare_parts(operation* self)
     : clock(callback::to<&operation::on_timer>(self)),
       start(callback::to<&operation::start_and_resume>(self)),
-      cancel(callback::to<&operation::on_cancel_request>(self)) {}
+      cancel{job(callback::to<&operation::on_cancel_request>(self))},
+      withdrawal{job(callback::to<&operation::on_withdrawal_request>(self))} {}
 
 operation::rare_parts& operation::rare() { return rare_ ? *rare_ : rare_.emplace(this); }
 
@@ -23,7 +24,7 @@ bool operation::begin(stop_relay* inherited, bool must_resume) {
   if (plan_.target.life.is_empty() || !owner->is_current() || owner->is_closed()) [[unlikely]] {
     // The caller's relay may be in use on the caller's own strand.
     if (inherited != nullptr) plan_.more().stop = inherited->token();
-    return begin_from_outside();
+    return begin_from_outside(must_resume || plan_.kind->changes_thread);
   }
   // An Asio slot can ask to cancel until the handler runs, which may be after the reactor's end.
   if (must_resume) rare().home_alive = owner->shared_from_this();
@@ -41,7 +42,7 @@ bool operation::begin(stop_relay* inherited, bool must_resume) {
   return false;
 }
 
-bool operation::begin_from_outside() {
+bool operation::begin_from_outside(bool any_thread_may) {
   if (plan_.target.life.is_empty()) {
     set_failure({errc::invalid_argument, "the operation, or its object, is empty or moved from"});
   } else if (!plan_.target.life.alive()) {
@@ -49,6 +50,7 @@ bool operation::begin_from_outside() {
   } else if (home().is_closed()) {
     set_failure({errc::cancelled, "the reactor was destroyed"});
   } else {
+    if (!any_thread_may) home().expect_own_thread(plan_.kind->name);
     rare().home_alive = home().shared_from_this();
     on_scheduler_.store(true, std::memory_order_relaxed);
     home().dispatch(rare_->start);  // From here on, another thread may destroy this.
@@ -70,7 +72,7 @@ void operation::start(const stop_relay* inherited) {
     fail({errc::cancelled, "its object was destroyed"});
   } else if ((inherited != nullptr && inherited->token().stop_requested()) ||
              (extras && extras->stop && extras->stop->stop_requested()) ||
-             (rare_ && rare_->cancel_requested)) [[unlikely]] {
+             (rare_ && (rare_->cancel.made || rare_->withdrawal.made))) [[unlikely]] {
     fail(errc::cancelled);
   } else if (extras && extras->deadline != never && extras->deadline <= clock::now()) [[unlikely]] {
     fail(errc::timed_out);
@@ -122,8 +124,14 @@ void operation::on_timer() {
   }
 }
 
-void operation::request_cancel() {
-  if (rare_ && !rare_->cancel_requested.exchange(true)) home().dispatch(rare_->cancel);
+void operation::request_cancel(bool only_if_harmless) {
+  if (!rare_) return;
+  rare_parts::request& wanted = only_if_harmless ? rare_->withdrawal : rare_->cancel;
+  if (!wanted.made.exchange(true)) home().dispatch(wanted.errand);
+}
+
+void operation::on_withdrawal_request() {
+  if (state_ == state::pending) plan_.kind->cancel(*this, urgency::if_harmless);
 }
 
 void operation::cancel(errc reason) {
@@ -139,14 +147,16 @@ void operation::force_finish() {
 }
 
 void operation::withdraw_cancel_request() {
-  if (rare_->cancel_requested.load()) home().withdraw(rare_->cancel);
+  for (rare_parts::request* each : {&rare_->cancel, &rare_->withdrawal}) {
+    if (each->made.load()) home().withdraw(each->errand);
+  }
 }
 
 void operation::retire_fully() {
   if (on_scheduler_.load(std::memory_order_acquire)) {
     home().call([this] {
       if (!on_scheduler_.exchange(false)) return;
-      force_finish();
+      if (!home().is_inherited()) force_finish();
       if (relay_ != nullptr) relay_->release();
       list_hook<suspended>::unlink();
       leave_queue();

@@ -66,7 +66,7 @@ class operation : public suspended, pinned {
   void cancel(errc reason);
   void forget_relay() { relay_ = nullptr; }
   // From any thread, between `begin` and `retire`.
-  void request_cancel();
+  void request_cancel(bool only_if_harmless);
 
  protected:
   // The plan must outlive it.
@@ -114,6 +114,11 @@ class operation : public suspended, pinned {
 
   // What only a failure, a time limit, a token of its own or another thread needs.
   struct rare_parts {
+    struct request {
+      job errand;
+      std::atomic<bool> made = false;
+    };
+
     explicit rare_parts(operation* self);
 
     error failure;
@@ -121,14 +126,14 @@ class operation : public suspended, pinned {
     time_point alarm = never;
     time_point deadline = never;
     errc stop_reason{};
-    job start, cancel;
+    job start;
+    request cancel, withdrawal;
     std::shared_ptr<strand> home_alive;
-    std::atomic<bool> cancel_requested = false;
     std::optional<stop_relay> own_relay;
   };
 
   rare_parts& rare();
-  bool begin_from_outside();
+  bool begin_from_outside(bool any_thread_may);
   void start(const stop_relay* inherited);
   void start_and_resume();
   void enter(scheduler& owner) {
@@ -146,6 +151,7 @@ class operation : public suspended, pinned {
     if (on_scheduler_.load(std::memory_order_relaxed)) home().enqueue(*this);
   }
   void on_cancel_request() { cancel(errc::cancelled); }
+  void on_withdrawal_request();
   void on_timer();
   void force_finish() final;
   void withdraw_cancel_request();

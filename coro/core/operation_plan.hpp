@@ -27,8 +27,9 @@ struct operation_plan;
 inline constexpr std::size_t most_argument_bytes = 48;
 
 enum class urgency {
-  gracefully,  // what cannot be withdrawn may run on, and end with its real result
-  at_once,     // it must be finished on return, whatever that costs
+  if_harmless,  // what cannot be withdrawn runs on as if nothing had happened
+  gracefully,   // what cannot be withdrawn may run on, and end with its real result
+  at_once,      // it must be finished on return, whatever that costs
 };
 
 // The cancellation of an operation that only waits in a list.
@@ -43,6 +44,7 @@ struct operation_kind {
   // Called at the time given to set_alarm.
   void (*on_alarm)(operation&) = nullptr;
   bool inherits_stop = true;
+  bool changes_thread = false;  // so that a coroutine may await it from any
   std::size_t argument_size = most_argument_bytes;
 };
 

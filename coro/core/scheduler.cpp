@@ -4,6 +4,7 @@
 #include <vector>
 
 #include <cordma/coro/core/scheduler.hpp>
+#include <cordma/lib/base/keep_for_ever.hpp>
 
 namespace cordma::detail {
 
@@ -35,6 +36,8 @@ void scheduler::on_readable(watch_id id) {
 // Completions come before timers, so that a result which is there wins against its timeout.
 // What becomes ready during a turn waits for the next, so nothing can starve the rest.
 std::size_t scheduler::turn() {
+  adopt();
+  const bool nested = std::exchange(in_turn_, true);
   read_mail();
   poll();
   fire_timers();
@@ -51,6 +54,10 @@ std::size_t scheduler::turn() {
     }
   }
   for_each_removable(pollers_, [](poller& source) { source.flush(); });
+  in_turn_ = nested;
+  if (leftovers_ && !nested) [[unlikely]] {
+    std::exchange(leftovers_, nullptr).reset();
+  }
   read_clock();
   return resumed;
 }
@@ -108,10 +115,11 @@ void scheduler::wake_reactor() {
 
 void scheduler::close() {
   const std::shared_ptr<strand> alive = shared_from_this();
+  if (is_inherited()) return keep_for_ever(alive);
   const hold holding(*this);
   read_mail();
   if (closed_.exchange(true)) return;
-  if (on_close) on_close();
+  if (on_close && !in_turn_) on_close();
   while (!suspended_.empty()) take_front(suspended_).force_finish();
   for_each_removable(pollers_, [](poller& source) { source.close(); });
   finish_closing_connections();

@@ -123,7 +123,11 @@ class scheduler final : public strand {
   // From any thread. Ends all operations, and blocks while closing connections finish.
   void close();
   bool is_closed() const { return closed_.load(std::memory_order_acquire); }
-  callback on_close;  // comes first
+  callback on_close;  // comes first, but not within a turn
+  // A continuation that destroys the reactor may itself be one of its tasks.
+  void keep_until_the_turn_ends(std::shared_ptr<void> tasks) {
+    if (is_current() && in_turn_) leftovers_ = std::move(tasks);
+  }
 
  private:
   struct watched {
@@ -145,6 +149,8 @@ class scheduler final : public strand {
   slot_table<watched> watches_;
   time_point now_;
   bool spinning_ = false;
+  bool in_turn_ = false;
+  std::shared_ptr<void> leftovers_;
   std::int64_t budget_ = operations_per_resume - 1;
   std::exception_ptr escaped_;
   std::atomic<bool> closed_ = false;

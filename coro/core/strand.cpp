@@ -2,6 +2,8 @@
 #include <utility>
 
 #include <cordma/coro/core/strand.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/error/misuse.hpp>
 
 namespace cordma::detail {
 
@@ -13,6 +15,7 @@ strand::hold::hold(strand& target) : target_(target), outer_(current_) {
     target.changed_.wait(lock, [&] { return target.holder_ == std::thread::id(); });
     --target.reactors_waiting_;
     target.holder_ = std::this_thread::get_id();
+    target.held_by_reactor_ = true;
   }
   current_ = &target;
 }
@@ -20,9 +23,25 @@ strand::hold::hold(strand& target) : target_(target), outer_(current_) {
 strand::hold::~hold() {
   if (!nested_) {
     std::unique_lock lock(target_.mutex_);
+    target_.held_by_reactor_ = false;
     target_.release(lock);
   }
   current_ = outer_;
+}
+
+void strand::residence::set(std::thread::id resident) {
+  const std::lock_guard lock(target_.mutex_);
+  target_.resident_ = resident;
+}
+
+void strand::expect_own_thread(const char* call) {
+  if (is_current()) return;
+  const std::lock_guard lock(mutex_);
+  const std::thread::id owner = held_by_reactor_ ? holder_ : resident_;
+  if (owner == std::thread::id() || owner == std::this_thread::get_id()) return;
+  report_misuse(text(call,
+                     " was used on the wrong thread: its reactor is running on another. Go there "
+                     "with `co_await reactor.schedule()`, or give the work to reactor.spawn()"));
 }
 
 void strand::dispatch_from_outside(job& work) {

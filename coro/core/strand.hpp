@@ -7,6 +7,7 @@
 #include <thread>
 
 #include <cordma/lib/base/callback.hpp>
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/list.hpp>
 #include <cordma/lib/base/pinned.hpp>
 
@@ -37,9 +38,26 @@ class strand : public std::enable_shared_from_this<strand>, pinned {
     bool nested_;
   };
 
+  // While it lives, the strand belongs to this thread even when its reactor sleeps.
+  class residence : pinned {
+   public:
+    explicit residence(strand& target) : target_(target) { set(std::this_thread::get_id()); }
+    ~residence() { set({}); }
+
+   private:
+    void set(std::thread::id resident);
+    strand& target_;
+  };
+
   // The strand that this thread is running on, if any.
   static strand* current() { return current_; }
   bool is_current() const { return current_ == this; }
+
+  // Reports misuse if the reactor is certainly running on another thread.
+  void expect_own_thread(const char* call);
+
+  // True in a forked child until it runs the reactor. Destructors then leave all as it is.
+  bool is_inherited() const { return process_.is_inherited(); }
 
   // Never blocks. The job must live until it has run or was withdrawn.
   void dispatch(job& work) {
@@ -76,6 +94,12 @@ class strand : public std::enable_shared_from_this<strand>, pinned {
   strand() = default;
   virtual ~strand() = default;
 
+  void adopt() {
+    if (is_inherited()) [[unlikely]] {
+      process_ = {};
+    }
+  }
+
   // Called, still holding, after jobs that the reactor has not seen.
   virtual void wake_reactor() = 0;
 
@@ -88,10 +112,13 @@ class strand : public std::enable_shared_from_this<strand>, pinned {
 
   static constinit inline thread_local strand* current_ = nullptr;
 
+  process_mark process_;
   std::atomic<bool> has_mail_ = false;
   std::mutex mutex_;  // guards the rest
   std::condition_variable changed_;
   std::thread::id holder_;
+  bool held_by_reactor_ = false;
+  std::thread::id resident_;
   int reactors_waiting_ = 0;
   list<job, job> mail_;
   const job* running_ = nullptr;

@@ -5,6 +5,7 @@
 #include <cordma/coro/reactor/reactor.hpp>
 #include <cordma/coro/reactor/roster.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/error/misuse.hpp>
 
 namespace cordma {
 namespace {
@@ -21,6 +22,7 @@ constexpr operation_kind scheduling{
           started.succeed();
         },
     .inherits_stop = false,
+    .changes_thread = true,
 };
 
 constexpr operation_kind sleeping{
@@ -58,10 +60,16 @@ constexpr operation_kind watching{
 }  // namespace
 
 reactor::reactor()
-    : scheduler_(std::make_shared<scheduler>()), roster_(std::make_unique<roster>(*scheduler_)) {}
+    : scheduler_(std::make_shared<scheduler>()), roster_(std::make_shared<roster>(*scheduler_)) {}
 
 // Closing comes while the roster is whole, since a task's destructors may still spawn.
-reactor::~reactor() { scheduler_->close(); }
+reactor::~reactor() {
+  if (roster_->is_running() && !scheduler_->is_inherited()) {
+    report_misuse("a reactor was destroyed before its run() had returned");
+  }
+  scheduler_->close();
+  scheduler_->keep_until_the_turn_ends(roster_);
+}
 
 void reactor::run_to_end(task<> main) { roster_->run(std::move(main)); }
 

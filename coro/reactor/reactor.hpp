@@ -25,7 +25,9 @@ class reactor {
   // Destroys the tasks that it owns, which must be suspended on this reactor, and closes its
   // contexts, blocking for at most their close_timeout. An Asio handler that still waits is posted
   // with `cancelled`, or destroyed if no Asio executor is left to run it; a coroutine that others
-  // own stays suspended, and may be destroyed later.
+  // own stays suspended, and may be destroyed later. Not while its run() is under way; but a
+  // continuation that poll() or an io_context runs may destroy it, and its tasks then go when that
+  // has returned.
   virtual ~reactor();
 
   // Runs the loop on this thread until the task ends, then stops spawned tasks, and waits for them
@@ -69,7 +71,7 @@ class reactor {
   void run_to_end(task<> main);
 
   std::shared_ptr<detail::scheduler> scheduler_;
-  std::unique_ptr<detail::roster> roster_;
+  std::shared_ptr<detail::roster> roster_;
 };
 
 namespace detail {

@@ -30,6 +30,7 @@ class roster::member final : public list_hook<roster>, runnable, task_observer, 
       return task_access::start(work_, token_, *this);
     }
     if (auto escaped = task_access::exception_of(work_)) owner_.home_.report(std::move(escaped));
+    list_hook<roster>::unlink();  // first, as the task's frame may own the reactor
     delete this;
   }
   void orphan() override {}  // The roster destroys it.
@@ -86,6 +87,7 @@ void roster::run(task<> main) {
   if (refused) {
     throw failure({errc::invalid_argument, "run() on a reactor that is running or has shut down"});
   }
+  const strand::residence resident(home_);
   home_.loop().run([this] { return run_is_over(); });
   if (escaped_) std::rethrow_exception(std::exchange(escaped_, nullptr));
 }

@@ -21,6 +21,7 @@ class roster : pinned {
 
   // Runs the loop as reactor::run describes.
   void run(task<> main);
+  bool is_running() const { return running_; }
 
  private:
   class member;

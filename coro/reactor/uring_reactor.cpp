@@ -78,13 +78,16 @@ class uring_backend final : public backend {
   }
 
   std::size_t poll() {
+    const std::shared_ptr<strand> alive = home_.shared_from_this();  // through the reactor's end
     const strand::hold holding(home_);
     home_.read_clock();
     reap();
     const std::size_t resumed = home_.turn();
-    if (!home_.ready_to_sleep(false)) wake();
-    set_alarm(home_.next_deadline());
-    submit_changes();
+    if (!home_.is_closed()) {
+      if (!home_.ready_to_sleep(false)) wake();
+      set_alarm(home_.next_deadline());
+      submit_changes();
+    }
     if (auto escaped = home_.take_exception()) std::rethrow_exception(escaped);
     return resumed;
   }

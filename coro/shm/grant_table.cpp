@@ -1,11 +1,10 @@
 #include <cstring>
-#include <mutex>
 #include <random>
-#include <thread>
-#include <vector>
 
 #include <cordma/coro/shm/errand_rules.hpp>
 #include <cordma/coro/shm/grant_table.hpp>
+#include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail::shm {
@@ -17,17 +16,16 @@ std::uint64_t address_of(const slice& memory) {
 
 // A stuck peer may yet finish its copy, so the pool must never hand this memory out again.
 void quarantine(const slice& memory) {
-  static std::mutex mutex;
-  static auto* const kept = new std::vector<std::shared_ptr<block>>;
   const std::shared_ptr<block>& home = slice_access::extent_of(memory)->home;
-  const std::lock_guard lock(mutex);
-  if (!home->is_borrowed()) kept->push_back(home);
+  if (!home->is_borrowed()) keep_for_ever(home);
 }
 
 }  // namespace
 
 std::uint64_t random_word() {
   thread_local std::mt19937_64 generator(std::random_device{}());
+  thread_local process_mark seeded_in;
+  if (std::exchange(seeded_in, {}).is_inherited()) generator.seed(std::random_device{}());
   return generator();
 }
 
@@ -89,9 +87,10 @@ result<bool> grant_table::try_revoke(const grant& granted) {
 void grant_table::revoke_all() {
   exposed_.for_each([this](std::uint64_t, exposed& each) { withdraw(each); });
   exposed_.for_each([this](std::uint64_t id, exposed&) {
-    for (auto done = try_revoke({.id = id}); done && !*done; done = try_revoke({.id = id})) {
-      std::this_thread::sleep_for(revocation_retry);
-    }
+    block_until([&] {
+      const result<bool> done = try_revoke({.id = id});
+      return !done || *done;
+    });
   });
 }
 

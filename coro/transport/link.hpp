@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -28,6 +29,11 @@ struct grant {
 };
 
 inline constexpr std::chrono::microseconds revocation_retry{50};
+
+// For a revocation that cannot suspend.
+void block_until(auto is_revoked) {
+  while (!is_revoked()) std::this_thread::sleep_for(revocation_retry);
+}
 
 struct remote_place {
   std::uint64_t address = 0;

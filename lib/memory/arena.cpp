@@ -6,7 +6,7 @@
 namespace cordma::detail {
 
 arena::part::~part() {
-  if (home->process_ != ::getpid()) return;
+  if (home->process_.is_inherited()) return;
   ::fallocate(home->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(offset),
               static_cast<off_t>(round_up(pages.bytes().size(), page_size())));
@@ -17,7 +17,7 @@ result<std::shared_ptr<arena>> arena::shared() {
   static std::weak_ptr<arena> current;
   const std::lock_guard lock(mutex);
   std::shared_ptr<arena> instance = current.lock();
-  if (instance && instance->process_ == ::getpid()) return instance;
+  if (instance && !instance->process_.is_inherited()) return instance;
   auto file = make_memory_file("cordma-buffers");
   if (!file) return file.error();
   instance.reset(new arena(std::move(*file)));

@@ -1,13 +1,12 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 
 #include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/mapping.hpp>
@@ -41,7 +40,7 @@ class arena : public std::enable_shared_from_this<arena>, pinned {
   explicit arena(file_descriptor file) : file_(std::move(file)) {}
 
   file_descriptor file_;
-  pid_t process_ = ::getpid();  // A forked child shares the file, and must leave it alone.
+  process_mark process_;  // A forked child shares the file, and must leave it alone.
   std::atomic<std::uint64_t> end_ = 0;
 };
 

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <span>
 
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/arena.hpp>
@@ -34,6 +35,7 @@ class block : pinned {
 
   std::span<std::byte> bytes() const { return bytes_; }
   bool is_borrowed() const { return !shared_part_ && private_pages_.bytes().empty(); }
+  bool is_inherited() const { return process_.is_inherited(); }
   const arena::part* shared_part() const { return shared_part_.get(); }
 
   // Takes no lock, as each operation calls it.
@@ -61,6 +63,7 @@ class block : pinned {
   std::unique_ptr<arena::part> shared_part_;
   mapping private_pages_;
   std::span<std::byte> bytes_;
+  process_mark process_;
   std::mutex mutex_;
   std::atomic<registration*> newest_ = nullptr;
 };

@@ -16,7 +16,7 @@ std::shared_ptr<pool> pool::shared() {
   static std::weak_ptr<pool> current;
   const std::lock_guard lock(mutex);
   std::shared_ptr<pool> instance = current.lock();
-  if (!instance || instance->process_ != ::getpid()) current = instance = std::make_shared<pool>();
+  if (!instance || instance->process_.is_inherited()) current = instance = std::make_shared<pool>();
   return instance;
 }
 

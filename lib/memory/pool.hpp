@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/block.hpp>
 
@@ -45,7 +46,7 @@ class pool : public std::enable_shared_from_this<pool> {
   static result<> grow(shelf& slabs, std::size_t piece_size);
   void give_back(shelf& slabs, shelf::iterator from, std::byte* start);
 
-  pid_t process_ = ::getpid();  // A forked child shares the blocks, and needs a pool of its own.
+  process_mark process_;  // A forked child shares the blocks, and needs a pool of its own.
   std::mutex mutex_;
   std::array<shelf, 11> shelves_;  // one for each power of two
   static_assert(smallest_piece << 10 == largest_piece);

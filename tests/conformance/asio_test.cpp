@@ -1,4 +1,5 @@
 // Connections from Asio's side.
+#include <boost/asio/bind_cancellation_slot.hpp>
 #include <boost/asio/co_spawn.hpp>
 #include <boost/asio/detached.hpp>
 #include <boost/asio/experimental/awaitable_operators.hpp>
@@ -72,6 +73,21 @@ TEST_CASE_FIXTURE(connected, "a recv that loses a || race leaves the next messag
     CHECK(text_of(next.bytes()) == "kept");
   };
   run(body());
+}
+
+TEST_CASE_FIXTURE(connected, "only a terminal cancellation may abort the connection") {
+  ends direct = loop.run(t.connect({.recv_depth = 0, .cancel_grace = 0ms}));
+  const buffer into = t.allocate(10);
+  asio::cancellation_signal signal;
+  std::optional<error> outcome;
+  direct.server.recv(into)(asio::bind_cancellation_slot(
+      signal.slot(), [&](result<received> got) { outcome = got.error(); }));
+  signal.emit(asio::cancellation_type::total | asio::cancellation_type::partial);
+  CHECK(has_work());
+  CHECK_FALSE(outcome);
+  signal.emit(asio::cancellation_type::terminal);
+  io.run();
+  CHECK(mentions(outcome.value(), "the connection was aborted"));
 }
 
 TEST_CASE_FIXTURE(connected, "undelivered sends, exposures and closings keep run() going") {

@@ -1,4 +1,6 @@
 // Cancellation in each state: before the start, waiting in software, posted, and complete.
+#include <cstring>
+
 #include "tests/support/bed.hpp"
 
 using namespace test;
@@ -127,6 +129,27 @@ TASK_CASE("destroying a posted operation, or its buffer, stops the device first"
     CHECK(failure_of(co_await both.server.send(bytes_of("x"))) == errc::cancelled);
     if (by_buffer)
       CHECK(mentions(failure_of(co_await receiving.outcome()), "buffer was destroyed"));
+  }
+}
+
+TASK_CASE("a long read that is cut short leaves its memory alone from then on", bed& t) {
+  constexpr std::size_t size = 16 << 20;
+  for (const bool by_destruction : {false, true}) {
+    ends both = co_await t.connect({.cancel_grace = 0ms});
+    const shared_memory far = co_await t.share(both.server, size, rights::read);
+    std::memset(far.memory.bytes().data(), 1, size);
+    const buffer into = t.allocate(size);
+    started reading(t.loop, both.client.read(into, far.region));
+    must(co_await t.loop.schedule());
+    if (by_destruction) {
+      reading.destroy();
+    } else {
+      reading.request_stop();
+      (void)co_await reading.outcome();
+    }
+    std::memset(into.bytes().data(), 0, size);
+    must(co_await t.loop.sleep_for(100ms));
+    CHECK(std::memchr(into.bytes().data(), 1, size) == nullptr);
   }
 }
 

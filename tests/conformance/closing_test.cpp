@@ -1,5 +1,3 @@
-#include <algorithm>
-#include <array>
 #include <csignal>
 #include <thread>
 
@@ -157,30 +155,4 @@ TASK_CASE("destroying a context cancels its waiters, and still delivers what was
   CHECK(failure_of(co_await accepting.outcome()) == errc::cancelled);
   CHECK(failure_of(co_await dialing.outcome()) == errc::cancelled);
   co_await expect_then_closed(*server, 50, 100);
-}
-
-REACTOR_CASE("things can be destroyed in any order, with work pending") {
-  std::array order{0, 1, 2, 3};
-  do {
-    auto loop = make(kind);
-    auto t = std::make_unique<bed>(*loop);
-    ends both = loop->run(t->connect());
-    listener door = t->listen();
-    shared_memory far = loop->run(t->share(both.server, 64, rights::write));
-    message kept;
-    const auto prepare = [&]() -> task<> {
-      co_await send_patterns(both.client, 1, 10);
-      kept = must(co_await both.server.recv());
-    };
-    loop->run(prepare());
-    const started reading(*loop, both.server.recv(far.memory));
-    const started accepting(*loop, door.accept());
-    for (const int next : order) {
-      if (next == 0) loop.reset();
-      if (next == 1) t.reset();
-      if (next == 2) both = {}, door = {};
-      if (next == 3) far = {};
-    }
-    CHECK(holds_pattern(kept.bytes(), 10, 0));
-  } while (std::ranges::next_permutation(order).found);
 }

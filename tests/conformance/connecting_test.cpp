@@ -18,6 +18,12 @@ task<ends> connect_through(bed& t, listener& door, std::string address) {
   co_return ends{must(std::move(client)), must(std::move(server))};
 }
 
+std::vector<std::byte> ending_in_zero(std::size_t size, std::uint64_t seed) {
+  std::vector<std::byte> bytes = pattern(size, seed);
+  if (size != 0) bytes.back() = std::byte{0};
+  return bytes;
+}
+
 }  // namespace
 
 TASK_CASE("a listener gives its address, and connections describe themselves", bed& t) {
@@ -51,8 +57,8 @@ TASK_CASE("the address of a wildcard listener is one that connect takes", bed& t
 TASK_CASE("private data goes both ways, up to the limit", bed& t) {
   const std::size_t most = (co_await t.connect()).client.info().max_private_data;
   for (const std::size_t size : {0UL, 1UL, most}) {
-    const auto hello = pattern(size, 1);
-    const auto welcome = pattern(size, 2);
+    const auto hello = ending_in_zero(size, 1);
+    const auto welcome = ending_in_zero(size == most ? 196 : size, 2);
     listener door = t.listen();
     started dialing(t.loop, t.dial(door, {.private_data = hello}));
     connection_request request = must(co_await door.next_request());
@@ -70,6 +76,22 @@ TASK_CASE("private data goes both ways, up to the limit", bed& t) {
     CHECK(cause == errc::invalid_argument);
     CHECK(mentions(cause, "private_data has " + std::to_string(size)));
   }
+}
+
+TASK_CASE("an answer's private data keeps to its own limits", bed& t) {
+  listener door = t.listen();
+  for (const std::size_t size : {0UL, 1UL, 148UL, 149UL}) {
+    started dialing(t.loop, t.dial(door));
+    const auto reason = ending_in_zero(size, 3);
+    must(co_await door.next_request()).reject(reason);
+    const error cause = failure_of(co_await dialing.outcome());
+    CHECK(is_padded(cause.private_data(), std::span(reason).first(std::min(size, 148UL))));
+  }
+  const auto oversized = pattern(197, 4);
+  started dialing(t.loop, t.dial(door));
+  connection_request request = must(co_await door.next_request());
+  CHECK(mentions(failure_of(co_await request.accept({.private_data = oversized})), "at most 196"));
+  CHECK(failure_of(co_await dialing.outcome()) == errc::rejected);
 }
 
 TASK_CASE("a rejection carries its reason, and dropping a request rejects", bed& t) {

@@ -73,6 +73,27 @@ TASK_CASE("a gather list of any length is one message", bed& t) {
   CHECK(must(co_await server.recv()).size() == 0);
 }
 
+TASK_CASE("empty operations work, and an empty message is not the end", bed& t) {
+  auto [client, server] = co_await t.connect();
+  const buffer nothing = must(t.context.register_memory({}));
+  const exposure right = must(co_await server.expose(nothing, rights::read | rights::write));
+  must(co_await client.read(nothing, right.region()));
+  must(co_await client.write(nothing, right.region()));
+  must(co_await client.write(nothing, right.region()).with_immediate(1));
+  must(co_await client.send(nothing));
+  must(co_await client.close());
+  CHECK(must(co_await server.recv()).immediate() == 1);
+  CHECK(must(co_await server.recv(nothing)).size == 0);
+  CHECK(failure_of(co_await server.recv()) == errc::closed);
+}
+
+TASK_CASE("a writer that waits for room does not swallow its reader's wake-up", reactor& loop) {
+  bed t(loop, {.spin = 0us});
+  auto [client, server] = co_await t.connect({.send_depth = 2, .recv_depth = 2, .keepalive = 0ms});
+  co_await when_all(tasks(send_patterns(client, 200, 8192), expect_patterns(client, 200, 8192),
+                          send_patterns(server, 200, 8192), expect_patterns(server, 200, 8192)));
+}
+
 TASK_CASE("an immediate arrives with its message, in host byte order", bed& t) {
   auto [client, server] = co_await t.connect();
   const buffer memory = t.allocate(2000);

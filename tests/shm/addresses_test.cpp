@@ -10,6 +10,7 @@
 #include "tests/shm/shm_bed.hpp"
 #include "tests/shm_peer/raw_peer.hpp"
 #include "tests/support/child.hpp"
+#include "tests/support/process.hpp"
 
 using namespace test;
 namespace files = std::filesystem;
@@ -149,22 +150,22 @@ TASK_CASE("SIGKILL at any step leaves nothing, and the same address works again"
 }
 
 TASK_CASE("connections give back their descriptors and mappings", shm_bed& t) {
-  const std::size_t descriptors = entries_in("/proc/self/fd");
+  const std::size_t descriptors = open_descriptors();
   for (int cycle = 0; cycle < 200; ++cycle) {
     ends both = co_await t.connect_to(t.door);
     co_await expect_healthy(both);
   }
-  CHECK(entries_in("/proc/self/fd") == descriptors);
+  CHECK(open_descriptors() == descriptors);
   CHECK(lines_with("/proc/self/maps", "cordma-connection") == 0);
 }
 
 TASK_CASE("clients that have given up hold no descriptors", shm_bed& t) {
-  const std::size_t descriptors = entries_in("/proc/self/fd");
+  const std::size_t descriptors = open_descriptors();
   for (int i = 0; i < 20; ++i) {
     REQUIRE(failure_of(co_await t.context.connect(t.door.address()).timeout(1ms)) ==
             errc::timed_out);
   }
-  co_await until(t.loop, [&] { return entries_in("/proc/self/fd") <= descriptors + 1; });
+  co_await until(t.loop, [&] { return open_descriptors() <= descriptors + 1; });
   const ends first = co_await t.connect_to(t.door);
   const ends second = co_await t.connect_to(t.door);
   CHECK(first.server.peer_address() != second.server.peer_address());
@@ -173,22 +174,31 @@ TASK_CASE("clients that have given up hold no descriptors", shm_bed& t) {
 TASK_CASE("a listener with no descriptor left turns a client away, and goes on", shm_bed& t) {
   const raw_peer client(t.name);
   started answered(t.loop, t.loop.readable(client.socket.descriptor()));
-  const rlim_t used = entries_in("/proc/self/fd") + 64;
-  rlimit before{};
-  getrlimit(RLIMIT_NOFILE, &before);
-  const rlimit lowered{used, before.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &lowered);
-  std::vector<detail::file_descriptor> hoard;
-  while (hoard.emplace_back(dup(STDERR_FILENO))) {
-  }
+  std::optional<descriptor_shortage> shortage(0);
   const result<> heard = co_await answered.outcome();
-  hoard.clear();
-  setrlimit(RLIMIT_NOFILE, &before);
+  shortage.reset();
   must(heard);
   const shm::greeting answer = must(shm::decode(must(client.socket.receive())->bytes));
   CHECK(text_of(answer.private_data).find("ulimit -n") != std::string::npos);
   ends both = co_await t.connect_to(t.door);
   co_await expect_healthy(both);
+}
+
+TASK_CASE("each descriptor that a connect lacks is a clear error, and leaves nothing", shm_bed& t) {
+  const started accepting(t.loop, t.door.accept());
+  for (std::size_t left = 0;; ++left) {
+    CAPTURE(left);
+    REQUIRE(left < 30);
+    const std::size_t descriptors = open_descriptors();
+    {
+      context fresh(t.loop);
+      const descriptor_shortage shortage(left);
+      const result<connection> client = co_await fresh.connect(t.door.address());
+      if (client) break;
+      CHECK(mentions(client.error(), "ulimit -n"));
+    }
+    co_await until(t.loop, [&] { return open_descriptors() == descriptors; });
+  }
 }
 
 TASK_CASE("a lack of shared memory is an error at connect, not a signal later", shm_bed& t) {

@@ -1,0 +1,56 @@
+#include <pthread.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/fork.hpp>
+
+namespace cordma::detail {
+
+unsigned process_mark::forks_so_far = 0;
+
+struct fork_handlers {
+  static fork_handlers& instance() {
+    static auto* const only = new fork_handlers;  // Connections may outlive static objects.
+    return *only;
+  }
+
+  static void before() { instance().mutex.lock(); }
+  static void in_parent() { instance().mutex.unlock(); }
+  // The numbers stay taken, since their owners may yet close them.
+  static void in_child() {
+    ++process_mark::forks_so_far;
+    const file_descriptor dead(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    for (const kept_from_children& each : instance().kept) ::dup3(dead.get(), each.fd_, O_CLOEXEC);
+    instance().mutex.unlock();
+  }
+
+  std::mutex mutex;
+  list<kept_from_children, kept_from_children> kept;
+};
+
+namespace {
+
+[[maybe_unused]] const int registered =
+    ::pthread_atfork(fork_handlers::before, fork_handlers::in_parent, fork_handlers::in_child);
+
+}  // namespace
+
+kept_from_children::kept_from_children(int fd) : fd_(fd) {
+  const std::lock_guard lock(fork_handlers::instance().mutex);
+  fork_handlers::instance().kept.push_back(*this);
+}
+
+kept_from_children::~kept_from_children() {
+  const std::lock_guard lock(fork_handlers::instance().mutex);
+  unlink();
+}
+
+bool kept_from_children::covers(int fd) {
+  const std::lock_guard lock(fork_handlers::instance().mutex);
+  return std::ranges::any_of(fork_handlers::instance().kept,
+                             [fd](const kept_from_children& each) { return each.fd_ == fd; });
+}
+
+}  // namespace cordma::detail
