@@ -1,25 +1,41 @@
 """How test programs are built."""
 
-load("@rules_cc//cc:defs.bzl", "cc_test")
-load("//tools/bazel:defs.bzl", "WARNINGS")
+load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
+load("//tools/bazel:defs.bzl", "WARNINGS", "joined_source")
 
-# Unoptimised code builds faster, and is where a coroutine's stack is hardest to keep flat.
-CASE_COPTS = WARNINGS + ["-O0", "-U_FORTIFY_SOURCE"]
-CASE_DEPS = ["//:asio", "//:cordma", "//tests/support"]
+def test_library(name, srcs = None, deps = [], optimise = True):
+    """Test code, compiled as one file, and linked whole into each program that uses it.
+
+    Args:
+      name: the library's name.
+      srcs: its .cpp files, if not all those in its folder.
+      deps: the libraries that it uses.
+      optimise: whether that is worth its time.
+    """
+    srcs = native.glob(["*.cpp"], allow_empty = True) if srcs == None else srcs
+    cc_library(
+        name = name,
+        testonly = True,
+        srcs = joined_source(name, srcs),
+        hdrs = native.glob(["*.hpp"], allow_empty = True),
+        textual_hdrs = srcs,
+        copts = WARNINGS + (["-O1"] if optimise else ["-O0", "-U_FORTIFY_SOURCE"]),
+        linkstatic = True,
+        visibility = ["//tests:__subpackages__"],
+        deps = deps,
+        alwayslink = True,
+    )
 
 def cordma_test(name, srcs = None, deps = [], **attributes):
-    """One doctest program.
+    """One doctest program, and the library NAME_cases, with which others can run its cases.
+
+    The cases are unoptimised: that builds faster, and is where a stack is hardest to keep flat.
 
     Args:
       name: the program's name.
-      srcs: its sources, if not all those in its folder.
+      srcs: its .cpp files, if not all those in its folder.
       deps: the libraries that it uses, besides the public ones and the test support.
       **attributes: for cc_test; the tag "rdma" says that it needs a device.
     """
-    cc_test(
-        name = name,
-        srcs = native.glob(["*.cpp", "*.hpp"], allow_empty = True) if srcs == None else srcs,
-        copts = CASE_COPTS,
-        deps = deps + CASE_DEPS,
-        **attributes
-    )
+    test_library(name + "_cases", srcs, deps + ["//tests/support"], optimise = False)
+    cc_test(name = name, deps = [name + "_cases"], **attributes)

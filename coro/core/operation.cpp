@@ -154,6 +154,7 @@ void operation::withdraw_cancel_request() {
 
 void operation::retire_fully() {
   if (on_scheduler_.load(std::memory_order_acquire)) {
+    home().expect_own_thread("the destructor of a suspended coroutine");
     home().call([this] {
       if (!on_scheduler_.exchange(false)) return;
       if (!home().is_inherited()) force_finish();

@@ -23,7 +23,7 @@ void operator delete(void* block) noexcept { std::free(block); }
 void operator delete(void* block, std::size_t) noexcept { std::free(block); }
 
 // Asio gets its blocks through this. A sanitizer must keep its own, so those builds miss them.
-#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+#ifndef CORDMA_SANITIZED
 extern "C" void* aligned_alloc(std::size_t alignment, std::size_t size) noexcept {
   ++count;
   void* block = nullptr;

@@ -8,6 +8,27 @@ WARNINGS = [
     "-Wno-missing-field-initializers",  # Options are meant to be given in part.
 ]
 
+def joined_source(name, srcs):
+    """One source file that includes others, since parsing headers is most of a file's cost.
+
+    Args:
+      name: the start of its name.
+      srcs: the files, which its user must list as textual_hdrs. Their local names must differ.
+
+    Returns:
+      A list with that file, or an empty one if there is nothing to join.
+    """
+    if not srcs:
+        return []
+    native.genrule(
+        name = name + "_join",
+        srcs = srcs,
+        outs = [name + "_joined.cpp"],
+        cmd = """printf '#include "%s"\\n' $(SRCS) >$@""",
+        tags = ["manual"],
+    )
+    return [name + "_joined.cpp"]
+
 def cordma_library(name, deps = []):
     """A folder of lib/ or coro/, whose headers are included as <cordma/FOLDER/...>.
 
@@ -16,9 +37,12 @@ def cordma_library(name, deps = []):
       deps: the libraries that it uses.
     """
     in_lib = native.package_name().startswith("lib/")
+    srcs = native.glob(["*.cpp"], allow_empty = True)
+    joined = Label("//tools/bazel:joined")
     cc_library(
         name = name,
-        srcs = native.glob(["*.cpp"], allow_empty = True),
+        srcs = select({joined: joined_source(name, srcs), "//conditions:default": srcs}),
+        textual_hdrs = select({joined: srcs, "//conditions:default": []}),
         hdrs = native.glob(["*.hpp"]),
         copts = WARNINGS,
         include_prefix = "cordma/" + native.package_name(),

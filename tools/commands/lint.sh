@@ -19,16 +19,27 @@ need_buildifier() {
   install_from_conda_forge buildifier=8.5.1 "$cache/buildifier"
 }
 
+# Writes files that include the sources: one for each that has a main function, and one for the rest
+# of each folder, since parsing headers is most of the work.
+write_joined_sources() { # DIRECTORY
+  local file unit
+  project_files '*.cpp' | while read -r file; do
+    unit=$(dirname "$file")
+    ! grep -q '^int main(' "$file" || unit=$file
+    echo "#include \"$file\"  // NOLINT(bugprone-suspicious-include)" >>"$1/${unit//\//-}.cpp"
+  done
+}
+
 # It also compiles each file with Clang, warnings as errors.
 run_clang_tidy() (
-  # The layout that Bazel gives the headers.
-  include=$(mktemp -d)
-  trap 'rm -r "$include"' EXIT
-  mkdir "$include/cordma"
-  ln -s "$root"/{lib,coro} "$root"/coro/api/*.hpp "$include/cordma"
-  project_files '*.cpp' | xargs -P "$(nproc)" -I{} clang-tidy-19 --quiet {} -- -std=c++20 \
-    -Wall -Wextra -Wno-missing-field-initializers -I"$include" -iquote "$root" 2>&1 |
-    sed '/^[0-9]* warnings\? generated\.$/d'
+  scratch=$(mktemp -d)
+  trap 'rm -r "$scratch"' EXIT
+  mkdir "$scratch/cordma" # The layout that Bazel gives the headers.
+  ln -s "$root"/{lib,coro} "$root"/coro/api/*.hpp "$scratch/cordma"
+  write_joined_sources "$scratch"
+  printf '%s\n' "$scratch"/*.cpp | xargs -P "$(nproc)" -I{} clang-tidy-19 --quiet \
+    --config-file=.clang-tidy {} -- -std=c++20 -Wall -Wextra -Wno-missing-field-initializers \
+    -I"$scratch" -iquote . 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
 )
 
 run_lint() {

@@ -1,15 +1,41 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
-run_sanitized_suites() { # CONFIG
-  "$bazel" build "--config=$1" "--symlink_prefix=bazel-$1-" \
-    //tests/{unit,reactor,shm,conformance,stand_in:conformance,stand_in:device,cost:batching} &&
-    CORDMA_TEST_BIN=bazel-$1-bin tests/run doctest
+native_suites=(//tests/{unit,reactor,shm,conformance,random,scripted,cost:batching}
+  //tests/stand_in:{conformance,device,random})
+
+run_sanitized_suites() { # COMPILER CHECK
+  local config=${2/guest/asan} flags=() suites=("${native_suites[@]}")
+  local name=$1-$config
+  [[ $1 == gcc ]] || flags=(--config=clang)
+  [[ $2 != guest ]] || suites=(//tests/{shm,conformance,random,verbs,faults})
+  say "checking with $1: $2"
+  "$bazel" build "--config=$config" "${flags[@]}" "--platform_suffix=$name" \
+    "--symlink_prefix=bazel-$name-" "${suites[@]}" || return
+  if [[ $2 == guest ]]; then
+    run_on_rdma "CORDMA_TEST_BIN=bazel-$name-bin tests/run rdma doctest"
+  else
+    CORDMA_TEST_BIN=bazel-$name-bin tests/run native doctest
+  fi
 }
 
 run_sanitize() {
-  (($# == 0)) || die "sanitize takes no arguments"
+  local word compiler check compilers=() checks=() runs=()
+  for word in "${@,,}"; do
+    case $word in
+      gcc | clang) compilers+=("$word") ;;
+      asan | tsan | guest) checks+=("$word") ;;
+      *) die "sanitize takes compilers (gcc, clang) and checks (asan, tsan, guest), not '$word'" ;;
+    esac
+  done
+  ((${#compilers[@]})) || compilers=(gcc clang)
+  ((${#checks[@]})) || checks=(asan tsan guest)
   need_build_tools
-  run_and_count "run_sanitized_suites asan" "run_sanitized_suites tsan"
+  [[ ${compilers[*]} != *clang* ]] || need_packages clang-19 libclang-rt-19-dev llvm-19
+  [[ ${checks[*]} != *guest* ]] || need_rdma_bed
+  for compiler in "${compilers[@]}"; do
+    for check in "${checks[@]}"; do runs+=("run_sanitized_suites $compiler $check"); done
+  done
+  run_and_count "${runs[@]}"
 }
 
 run_fuzzer() { # LIMIT_FLAGS...

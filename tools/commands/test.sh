@@ -21,22 +21,28 @@ run_and_count() {
   return "$status"
 }
 
-run_rdma_suites() {
+need_rdma_bed() {
+  need_packages iproute2
+  [[ -n ${CORDMA_TEST_ADDRESS:-} ]] || need_guest
+}
+
+# Runs a line of shell on the adapter that the environment names, or else in the guest.
+run_on_rdma() {
   if [[ -n ${CORDMA_TEST_ADDRESS:-} ]]; then
-    tests/run rdma
+    bash -c "$*"
   else
-    run_in_guest "CORDMA_TEST_ADDRESS=rdma://192.0.2.2:0 CORDMA_TEST_SOURCE=192.0.2.1 \
-      CORDMA_TEST_ADDRESS_V6='rdma://[fd00::2]:0' tests/run rdma"
+    run_in_guest "export CORDMA_TEST_ADDRESS=rdma://192.0.2.2:0 CORDMA_TEST_SOURCE=192.0.2.1 \
+      CORDMA_TEST_ADDRESS_V6='rdma://[fd00::2]:0'; $*"
   fi
 }
 
 run_test() {
   (($# == 0)) || die "test takes no arguments; see docs/testing.md for running a part"
   need_build_tools
-  need_packages rdmacm-utils iproute2 python3 strace valgrind
-  [[ -n ${CORDMA_TEST_ADDRESS:-} ]] || need_guest
+  need_packages rdmacm-utils python3 strace valgrind
+  need_rdma_bed
   "$bazel" build //...
-  run_and_count "tests/run native" run_rdma_suites
+  run_and_count "tests/run native" "run_on_rdma tests/run rdma"
 }
 
 run_consumers() {
