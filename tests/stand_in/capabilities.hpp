@@ -11,9 +11,12 @@ struct capabilities {
   std::uint32_t max_inline = 256;
   std::uint32_t max_transfer = 1U << 30;
   int max_completion_entries = 1 << 20;
-  std::uint8_t max_read_depth = 16;
+  std::uint8_t max_reads_issued = 16;
+  std::uint8_t max_reads_served = 16;
   bool has_atomics = true;
   bool has_windows = true;
+  // No immediates and no wait for a receive; the kernel itself starts and halts queue pairs.
+  bool is_iwarp = false;
 };
 
 }  // namespace stand_in

@@ -7,6 +7,7 @@
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/failure.hpp"
 #include "tests/stand_in/interface.hpp"
+#include "tests/stand_in/script_state.hpp"
 
 namespace stand_in {
 namespace {
@@ -39,7 +40,7 @@ bool is_ip(const socket_address& address) {
 }
 
 bool is_own(const socket_address& address) {
-  return address.host() == own_address(address.family()).host();
+  return !the_device().removed && address.host() == own_address(address.family()).host();
 }
 
 void store(const socket_address& address, sockaddr_storage& out) {
@@ -48,7 +49,7 @@ void store(const socket_address& address, sockaddr_storage& out) {
 }
 
 void attach_to_device(cm_id& id) {
-  id.verbs = &the_device().context;
+  id.verbs = &the_device();
   id.port_num = 1;
 }
 
@@ -82,20 +83,23 @@ void release_port(const cm_id& id) {
 using namespace stand_in;
 
 int rdma_bind_addr(rdma_cm_id* id, sockaddr* local) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_bind_addr")) return minus_one_with(number);
   return bind(id_of(id), socket_address(*local));
 }
 
 // It keeps any number of requests, where the kernel has those beyond the backlog try again.
 int rdma_listen(rdma_cm_id* id, int) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_listen")) return minus_one_with(number);
   if (id_of(id).phase != cm_phase::bound) return minus_one_with(EINVAL);
   id_of(id).phase = cm_phase::listening;
   return 0;
 }
 
 int rdma_resolve_addr(rdma_cm_id* native, sockaddr* source, sockaddr* destination, int) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_resolve_addr")) return minus_one_with(number);
   cm_id& id = id_of(native);
   const socket_address target(*destination);
   if (!is_ip(target)) return minus_one_with(EAFNOSUPPORT);
@@ -112,6 +116,11 @@ int rdma_resolve_addr(rdma_cm_id* native, sockaddr* source, sockaddr* destinatio
     id.tell({{.event = RDMA_CM_EVENT_ADDR_ERROR, .status = -EHOSTUNREACH}});
     return 0;
   }
+  if (the_script != nullptr && the_script->missed_resolutions != 0) {
+    --the_script->missed_resolutions;
+    id.tell({{.event = RDMA_CM_EVENT_ADDR_ERROR, .status = -ETIMEDOUT}});
+    return 0;
+  }
   store(own.with_port(local.port()), id.route.addr.src_storage);
   store(target, id.route.addr.dst_storage);
   attach_to_device(id);
@@ -121,7 +130,9 @@ int rdma_resolve_addr(rdma_cm_id* native, sockaddr* source, sockaddr* destinatio
 }
 
 int rdma_resolve_route(rdma_cm_id* native, int) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_resolve_route"))
+    return minus_one_with(number);
   cm_id& id = id_of(native);
   if (id.phase != cm_phase::address_resolved) return minus_one_with(EINVAL);
   id.phase = cm_phase::route_resolved;

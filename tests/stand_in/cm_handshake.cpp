@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <utility>
 
+#include "tests/stand_in/census.hpp"
 #include "tests/stand_in/cm_addresses.hpp"
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/failure.hpp"
+#include "tests/stand_in/script_state.hpp"
 
 namespace stand_in {
 namespace {
@@ -16,16 +18,23 @@ constexpr int program_refused = 28;
 
 bool fits(const rdma_conn_param& offer, std::uint8_t data_size) {
   return offer.private_data_len <= data_size &&
-         std::max(offer.initiator_depth, offer.responder_resources) <=
-             the_device().offers.max_read_depth;
+         offer.initiator_depth <= the_device().offers.max_reads_issued &&
+         offer.responder_resources <= the_device().offers.max_reads_served;
 }
 
-// The offer as its receiver sees it: the data padded, and the two depths swapped.
+bool on_iwarp() { return the_device().offers.is_iwarp; }
+
+// There the kernel halts the queue pair, so its flush entries come before the event.
+void halt_on_iwarp(cm_id& id) {
+  if (on_iwarp() && id.pair() != nullptr) id.pair()->halt();
+}
+
+// The offer as its receiver sees it: the data padded but on iWARP, and the two depths swapped.
 cm_event carrying(rdma_cm_event_type type, const rdma_conn_param& offer, std::uint8_t data_size) {
   cm_event event{{.event = type}};
   std::copy_n(static_cast<const std::byte*>(offer.private_data), offer.private_data_len,
               event.private_data.begin());
-  event.param.conn = {.private_data_len = data_size,
+  event.param.conn = {.private_data_len = on_iwarp() ? offer.private_data_len : data_size,
                       .responder_resources = offer.initiator_depth,
                       .initiator_depth = offer.responder_resources};
   return event;
@@ -37,13 +46,16 @@ void tell_of_rejection(cm_id& id, int reason, const rdma_conn_param& data = {}) 
   if (std::exchange(id.phase, cm_phase::rejected) == cm_phase::requested) return;
   cm_event event = carrying(RDMA_CM_EVENT_REJECTED, data, reject_data_size);
   event.status = reason;
-  id.tell(event);
+  if (on_iwarp()) event.status = reason == nobody_listens ? -ECONNREFUSED : -ECONNRESET;
+  halt_on_iwarp(id);
+  id.tell(event, stage::answers);
 }
 
-// It leaves the queue pair running: each side must disconnect for itself.
+// But on iWARP it leaves the queue pair running: each side must disconnect for itself.
 void tell_of_disconnection(cm_id& id) {
   if (std::exchange(id.phase, cm_phase::disconnected) == cm_phase::connected) {
-    id.tell({{.event = RDMA_CM_EVENT_DISCONNECTED}});
+    halt_on_iwarp(id);
+    id.tell({{.event = RDMA_CM_EVENT_DISCONNECTED}}, stage::disconnections);
   }
 }
 
@@ -58,8 +70,8 @@ void complete_handshake(cm_id& client, cm_event& answer) {
     return;
   }
   client.phase = client.peer->phase = cm_phase::connected;
-  client.pair()->make_ready();
-  client.peer->tell({{.event = RDMA_CM_EVENT_ESTABLISHED}});
+  client.pair()->make_ready(answer.param.conn.initiator_depth);
+  client.peer->tell({{.event = RDMA_CM_EVENT_ESTABLISHED}}, stage::confirmations);
 }
 
 }  // namespace
@@ -88,7 +100,8 @@ void leave_peer(cm_id& id) {
 using namespace stand_in;
 
 int rdma_connect(rdma_cm_id* native, rdma_conn_param* offer) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_connect")) return minus_one_with(number);
   cm_id& client = id_of(native);
   if (client.phase != cm_phase::route_resolved || client.pair() == nullptr || offer == nullptr ||
       !fits(*offer, connect_data_size)) {
@@ -106,7 +119,7 @@ int rdma_connect(rdma_cm_id* native, rdma_conn_param* offer) {
       &client};
   server->route.addr.src_storage = client.route.addr.dst_storage;
   server->route.addr.dst_storage = client.route.addr.src_storage;
-  client.peer = server;
+  client.peer = enrol(object::id, server);
   cm_event request = carrying(RDMA_CM_EVENT_CONNECT_REQUEST, *offer, connect_data_size);
   request.id = server;
   request.listen_id = listener;
@@ -115,7 +128,8 @@ int rdma_connect(rdma_cm_id* native, rdma_conn_param* offer) {
 }
 
 int rdma_accept(rdma_cm_id* native, rdma_conn_param* offer) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_accept")) return minus_one_with(number);
   cm_id& server = id_of(native);
   if (server.phase != cm_phase::requested || server.pair() == nullptr || offer == nullptr ||
       !fits(*offer, accept_data_size)) {
@@ -123,13 +137,16 @@ int rdma_accept(rdma_cm_id* native, rdma_conn_param* offer) {
   }
   server.phase = cm_phase::accepted;
   if (queue_pair* other = server.peer->pair()) server.pair()->pair_with(*other);
-  server.pair()->make_ready();
-  server.peer->tell(carrying(RDMA_CM_EVENT_ESTABLISHED, *offer, accept_data_size));
+  server.pair()->make_ready(offer->initiator_depth);
+  cm_event answer = carrying(RDMA_CM_EVENT_ESTABLISHED, *offer, accept_data_size);
+  if (on_iwarp()) complete_handshake(*server.peer, answer);
+  server.peer->tell(answer, stage::answers);
   return 0;
 }
 
 int rdma_reject(rdma_cm_id* native, const void* data, std::uint8_t size) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_reject")) return minus_one_with(number);
   cm_id& server = id_of(native);
   if (server.phase != cm_phase::requested || size > reject_data_size) return minus_one_with(EINVAL);
   server.phase = cm_phase::rejected;
@@ -138,14 +155,19 @@ int rdma_reject(rdma_cm_id* native, const void* data, std::uint8_t size) {
   return 0;
 }
 
-// No step of a handshake is lost here, so one whose data has arrived is complete.
 int rdma_notify(rdma_cm_id* id, ibv_event_type) {
-  const device_lock held;
-  return minus_one_with(was_established(id_of(id)) ? EISCONN : EINVAL);
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_notify")) return minus_one_with(number);
+  cm_id& server = id_of(id);
+  const std::size_t kept = server.held_back.size();
+  server.let_through(stage::confirmations);
+  if (server.held_back.size() != kept) return 0;
+  return minus_one_with(was_established(server) ? EISCONN : EINVAL);
 }
 
 int rdma_disconnect(rdma_cm_id* native) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_disconnect")) return minus_one_with(number);
   cm_id& id = id_of(native);
   if (id.pair() != nullptr) id.pair()->halt();
   if (!was_established(id)) return minus_one_with(EINVAL);

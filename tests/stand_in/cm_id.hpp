@@ -5,9 +5,12 @@
 
 #include <array>
 #include <cstddef>
+#include <utility>
+#include <vector>
 
 #include "tests/stand_in/events.hpp"
 #include "tests/stand_in/queue_pair.hpp"
+#include "tests/stand_in/script.hpp"
 
 namespace stand_in {
 
@@ -47,9 +50,14 @@ struct cm_id : rdma_cm_id {
     events().push(event);
   }
 
+  // Unless the script holds that stage.
+  void tell(const cm_event& event, stage of);
+  void let_through(stage what);
+
   cm_phase phase = cm_phase::idle;
   cm_id* peer = nullptr;
   event_debt debt;
+  std::vector<std::pair<stage, cm_event>> held_back;
 };
 
 inline cm_id& id_of(rdma_cm_id* native) { return *static_cast<cm_id*>(native); }

@@ -4,10 +4,14 @@
 
 #include <cerrno>
 #include <string_view>
+#include <utility>
 
+#include "tests/stand_in/census.hpp"
 #include "tests/stand_in/completion_queue.hpp"
+#include "tests/stand_in/failure.hpp"
 #include "tests/stand_in/memory.hpp"
 #include "tests/stand_in/queue_pair.hpp"
+#include "tests/stand_in/script_state.hpp"
 
 namespace stand_in {
 namespace {
@@ -22,27 +26,46 @@ event_debt& debt_for(const ibv_async_event& event) {
   return static_cast<queue_pair*>(event.element.qp)->debt;
 }
 
-}  // namespace
-
-device::device() {
-  std::string_view("stand_in0").copy(identity.name, sizeof identity.name - 1);
-  identity.node_type = IBV_NODE_CA;
-  identity.transport_type = IBV_TRANSPORT_IB;
-  context.device = &identity;
-  context.cmd_fd = -1;
-  context.async_fd = events.descriptor();
-  context.num_comp_vectors = 1;
-  context.ops.alloc_mw = allocate_window;
-  context.ops.dealloc_mw = free_window;
-  context.ops.poll_cq = poll_completions;
-  context.ops.req_notify_cq = arm_completions;
-  context.ops.post_send = post_sends;
-  context.ops.post_recv = post_receives;
+adapter*& latest_device() {
+  static auto* instance = new adapter;  // Registered memory may outlive static objects.
+  return instance;
 }
 
-device& the_device() {
-  static auto* const instance = new device;  // Registered memory may outlive static objects.
-  return *instance;
+}  // namespace
+
+adapter::adapter() : ibv_context{} {
+  std::string_view("stand_in0").copy(identity.name, sizeof identity.name - 1);
+  take_on({});
+  device = &identity;
+  cmd_fd = -1;
+  async_fd = events.descriptor();
+  num_comp_vectors = 1;
+  ops.alloc_mw = allocate_window;
+  ops.dealloc_mw = free_window;
+  ops.poll_cq = poll_completions;
+  ops.req_notify_cq = arm_completions;
+  ops.post_send = post_sends;
+  ops.post_recv = post_receives;
+}
+
+void adapter::take_on(const capabilities& given) {
+  offers = given;
+  identity.node_type = given.is_iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
+  identity.transport_type = given.is_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
+}
+
+adapter& the_device() { return *latest_device(); }
+
+void replace_device() {
+  std::unique_ptr<adapter> old(std::exchange(latest_device(), new adapter));
+  const bool in_use = !roll_of(object::device_list).empty() || !roll_of(object::domain).empty() ||
+                      !roll_of(object::id).empty();
+  if (in_use) the_device().predecessor = std::move(old);
+}
+
+int failure_on(device_lock& held, const char* call, ibv_context* context) {
+  const int number = scripted_failure(held, call);
+  return device_of(context).removed ? EIO : number;
 }
 
 }  // namespace stand_in
@@ -50,14 +73,22 @@ device& the_device() {
 using namespace stand_in;
 
 ibv_context** rdma_get_devices(int* count) {
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_get_devices")) return null_with(number);
+  if (the_device().removed) return null_with(ENODEV);
   if (count != nullptr) *count = 1;
-  return new ibv_context*[2]{&the_device().context, nullptr};
+  return enrol(object::device_list, new ibv_context*[2]{&the_device(), nullptr});
 }
 
-void rdma_free_devices(ibv_context** list) { delete[] list; }
-
-int ibv_query_device(ibv_context*, ibv_device_attr* limits) {
+void rdma_free_devices(ibv_context** list) {
   const device_lock held;
+  strike_off(object::device_list, list);
+  delete[] list;
+}
+
+int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
+  device_lock held;
+  if (const int number = failure_on(held, "ibv_query_device", context)) return number;
   const capabilities& offers = the_device().offers;
   *limits = {};
   limits->vendor_id = vendor;
@@ -65,16 +96,18 @@ int ibv_query_device(ibv_context*, ibv_device_attr* limits) {
   limits->max_qp_wr = static_cast<int>(offers.max_queue_depth);
   limits->max_sge = limits->max_sge_rd = static_cast<int>(offers.max_gather);
   limits->max_cqe = offers.max_completion_entries;
-  limits->max_qp_rd_atom = limits->max_qp_init_rd_atom = offers.max_read_depth;
+  limits->max_qp_rd_atom = offers.max_reads_served;
+  limits->max_qp_init_rd_atom = offers.max_reads_issued;
   limits->atomic_cap = offers.has_atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
   if (offers.has_windows) limits->device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   return 0;
 }
 
 // The name is also a macro, which passes a whole ibv_port_attr that it has zeroed.
-int(ibv_query_port)(ibv_context*, std::uint8_t number, _compat_ibv_port_attr* out) {
-  if (number != 1) return EINVAL;
-  const device_lock held;
+int(ibv_query_port)(ibv_context* context, std::uint8_t port_number, _compat_ibv_port_attr* out) {
+  device_lock held;
+  if (const int number = failure_on(held, "ibv_query_port", context)) return number;
+  if (port_number != 1) return EINVAL;
   auto& port = *reinterpret_cast<ibv_port_attr*>(out);
   port.state = IBV_PORT_ACTIVE;
   port.link_layer = IBV_LINK_LAYER_ETHERNET;
@@ -82,9 +115,11 @@ int(ibv_query_port)(ibv_context*, std::uint8_t number, _compat_ibv_port_attr* ou
   return 0;
 }
 
-int ibv_get_async_event(ibv_context*, ibv_async_event* out) {
+int ibv_get_async_event(ibv_context* context, ibv_async_event* out) {
   device_lock held;
-  const auto event = the_device().events.take(held);
+  if (const int number = scripted_failure(held, "ibv_get_async_event"))
+    return minus_one_with(number);
+  const auto event = device_of(context).events.take(held);
   if (!event) return -1;
   debt_for(*event).incur();
   *out = *event;

@@ -36,6 +36,7 @@ bool doorbell::answer(device_lock& held) {
 
 void event_debt::acknowledge(unsigned count) {
   owed_ -= count;
+  total -= count;
   acknowledgements().notify_all();
 }
 

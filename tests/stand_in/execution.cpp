@@ -36,10 +36,7 @@ bool may_use(const queue_pair& user, part_list parts, unsigned access) {
 // With no receive to fail, the responder's program learns of it by an event.
 ibv_wc_status refuse(queue_pair& responder, ibv_wc_status status) {
   const bool forbidden = status == IBV_WC_REM_ACCESS_ERR;
-  the_device().events.push(
-      {.element = {.qp = &responder},
-       .event_type = forbidden ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR});
-  responder.halt();
+  responder.raise(forbidden ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
   return status;
 }
 
@@ -60,6 +57,10 @@ void announce(const send_request& request, queue_pair& responder, ibv_wc_opcode 
 
 std::optional<ibv_wc_status> send(const send_request& request, queue_pair& responder) {
   const receive_request* receive = responder.next_receive();
+  if (receive == nullptr && the_device().offers.is_iwarp) {
+    responder.raise(IBV_EVENT_QP_FATAL);
+    return IBV_WC_SUCCESS;  // which there means only that TCP took it
+  }
   if (receive == nullptr) return std::nullopt;
   if (length_of(request.parts) > length_of(receive->parts)) {
     fail_receive(responder, IBV_WC_LOC_LEN_ERR);
@@ -119,7 +120,11 @@ std::optional<ibv_wc_status> execute(const send_request& request, const queue_pa
     return bind_window(requester, request.bind) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
   }
   const bool atomic = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
-  const unsigned access = atomic || opcode == IBV_WR_RDMA_READ ? IBV_ACCESS_LOCAL_WRITE : 0;
+  const bool fetches = atomic || opcode == IBV_WR_RDMA_READ;
+  if (fetches && !requester.may_read()) return std::nullopt;  // for ever, as on Soft-RoCE
+  const unsigned sink_right =
+      the_device().offers.is_iwarp ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;
+  const unsigned access = fetches ? sink_right : 0;
   const bool is_inline = (request.posted.send_flags & IBV_SEND_INLINE) != 0;
   if (length_of(request.parts) > the_device().offers.max_transfer) return IBV_WC_LOC_LEN_ERR;
   if (!is_inline && !may_use(requester, request.parts, access)) return IBV_WC_LOC_PROT_ERR;

@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "tests/stand_in/census.hpp"
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/failure.hpp"
 
@@ -96,46 +97,59 @@ bool bind_window(const ibv_qp& owner, const window_bind& bind) {
 }
 
 ibv_mw* allocate_window(ibv_pd* domain, ibv_mw_type type) {
-  const device_lock held;
+  device_lock held;
+  if (const int number = failure_on(held, "ibv_alloc_mw", domain->context))
+    return null_with(number);
   if (!the_device().offers.has_windows || type != IBV_MW_TYPE_2) return null_with(EOPNOTSUPP);
   const std::uint32_t key =
       keys().add({.domain = static_cast<protection_domain*>(domain), .is_window = true});
-  return new ibv_mw{.context = domain->context, .pd = domain, .rkey = key, .type = type};
+  return enrol(object::window,
+               new ibv_mw{.context = domain->context, .pd = domain, .rkey = key, .type = type});
 }
 
 int free_window(ibv_mw* window) {
-  const device_lock held;
-  const grant& gone = *keys().find_whatever_the_tag(window->rkey, window->pd);
-  if (gone.region != nullptr) --gone.region->bound_windows;
-  keys().remove(gone);
-  delete window;
-  return 0;
+  device_lock held;
+  const auto destroy = [window] {
+    const grant& gone = *keys().find_whatever_the_tag(window->rkey, window->pd);
+    if (gone.region != nullptr) --gone.region->bound_windows;
+    keys().remove(gone);
+    strike_off(object::window, window);
+    delete window;
+  };
+  return destroy_unless(failure_on(held, "ibv_dealloc_mw", window->context), window, destroy);
 }
 
 }  // namespace stand_in
 
 using namespace stand_in;
 
-ibv_pd* ibv_alloc_pd(ibv_context* context) { return new protection_domain{{.context = context}}; }
+ibv_pd* ibv_alloc_pd(ibv_context* context) {
+  device_lock held;
+  if (const int number = failure_on(held, "ibv_alloc_pd", context)) return null_with(number);
+  return enrol(object::domain, new protection_domain{{.context = context}});
+}
 
 int ibv_dealloc_pd(ibv_pd* native) {
-  const device_lock held;
+  device_lock held;
   auto* domain = static_cast<protection_domain*>(native);
-  if (domain->users != 0) return EBUSY;
-  delete domain;
-  return 0;
+  const int number = failure_on(held, "ibv_dealloc_pd", domain->context);
+  return destroy_unless(domain->users != 0 ? EBUSY : number, domain, [domain] {
+    strike_off(object::domain, domain);
+    delete domain;
+  });
 }
 
 // The macro ibv_reg_mr calls one of these two, depending on whether the rights are a constant.
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t length, std::uint64_t address,
                          unsigned access) {
+  device_lock held;
+  if (const int number = failure_on(held, "ibv_reg_mr", domain->context)) return null_with(number);
   if (address != reinterpret_cast<std::uintptr_t>(start)) return null_with(EOPNOTSUPP);
-  if ((local_rights_behind(access) & ~access) != 0) return null_with(EINVAL);
-  const device_lock held;
+  if (length == 0 || (local_rights_behind(access) & ~access) != 0) return null_with(EINVAL);
   const std::uint32_t key = keys().add({.domain = static_cast<protection_domain*>(domain),
                                         .is_window = false,
                                         .granted = {address, length, access}});
-  return new ibv_mr{domain->context, domain, start, length, 0, key, key};
+  return enrol(object::region, new ibv_mr{domain->context, domain, start, length, 0, key, key});
 }
 
 ibv_mr*(ibv_reg_mr)(ibv_pd* domain, void* start, std::size_t length, int access) {
@@ -143,10 +157,12 @@ ibv_mr*(ibv_reg_mr)(ibv_pd* domain, void* start, std::size_t length, int access)
 }
 
 int ibv_dereg_mr(ibv_mr* region) {
-  const device_lock held;
-  const grant& gone = *keys().find(region->lkey, region->pd);
-  if (gone.bound_windows != 0) return EBUSY;
-  keys().remove(gone);
-  delete region;
-  return 0;
+  device_lock held;
+  const int number = failure_on(held, "ibv_dereg_mr", region->context);
+  const grant* gone = keys().find(region->lkey, region->pd);
+  return destroy_unless(gone->bound_windows != 0 ? EBUSY : number, region, [region, gone] {
+    keys().remove(*gone);
+    strike_off(object::region, region);
+    delete region;
+  });
 }

@@ -2,10 +2,14 @@
 
 #include <algorithm>
 #include <optional>
+#include <utility>
 
+#include "tests/stand_in/census.hpp"
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/execution.hpp"
 #include "tests/stand_in/failure.hpp"
+#include "tests/stand_in/lag.hpp"
+#include "tests/stand_in/script_state.hpp"
 
 namespace stand_in {
 namespace {
@@ -19,11 +23,13 @@ std::optional<ibv_wc_opcode> completion_opcode(ibv_wr_opcode request) {
   const capabilities& offers = the_device().offers;
   switch (request) {
     case IBV_WR_SEND:
-    case IBV_WR_SEND_WITH_IMM:
       return IBV_WC_SEND;
+    case IBV_WR_SEND_WITH_IMM:
+      return offers.is_iwarp ? std::nullopt : std::optional(IBV_WC_SEND);
     case IBV_WR_RDMA_WRITE:
-    case IBV_WR_RDMA_WRITE_WITH_IMM:
       return IBV_WC_RDMA_WRITE;
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+      return offers.is_iwarp ? std::nullopt : std::optional(IBV_WC_RDMA_WRITE);
     case IBV_WR_RDMA_READ:
       return IBV_WC_RDMA_READ;
     case IBV_WR_ATOMIC_FETCH_AND_ADD:
@@ -42,6 +48,19 @@ std::span<const ibv_sge> parts_of(const Request& request) {
   return {request.sg_list, static_cast<std::size_t>(request.num_sge)};
 }
 
+// Some devices take an empty entry for 2 GiB, so this one refuses it.
+bool are_fit(std::span<const ibv_sge> parts, std::uint32_t most) {
+  for (const ibv_sge& part : parts) {
+    if (part.length == 0) return false;
+  }
+  return parts.size() <= most;
+}
+
+flush_entries choose_flush_entries() {
+  if (the_script != nullptr) return the_script->flushes;
+  return lag::is_on ? lag::pick_flush_entries() : flush_entries::prompt;
+}
+
 void copy_inline(send_request& request) {
   std::vector<std::byte>& copy = request.inline_copy;
   copy.clear();
@@ -52,10 +71,22 @@ void copy_inline(send_request& request) {
                            static_cast<std::uint32_t>(copy.size()), 0});
 }
 
+template <class Request>
+int post_a_part(int number, queue_pair& pair, Request* chain, Request** refused) {
+  const call_failure& failure = the_script->failure;
+  for (std::size_t left = failure.accepted; left != 0 && chain != nullptr && pair.add(*chain) == 0;
+       --left) {
+    chain = chain->next;
+  }
+  if (!failure.like_siw) *refused = chain;
+  pair.advance();
+  return failure.like_siw ? -number : number;
+}
+
 // The requests before the one that is refused are live.
 template <class Request>
-int post(queue_pair& pair, Request* chain, Request** refused) {
-  int number = 0;
+int post(int number, queue_pair& pair, Request* chain, Request** refused) {
+  if (number != 0) return post_a_part(number, pair, chain, refused);
   while (chain != nullptr && (number = pair.add(*chain)) == 0) chain = chain->next;
   if (number != 0) *refused = chain;
   pair.advance();
@@ -96,14 +127,18 @@ queue_pair* queue_pair::create(ibv_pd& domain, const ibv_qp_init_attr& wanted) {
       wanted.cap.max_inline_data > offers.max_inline) {
     return null_with(EINVAL);
   }
-  return new queue_pair(domain, wanted);
+  for (ibv_cq* native : {wanted.send_cq, wanted.recv_cq}) {
+    completion_queue& queue = queue_of(native);
+    for (const ibv_wc& each : std::exchange(queue.late_entries, {})) queue.add_stale(each);
+  }
+  return enrol(object::queue_pair, new queue_pair(domain, wanted));
 }
 
 void queue_pair::destroy(device_lock& held) {
+  strike_off(object::queue_pair, this);
   if (peer_ != nullptr) peer_->peer_ = nullptr;
-  queue_of(send_cq).forget(send_slots_);
-  queue_of(recv_cq).forget(receive_slots_);
-  the_device().events.withdraw([this](const auto& each) { return each.element.qp == this; });
+  part_from_queues();
+  device_of(context).events.withdraw([this](const auto& each) { return each.element.qp == this; });
   debt.await_settlement(held);
   --static_cast<protection_domain*>(pd)->users;
   --queue_of(send_cq).users;
@@ -111,25 +146,63 @@ void queue_pair::destroy(device_lock& held) {
   delete this;
 }
 
+void queue_pair::part_from_queues() {
+  if (flushes_ == flush_entries::prompt || flushes_ == flush_entries::missing) {
+    queue_of(send_cq).forget(send_slots_);
+    return queue_of(recv_cq).forget(receive_slots_);
+  }
+  queue_of(send_cq).leave_behind(send_slots_);
+  queue_of(recv_cq).leave_behind(receive_slots_);
+  for (const auto& [queue, entry] : withheld_flushes_) {
+    if (flushes_ == flush_entries::stale) {
+      queue_of(queue).add_stale(entry);
+    } else {
+      queue_of(queue).late_entries.push_back(entry);
+    }
+  }
+}
+
 void queue_pair::pair_with(queue_pair& other) {
   peer_ = &other;
   other.peer_ = this;
 }
 
-void queue_pair::make_ready() {
+void queue_pair::make_ready(std::uint8_t reads_issued) {
+  reads_issued_ = reads_issued;
   if (state == IBV_QPS_INIT) state = IBV_QPS_RTS;
   advance();
 }
 
 void queue_pair::halt() {
-  state = IBV_QPS_ERR;
+  if (device_of(context).removed) return;
+  if (std::exchange(state, IBV_QPS_ERR) != IBV_QPS_ERR) flushes_ = choose_flush_entries();
+  carried_out_ = send_slots_.posted;
   while (send_slots_.finished != send_slots_.posted) finish_send(IBV_WC_WR_FLUSH_ERR);
   while (next_receive() != nullptr) finish_receive({.status = IBV_WC_WR_FLUSH_ERR});
 }
 
+void queue_pair::raise(ibv_event_type type) {
+  device_of(context).events.push({.element = {.qp = this}, .event_type = type});
+  if (type != IBV_EVENT_COMM_EST) halt();
+}
+
+bool queue_pair::fail_oldest(ibv_wc_status status) {
+  if (send_slots_.finished == send_slots_.posted) return false;
+  finish_send(status);
+  halt();
+  return true;
+}
+
+counts queue_pair::count() const {
+  counts all = totals;
+  all.not_carried_out = send_slots_.posted - carried_out_;
+  all.not_reported = carried_out_ - send_slots_.finished;
+  return all;
+}
+
 int queue_pair::check(const ibv_send_wr& request) const {
   const auto kind = completion_opcode(request.opcode);
-  if (state == IBV_QPS_INIT || !kind || parts_of(request).size() > limits_.max_send_sge) {
+  if (state == IBV_QPS_INIT || !kind || !are_fit(parts_of(request), limits_.max_send_sge)) {
     return EINVAL;
   }
   if ((request.send_flags & IBV_SEND_INLINE) != 0 &&
@@ -142,7 +215,8 @@ int queue_pair::check(const ibv_send_wr& request) const {
 
 int queue_pair::add(const ibv_send_wr& request) {
   if (const int number = check(request); number != 0) return number;
-  send_request& kept = sends_[send_slots_.posted++ % sends_.size()];
+  send_request& kept = send_at(send_slots_.posted++);
+  if (lag::is_on) kept.due = lag::soon();
   kept.posted = request;
   kept.parts.assign(parts_of(request).begin(), parts_of(request).end());
   if ((request.send_flags & IBV_SEND_INLINE) != 0) copy_inline(kept);
@@ -155,7 +229,7 @@ int queue_pair::add(const ibv_send_wr& request) {
 }
 
 int queue_pair::add(const ibv_recv_wr& request) {
-  if (parts_of(request).size() > limits_.max_recv_sge) return EINVAL;
+  if (!are_fit(parts_of(request), limits_.max_recv_sge)) return EINVAL;
   if (receive_slots_.posted - receive_slots_.freed == receives_.size()) return ENOMEM;
   receive_request& kept = receives_[receive_slots_.posted++ % receives_.size()];
   kept.id = request.wr_id;
@@ -164,24 +238,43 @@ int queue_pair::add(const ibv_recv_wr& request) {
 }
 
 void queue_pair::advance() {
+  if (device_of(context).removed) return;
   if (state == IBV_QPS_ERR) return halt();
   advance_sends();
   if (peer_ != nullptr) peer_->advance_sends();
 }
 
 void queue_pair::advance_sends() {
-  while (send_slots_.finished != send_slots_.posted) {
-    const bool peer_answers = peer_ != nullptr && peer_->state == IBV_QPS_RTS;
-    const auto status = execute(sends_[send_slots_.finished % sends_.size()], *this,
-                                peer_answers ? peer_ : nullptr);
-    if (!status) return;
-    finish_send(*status);
-    if (status != IBV_WC_SUCCESS) halt();
+  do {
+    report_carried_out();
+  } while (carry_out_next());
+}
+
+bool queue_pair::carry_out_next() {
+  if (carried_out_ == send_slots_.posted || stuck_ || is_held(stage::requests)) return false;
+  send_request& request = send_at(carried_out_);
+  if (lag::is_on && !lag::has_come(request.due)) return false;
+  const bool peer_answers = peer_ != nullptr && peer_->state == IBV_QPS_RTS;
+  const auto status = execute(request, *this, peer_answers ? peer_ : nullptr);
+  if (!status) return false;
+  request.status = *status;
+  stuck_ = status != IBV_WC_SUCCESS;
+  if (lag::is_on) request.due = lag::soon();
+  ++carried_out_;
+  return true;
+}
+
+void queue_pair::report_carried_out() {
+  while (send_slots_.finished != carried_out_ && !is_held(stage::send_completions)) {
+    const send_request& request = send_at(send_slots_.finished);
+    if (lag::is_on && !lag::has_come(request.due)) return;
+    finish_send(request.status);
+    if (request.status != IBV_WC_SUCCESS) halt();
   }
 }
 
 void queue_pair::finish_send(ibv_wc_status status) {
-  const send_request& request = sends_[send_slots_.finished++ % sends_.size()];
+  const send_request& request = send_at(send_slots_.finished++);
   ibv_wc completion{.wr_id = request.posted.wr_id, .status = status};
   if (status == IBV_WC_SUCCESS) {
     if (!signals_all_ && (request.posted.send_flags & IBV_SEND_SIGNALED) == 0) return;
@@ -204,33 +297,45 @@ void queue_pair::finish_receive(ibv_wc completion) {
 
 void queue_pair::report(ibv_cq* queue, ibv_wc completion, slot_counts& source) {
   completion.qp_num = qp_num;
-  ++totals.completion_entries;
-  queue_of(queue).add(completion, source);
+  if (completion.status != IBV_WC_WR_FLUSH_ERR || flushes_ == flush_entries::prompt) {
+    ++totals.completion_entries;
+    queue_of(queue).add(completion, source);
+  } else if (flushes_ == flush_entries::missing) {
+    note(&history::missing_entries);
+  } else {
+    withheld_flushes_.emplace_back(queue, completion);
+  }
 }
 
 int post_sends(ibv_qp* pair, ibv_send_wr* chain, ibv_send_wr** refused) {
-  const device_lock held;
+  device_lock held;
   ++static_cast<queue_pair*>(pair)->totals.send_posts;
-  return post(*static_cast<queue_pair*>(pair), chain, refused);
+  return post(scripted_failure(held, "ibv_post_send"), *static_cast<queue_pair*>(pair), chain,
+              refused);
 }
 
 int post_receives(ibv_qp* pair, ibv_recv_wr* chain, ibv_recv_wr** refused) {
-  const device_lock held;
-  return post(*static_cast<queue_pair*>(pair), chain, refused);
+  device_lock held;
+  return post(scripted_failure(held, "ibv_post_recv"), *static_cast<queue_pair*>(pair), chain,
+              refused);
 }
 
 counts counts_of(ibv_qp& pair) {
   const device_lock held;
-  return static_cast<queue_pair&>(pair).totals;
+  return static_cast<queue_pair&>(pair).count();
 }
 
 }  // namespace stand_in
 
 // rdmacm makes all other transitions.
 int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
-  const stand_in::device_lock held;
-  if (mask == IBV_QP_MIN_RNR_TIMER) return pair->state == IBV_QPS_RTS ? 0 : EINVAL;
+  using namespace stand_in;
+  device_lock held;
+  if (const int number = failure_on(held, "ibv_modify_qp", pair->context)) return number;
+  if (mask == IBV_QP_MIN_RNR_TIMER) {
+    return pair->state == IBV_QPS_RTS && !the_device().offers.is_iwarp ? 0 : EINVAL;
+  }
   if (mask != IBV_QP_STATE || attributes->qp_state != IBV_QPS_ERR) return EOPNOTSUPP;
-  static_cast<stand_in::queue_pair*>(pair)->halt();
+  static_cast<queue_pair*>(pair)->halt();
   return 0;
 }

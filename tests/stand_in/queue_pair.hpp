@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <utility>
 #include <vector>
 
 #include "tests/stand_in/completion_queue.hpp"
@@ -19,9 +20,15 @@ class queue_pair : public ibv_qp {
   void destroy(device_lock& held);
 
   void pair_with(queue_pair& other);
-  void make_ready();
+  queue_pair* peer() const { return peer_; }
+  void make_ready(std::uint8_t reads_issued);
+  bool may_read() const { return reads_issued_ != 0; }
   // Moves to the error state, and flushes both queues.
   void halt();
+  // Any event but IBV_EVENT_COMM_EST also halts it.
+  void raise(ibv_event_type type);
+  // False if no request is outstanding.
+  bool fail_oldest(ibv_wc_status status);
 
   // These give an errno, or 0.
   int add(const ibv_send_wr& request);
@@ -33,6 +40,8 @@ class queue_pair : public ibv_qp {
   const receive_request* next_receive() const;
   void finish_receive(ibv_wc completion);
 
+  counts count() const;
+
   counts totals;
   event_debt debt;
 
@@ -40,6 +49,10 @@ class queue_pair : public ibv_qp {
   queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted);
   int check(const ibv_send_wr& request) const;
   void advance_sends();
+  bool carry_out_next();
+  void report_carried_out();
+  send_request& send_at(std::uint64_t number) { return sends_[number % sends_.size()]; }
+  void part_from_queues();
   void finish_send(ibv_wc_status status);
   void report(ibv_cq* queue, ibv_wc completion, slot_counts& source);
 
@@ -49,6 +62,11 @@ class queue_pair : public ibv_qp {
   std::vector<send_request> sends_;
   std::vector<receive_request> receives_;
   slot_counts send_slots_, receive_slots_;
+  std::uint64_t carried_out_ = 0;  // of the sends; those from `finished` on are not reported yet
+  bool stuck_ = false;             // behind one of those, which failed
+  std::uint8_t reads_issued_ = 0;
+  flush_entries flushes_ = flush_entries::prompt;  // chosen when it halts
+  std::vector<std::pair<ibv_cq*, ibv_wc>> withheld_flushes_;
 };
 
 // Entry points, through ibv_context::ops.

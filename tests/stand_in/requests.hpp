@@ -9,6 +9,7 @@
 #include <span>
 #include <vector>
 
+#include "tests/stand_in/lag.hpp"
 #include "tests/stand_in/memory.hpp"
 
 namespace stand_in {
@@ -18,6 +19,8 @@ struct send_request {
   std::vector<ibv_sge> parts;  // With IBV_SEND_INLINE, one that names `inline_copy`.
   std::vector<std::byte> inline_copy;
   window_bind bind;
+  ibv_wc_status status{};  // once it is carried out
+  lag::moment due;         // to be carried out, and then to be reported
 };
 
 struct receive_request {
