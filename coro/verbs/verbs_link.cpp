@@ -8,6 +8,8 @@
 namespace cordma::detail {
 namespace {
 
+bool has_wide_key(remote_place place) { return place.key > UINT32_MAX; }
+
 error wide_key() {
   return {errc::invalid_argument, "the region's key has over 32 bits, so it is no verbs key"};
 }
@@ -66,13 +68,13 @@ admission verbs_link::add_gather(std::span<const slice> parts, immediate_value i
 
 admission verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
                                        immediate_value immediate) {
-  if (to.key > UINT32_MAX) return refuse(wide_key());
+  if (has_wide_key(to)) return refuse(wide_key());
   return sends_->add_copy<verb::write>(from.size(), to, immediate,
                                        [from](std::byte* out) { copy_bytes(from, out); });
 }
 
 admission verbs_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
-  if (immediate || to.key > UINT32_MAX || !sends_->takes_plain_write(from.size())) {
+  if (immediate || has_wide_key(to) || !sends_->takes_plain_write(from.size())) {
     return add_transfer<verb::write>(from, to, immediate);
   }
   sends_->add_plain_write(from.bytes(), to);
@@ -88,7 +90,7 @@ template <verb Verb>
                                                      immediate_value immediate) {
   if (!sends_->has_room()) return admission::no_room;
   const ibv_mr* region = adapter_->known_region_of(slice_access::block_of(memory));
-  if (region == nullptr || target.key > UINT32_MAX) [[unlikely]] {
+  if (region == nullptr || has_wide_key(target)) [[unlikely]] {
     return add_first_transfer<Verb>(memory, target, immediate);
   }
   *sends_->next_entries() = entry_in(*region, memory);
@@ -99,13 +101,13 @@ template <verb Verb>
 template <verb Verb>
 [[gnu::noinline]] admission verbs_link::add_first_transfer(const slice& memory, remote_place target,
                                                            immediate_value immediate) {
-  if (target.key > UINT32_MAX) return refuse(wide_key());
+  if (has_wide_key(target)) return refuse(wide_key());
   const auto entry = entry_for(*adapter_, memory);
   return entry ? add_transfer<Verb>(memory, target, immediate) : refuse(entry.error());
 }
 
 admission verbs_link::add_atomic(const atomic_update& update) {
-  if (update.target.key > UINT32_MAX) return refuse(wide_key());
+  if (has_wide_key(update.target)) return refuse(wide_key());
   return sends_->add_atomic(update);
 }
 
