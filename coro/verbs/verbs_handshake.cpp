@@ -145,7 +145,8 @@ void verbs_link::describe(std::uint32_t max_gather) {
                   .has_immediates = !own.is_iwarp,
                   .has_atomics = own.has_atomics,
                   .has_memory_windows = own.has_windows};
-  traits_.max_copied_write = send_queue::staging_size(wanted_.options.max_message_size) / 4;
+  traits_.max_copied_write = std::min(
+      send_queue::staging_size(wanted_.options.max_message_size) / 4, traits_.max_transfer);
   traits_.peer_address = text(verbs_transport::name, "://", id_.peer_address().to_string());
 }
 

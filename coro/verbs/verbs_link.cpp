@@ -102,6 +102,10 @@ template <verb Verb>
 [[gnu::noinline]] admission verbs_link::add_first_transfer(const slice& memory, remote_place target,
                                                            immediate_value immediate) {
   if (has_wide_key(target)) return refuse(wide_key());
+  if (memory.size() == 0) {  // Its buffer may be empty too, and devices refuse to register that.
+    const admission outcome = sends_->add_copy<Verb>(0, target, immediate, [](std::byte*) {});
+    return outcome == admission::copied ? admission::borrowed : outcome;
+  }
   const auto entry = entry_for(*adapter_, memory);
   return entry ? add_transfer<Verb>(memory, target, immediate) : refuse(entry.error());
 }
