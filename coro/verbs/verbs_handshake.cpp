@@ -40,10 +40,7 @@ result<> verbs_link::answer(const cm_event& request) {
   const cm_offer offer{wanted_.private_data, std::min(own.max_reads_issued, request.reads_issued),
                        std::min(own.max_reads_served, request.reads_served)};
   traits_.info.read_depth = offer.reads_issued;
-  if (auto sent = id_.accept(offer); !sent) {
-    return error(errc::closed,
-                 text("the client gave up (", error_access::detail(sent.error()), ")"));
-  }
+  if (auto sent = id_.accept(offer); !sent) return sent;
   accepted_ = true;
   queue_pair_.shorten_receiver_not_ready_timer();
   return {};
@@ -65,7 +62,7 @@ void verbs_link::on_event(cm_event& event) {
   id_is_finished_ = true;
   if (cause == errc::device_removed && queues_ != nullptr) queues_->fail_all(cause);
   if (accepted_ && event.type == RDMA_CM_EVENT_REJECTED)
-    cause = {errc::closed, "the client gave up"};
+    cause = client_gave_up(name_and_status(event));
   on_failure(std::move(cause));
 }
 

@@ -51,8 +51,12 @@ result<socket_address> verbs_transport::own_address_like(const socket_address& w
 result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> client,
                                                       const settings& wanted) {
   cm_event& request = static_cast<verbs_incoming&>(*client).request;
-  if (auto opened = open_channel(); !opened) return opened.error();
-  if (auto moved = request.request.move_to(channel_); !moved) return moved.error();
+  result<> moved = open_channel();
+  if (moved) moved = request.request.move_to(channel_);
+  if (!moved) {
+    client->reject(excuse_for(moved.error()));
+    return moved.error();
+  }
   auto made = std::make_unique<verbs_link>(*this, std::move(request.request), wanted);
   if (auto begun = made->accept(request); !begun) return begun.error();
   return std::unique_ptr<link>(std::move(made));

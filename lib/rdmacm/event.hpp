@@ -4,6 +4,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include <cordma/lib/error/error.hpp>
@@ -21,6 +23,9 @@ struct cm_event {
   std::uint8_t reads_issued = 0;  // the most that the peer allows, seen from our side
   std::uint8_t reads_served = 0;
 };
+
+std::string name_and_status(const cm_event& event);
+error client_gave_up(std::string_view sign);
 
 // Why the event ends its connection, or no error if it does not.
 error failure_in(const cm_event& event);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 #include <cerrno>
 
 #include <cordma/lib/error/explain.hpp>
@@ -92,7 +93,12 @@ result<> cm_id::connect(const cm_offer& offer) {
 result<> cm_id::accept(const cm_offer& offer) {
   set_acknowledgement_timeout();
   rdma_conn_param parameters = parameters_of(offer);
-  return check("rdma_accept", ::rdma_accept(native(), &parameters));
+  if (::rdma_accept(native(), &parameters) == 0) return {};
+  const int number = errno;
+  // A client that has left causes no event. RoCE then gives EINVAL, and iWARP what TCP said.
+  constexpr std::array signs_of_leaving{EINVAL, ECONNRESET, ECONNABORTED, ENOTCONN, EPIPE};
+  if (std::ranges::count(signs_of_leaving, number) == 0) return from_errno("rdma_accept", number);
+  return client_gave_up(describe_errno("rdma_accept", number));
 }
 
 void cm_id::reject(std::span<const std::byte> reason) {
