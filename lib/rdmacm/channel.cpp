@@ -11,7 +11,8 @@ result<std::shared_ptr<cm_channel>> cm_channel::open() {
   auto made = std::make_shared<cm_channel>();
   made->channel_.reset(::rdma_create_event_channel());
   const int number = errno;
-  if (!made->channel_ && number == EMFILE) return from_errno("rdma_create_event_channel", number);
+  if (!made->channel_ && is_shortage(number))
+    return from_errno("rdma_create_event_channel", number);
   if (auto present = require_device(); !present) return present.error();
   if (!made->channel_) {
     return error(errc::no_device, text(describe_errno("rdma_create_event_channel", number),

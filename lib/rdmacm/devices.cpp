@@ -14,11 +14,13 @@ namespace {
 // Null-terminated, or null. librdmacm closes none of these contexts while the list lives.
 using context_list = std::shared_ptr<ibv_context*[]>;
 
-context_list list_contexts() {
+result<context_list> list_contexts() {
+  errno = 0;
   ibv_context** contexts = ::rdma_get_devices(nullptr);
-  if (contexts == nullptr) return nullptr;
+  if (contexts == nullptr && is_shortage(errno)) return from_errno("rdma_get_devices", errno);
+  if (contexts == nullptr) return context_list();
   context_list owned(contexts, ::rdma_free_devices);
-  return owned[0] == nullptr ? nullptr : owned;
+  return owned[0] == nullptr ? context_list() : owned;
 }
 
 struct registry {
@@ -48,13 +50,20 @@ result<std::shared_ptr<device>> shared_device(ibv_context& context) {
   for (auto& each : known.in_use()) {
     if (&each->native() == &context) return std::move(each);
   }
-  auto opened = device::open(std::shared_ptr<ibv_context>(list_contexts(), &context));
+  const auto contexts = list_contexts();
+  if (!contexts) return contexts.error();
+  if (!*contexts) return error(errc::device_removed, "rdma_get_devices no longer lists it");
+  auto opened = device::open(std::shared_ptr<ibv_context>(*contexts, &context));
   if (opened) known.opened.push_back(*opened);
   return opened;
 }
 
+bool is_shortage(int number) { return number == ENOMEM || number == EMFILE || number == ENFILE; }
+
 result<> require_device() {
-  if (list_contexts()) return {};
+  const auto contexts = list_contexts();
+  if (!contexts) return contexts.error();
+  if (*contexts) return {};
   if (::access("/dev/infiniband/rdma_cm", R_OK | W_OK) != 0 && errno == EACCES) {
     return error(errc::no_device, "this user may not open the files in /dev/infiniband");
   }
@@ -80,7 +89,9 @@ result<> register_with_likely_device(block& memory) {
   // All this is slow, so a block remembers that it has been through it.
   const void* const checked = &process_registry();
   if (memory.find(checked) != nullptr) return {};
-  if (const context_list contexts = list_contexts()) {
+  // If there is no list to be had, the first use registers it: the program may want no device.
+  const auto listed = list_contexts();
+  if (const context_list contexts = listed ? *listed : nullptr) {
     const auto first = shared_device(*contexts[0]);
     if (!first) return unless_dead(first.error());
     const error problem =

@@ -13,6 +13,9 @@ namespace cordma::detail {
 // Every caller gets the same device for the same context.
 result<std::shared_ptr<device>> shared_device(ibv_context& context);
 
+// Whether a call that looks for devices failed for lack of something else.
+bool is_shortage(int number);
+
 // no_device, with the way to get one, unless this host has one that we may use.
 result<> require_device();
 
