@@ -34,6 +34,7 @@ class verbs_acceptor final : public acceptor, cm_handler {
   void on_event(cm_event& event) override {
     if (event.request) return offer(std::make_unique<verbs_incoming>(std::move(event)));
     if (error cause = failure_in(event); is_set(cause)) {
+      id_.set_handler(nullptr);
       id_ = {};
       fail(std::move(cause));
     }

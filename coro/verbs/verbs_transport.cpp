@@ -149,9 +149,12 @@ result<cm_id> verbs_transport::open_id() {
 void verbs_transport::take_events() {
   for (int taken = 0; taken < events_per_wake_up; ++taken) {
     std::optional<cm_event> event = channel_->take_event();
-    if (!event) return;
+    if (!event) break;
     if (event->handler != nullptr) event->handler->on_event(*event);
   }
+  if (!channel_->is_broken()) return;
+  channel_watch_.reset();
+  std::exchange(channel_, nullptr)->fail_handlers();  // The next use opens another.
 }
 
 }  // namespace cordma::detail

@@ -24,7 +24,10 @@ result<std::shared_ptr<cm_channel>> cm_channel::open() {
 
 std::optional<cm_event> cm_channel::take_event() {
   rdma_cm_event* raw = nullptr;
-  if (::rdma_get_cm_event(native(), &raw) != 0) return std::nullopt;
+  last_errno_ = ::rdma_get_cm_event(native(), &raw) == 0 ? 0 : errno;
+  const bool failed = last_errno_ != 0 && last_errno_ != EAGAIN && last_errno_ != EINTR;
+  failures_in_a_row_ = failed ? failures_in_a_row_ + 1 : 0;
+  if (raw == nullptr) return std::nullopt;
   const bool is_request = raw->event == RDMA_CM_EVENT_CONNECT_REQUEST;
   const rdma_conn_param& offer = raw->param.conn;
   cm_event event{
@@ -40,6 +43,11 @@ std::optional<cm_event> cm_channel::take_event() {
   if (is_request) event.request = cm_id(shared_from_this(), raw->id);
   ::rdma_ack_cm_event(raw);
   return event;
+}
+
+void cm_channel::fail_handlers() {
+  cm_event last{.type = RDMA_CM_EVENT_CONNECT_ERROR, .channel_errno = last_errno_};
+  while (!handlers_.empty()) take_front(handlers_).on_event(last);
 }
 
 }  // namespace cordma::detail

@@ -22,8 +22,20 @@ class cm_channel : public std::enable_shared_from_this<cm_channel> {
   // Taking an event also moves its handshake on, so it must not race with its queue pair's end.
   std::optional<cm_event> take_event();
 
+  // Whether taking keeps failing. The descriptor then stays readable, and no event will get
+  // through.
+  bool is_broken() const { return failures_in_a_row_ >= most_failures; }
+  // Gives each handler a last event, which says so.
+  void fail_handlers();
+
  private:
+  friend cm_id;
+  static constexpr int most_failures = 8;
+
   c_handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
+  list<cm_handler, cm_handler> handlers_;
+  int failures_in_a_row_ = 0;
+  int last_errno_ = 0;
 };
 
 }  // namespace cordma::detail

@@ -25,6 +25,7 @@ error from_rejection(const cm_event& event) {
 }  // namespace
 
 std::string name_and_status(const cm_event& event) {
+  if (event.channel_errno != 0) return describe_errno("rdma_get_cm_event", event.channel_errno);
   const char* name = ::rdma_event_str(event.type);
   return event.status < 0 ? describe_errno(name, -event.status)
                           : text(name, ", status ", event.status);

@@ -22,6 +22,7 @@ struct cm_event {
   std::vector<std::byte> private_data;
   std::uint8_t reads_issued = 0;  // the most that the peer allows, seen from our side
   std::uint8_t reads_served = 0;
+  int channel_errno = 0;  // if it stands for the failure of its channel
 };
 
 std::string name_and_status(const cm_event& event);

@@ -40,7 +40,7 @@ rdma_conn_param parameters_of(const cm_offer& offer) {
 
 cm_id::cm_id(std::shared_ptr<cm_channel> channel, rdma_cm_id* adopted)
     : channel_(std::move(channel)), id_(adopted) {
-  set_handler(nullptr);  // A request's id starts with its listener's.
+  id_->context = nullptr;  // A request's id starts with its listener's.
 }
 
 // By swapping, so that the old id goes before its channel.
@@ -56,6 +56,12 @@ result<cm_id> cm_id::open(std::shared_ptr<cm_channel> channel) {
     return from_errno("rdma_create_id", errno);
   }
   return cm_id(std::move(channel), made);
+}
+
+void cm_id::set_handler(cm_handler* handler) {
+  if (id_->context != nullptr) static_cast<cm_handler*>(id_->context)->unlink();
+  id_->context = handler;
+  if (handler != nullptr) channel_->handlers_.push_back(*handler);
 }
 
 result<> cm_id::move_to(std::shared_ptr<cm_channel> channel) {

@@ -10,6 +10,7 @@
 
 #include <cordma/lib/address/endpoint.hpp>
 #include <cordma/lib/base/c_handle.hpp>
+#include <cordma/lib/base/list.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail {
@@ -23,7 +24,7 @@ inline constexpr int address_timeout_ms = 100;
 inline constexpr int address_attempts = 30;
 
 // Takes the events of one id.
-class cm_handler {
+class cm_handler : public list_hook<cm_handler> {
  public:
   virtual void on_event(cm_event& event) = 0;
 
@@ -53,8 +54,8 @@ class cm_id {
   socket_address peer_address() const { return socket_address(*::rdma_get_peer_addr(native())); }
 
   // Without a handler, its events are dropped.
-  void set_handler(cm_handler* handler) { id_->context = handler; }
-  result<> move_to(std::shared_ptr<cm_channel> channel);
+  void set_handler(cm_handler* handler);
+  result<> move_to(std::shared_ptr<cm_channel> channel);  // while it has no handler
 
   result<> bind(const socket_address& local);
   result<> listen(int backlog);
