@@ -1,6 +1,7 @@
 // How a verbs_link comes up.
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include <cordma/coro/verbs/verbs_link.hpp>
 #include <cordma/lib/error/explain.hpp>
@@ -75,8 +76,7 @@ result<> verbs_link::advance(cm_event& event) {
     traits_.peer_private_data = std::move(event.private_data);
     traits_.info.read_depth = std::min<std::size_t>(traits_.info.read_depth, event.reads_issued);
   }
-  established_ = true;
-  announce();
+  establish();
   return {};
 }
 
@@ -84,7 +84,12 @@ result<> verbs_link::advance(cm_event& event) {
 void verbs_link::note_early_data() {
   if (established_ || !accepted_) return;
   id_.note_established();
+  establish();
+}
+
+void verbs_link::establish() {
   established_ = true;
+  if (is_set(early_flush_)) on_flush(std::exchange(early_flush_, {}));
   announce();
 }
 

@@ -185,12 +185,19 @@ void verbs_link::on_other_entry(const ibv_wc& entry) {
 }
 
 void verbs_link::on_failed_entry(const ibv_wc& entry, error cause) {
-  if (entry.status != IBV_WC_WR_FLUSH_ERR) {
-    // A peer that refuses a request also disconnects, and that news can come first.
-    if (fault_ == errc::closed && cause != errc::peer_lost) fault_ = {};
-    return on_failure(std::move(cause));
-  }
+  if (entry.status == IBV_WC_WR_FLUSH_ERR) return on_flush(std::move(cause));
+  // A peer that refuses a request also disconnects, and that news can come first.
+  if (fault_ == errc::closed && cause != errc::peer_lost) fault_ = {};
+  on_failure(std::move(cause));
+}
+
+// During a handshake an event follows, which says more: a rejection, or even ESTABLISHED.
+void verbs_link::on_flush(error cause) {
   if (is_set(fault_)) return;
+  if (!established_) {
+    early_flush_ = std::move(cause);
+    return;
+  }
   // On iWARP a peer's close shows as a flush first.
   const bool hung_up = adapter_->traits().is_iwarp;
   on_failure(hung_up ? error(errc::closed, "the peer closed the connection") : std::move(cause));
@@ -207,7 +214,7 @@ void verbs_link::on_device_event(const device_event& event) {
 }
 
 void verbs_link::on_failure(error cause) {
-  if (!is_set(fault_) || std::exchange(fault_is_a_flush_, false)) fault_ = std::move(cause);
+  if (std::exchange(fault_is_a_flush_, false) || !is_set(fault_)) fault_ = std::move(cause);
   announce();
 }
 

@@ -51,6 +51,7 @@ class verbs_link final : public link, cm_handler, completion_sink {
   result<> open_queues();
   void describe(std::uint32_t max_gather);
   void note_early_data();
+  void establish();
 
   [[gnu::noinline]] admission add_any_send(std::span<const std::byte> bytes,
                                            immediate_value immediate);
@@ -64,6 +65,7 @@ class verbs_link final : public link, cm_handler, completion_sink {
   void on_device_event(const device_event& event) override;
   void on_failure(error cause) override;
   void on_failed_entry(const ibv_wc& entry, error cause);
+  void on_flush(error cause);
   template <class Request>
   void post_chain(const char* call, Request* chain);
   void on_failed_post(const char* call, int outcome);
@@ -81,6 +83,7 @@ class verbs_link final : public link, cm_handler, completion_sink {
   std::optional<send_queue> sends_;
   std::optional<receive_queue> receives_;
   window_table windows_;
+  error early_flush_;  // seen before it was established
   bool accepted_ = false;
   bool id_is_finished_ = false;  // It has had its last event.
   bool absorbing_ = false;

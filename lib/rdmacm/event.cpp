@@ -11,12 +11,12 @@ constexpr int nobody_listens = 8;
 constexpr int program_refused = 28;
 
 error from_rejection(const cm_event& event) {
-  const bool iwarp_refusal = event.status == -ECONNREFUSED;
-  if (event.status == program_refused || (iwarp_refusal && !event.private_data.empty())) {
+  // Drivers differ on the errno of a program's refusal, so on iWARP only its reason shows one.
+  if (event.status == program_refused || (event.status < 0 && !event.private_data.empty())) {
     return rejection(text("the listener said no (", name_and_status(event), ")"),
                      event.private_data);
   }
-  if (event.status == nobody_listens || iwarp_refusal) {
+  if (event.status == nobody_listens || event.status == -ECONNREFUSED) {
     return {errc::refused, text("nobody listens there (", name_and_status(event), ")")};
   }
   return {errc::refused, text("the peer gave up (", name_and_status(event), ")")};
