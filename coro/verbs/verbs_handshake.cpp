@@ -61,6 +61,8 @@ void verbs_link::on_event(cm_event& event) {
   if (!is_set(cause) && !is_set(fault_)) cause = advance(event).error();
   if (!is_set(cause)) return;
   id_is_finished_ = true;
+  // A client may have sent and left with its confirmation lost, and its messages not yet polled.
+  if (accepted_ && !established_) queues_->drain(seat_);
   if (cause == errc::device_removed && queues_ != nullptr) queues_->fail_all(cause);
   if (accepted_ && event.type == RDMA_CM_EVENT_REJECTED)
     cause = client_gave_up(name_and_status(event));
