@@ -1,3 +1,5 @@
+#include <tuple>
+
 #include <cordma/coro/verbs/window_table.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -57,11 +59,19 @@ result<window_table::opening> window_table::open(const slice& memory, rights acc
 result<bool> window_table::revoke(std::uint64_t id) {
   opening* found = openings_.find(id);
   if (found == nullptr) return true;
-  const char* call = found->window ? "ibv_dealloc_mw" : "ibv_dereg_mr";
-  const int number = found->window ? ::ibv_dealloc_mw(found->window.release())
-                                   : ::ibv_dereg_mr(found->region.release());
+  const bool has_window = found->window != nullptr;
+  const int number =
+      has_window ? ::ibv_dealloc_mw(found->window.get()) : ::ibv_dereg_mr(found->region.get());
+  if (number != 0) {  // It stays, for another try as the connection ends.
+    return error(errc::device_error,
+                 describe_errno(has_window ? "ibv_dealloc_mw" : "ibv_dereg_mr", number));
+  }
+  if (has_window) {
+    std::ignore = found->window.release();
+  } else {
+    std::ignore = found->region.release();
+  }
   openings_.erase(id);
-  if (number != 0) return error(errc::device_error, describe_errno(call, number));
   return true;
 }
 
