@@ -94,9 +94,10 @@ void verbs_transport::poll() {
   std::erase_if(devices_, [](const auto& each) { return each->is_dead() && each->is_empty(); });
 }
 
+// A dead device needs one more poll, to be dropped, but only once its last link has left.
 bool verbs_transport::arm() {
   bool quiet = true;
-  for (const auto& each : devices_) quiet &= !each->is_dead() && each->arm();
+  for (const auto& each : devices_) quiet &= each->is_dead() ? !each->is_empty() : each->arm();
   return quiet;
 }
 
