@@ -62,6 +62,7 @@ result<> device_queues::add_queue(std::uint32_t least_entries) {
       first_queue_entries << std::min<std::size_t>(queues_.size(), 8), least_entries, most));
   auto queue = completion_queue::open(channel_, static_cast<int>(entries));
   if (!queue) return queue.error();
+  events_->follow((*queue)->native());
   queues_.push_back({std::move(*queue), entries});
   return {};
 }
@@ -117,16 +118,20 @@ void device_queues::take_device_events() {
   if (is_dead()) return;
   for (const device_event& event : events_->take()) {
     if (event.type == IBV_EVENT_DEVICE_FATAL) {
-      fail_all({errc::device_removed, text(adapter_->traits().name, " failed or is gone")});
+      const std::string sign = event.read_errno == 0
+                                   ? "IBV_EVENT_DEVICE_FATAL"
+                                   : describe_errno("ibv_get_async_event", event.read_errno);
+      fail_all(
+          {errc::device_removed, text(adapter_->traits().name, " failed or is gone (", sign, ")")});
     } else if (event.type == IBV_EVENT_CQ_ERR) {
-      fail_queue(event.queue, {errc::device_error, "the completion queue failed"});
+      fail_queue(event.subject, {errc::device_error, "the completion queue failed"});
     } else {
       members_.for_each([&](std::uint64_t, member& each) { each.sink->on_device_event(event); });
     }
   }
 }
 
-void device_queues::fail_queue(const ibv_cq* queue, const error& cause) {
+void device_queues::fail_queue(const void* queue, const error& cause) {
   for (shared_queue& each : queues_) each.broken |= each.queue->native() == queue;
   members_.for_each([&](std::uint64_t, member& each) {
     if (queues_[each.queue_index].broken) each.sink->on_failure(cause);

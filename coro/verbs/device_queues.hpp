@@ -19,7 +19,7 @@ class completion_sink {
  public:
   // The first is its own. It takes all its own that stand in a row, and returns their number.
   virtual std::size_t on_completions(std::span<const ibv_wc> entries) = 0;
-  virtual void on_device_event(const device_event& event) = 0;  // of any queue pair
+  virtual void on_device_event(const device_event& event) = 0;  // of any member
   virtual void on_failure(error cause) = 0;
 
  protected:
@@ -38,6 +38,7 @@ class device_queues : pinned {
                                                      watcher& descriptors);
 
   device& adapter() const { return *adapter_; }
+  device_events::subscription& events() const { return *events_; }
   bool is_dead() const { return is_set(death_); }
   bool is_empty() const { return members_.empty(); }
 
@@ -69,7 +70,7 @@ class device_queues : pinned {
                 std::unique_ptr<device_events::subscription> events);
   result<> add_queue(std::uint32_t least_entries);
   int poll_batch(shared_queue& source);
-  void fail_queue(const ibv_cq* queue, const error& cause);
+  void fail_queue(const void* queue, const error& cause);
   void on_channel_readable();
 
   std::shared_ptr<device> adapter_;

@@ -130,6 +130,7 @@ result<> verbs_link::open_queues() {
   auto opened = queue_pair::open(id_, adapter, *seat->queue, shape);
   if (!opened) return opened.error();
   queue_pair_ = std::move(*opened);
+  queues_->events().follow(queue_pair_.native());
   sends_.emplace(send_queue::shape{seat_, send_depth, shape.max_gather, queue_pair_.max_inline()},
                  std::move(*staging), counters);
   describe(shape.max_gather);

@@ -205,7 +205,7 @@ void verbs_link::on_flush(error cause) {
 }
 
 void verbs_link::on_device_event(const device_event& event) {
-  if (!queue_pair_ || event.queue_pair_number != queue_pair_.native()->qp_num) return;
+  if (event.subject != queue_pair_.native()) return;
   if (event.type == IBV_EVENT_COMM_EST) return note_early_data();
   const bool forbidden = event.type == IBV_EVENT_QP_ACCESS_ERR;
   on_failure({forbidden ? errc::access_denied : errc::device_error,
@@ -232,6 +232,7 @@ void verbs_link::shut_down() {
 void verbs_link::close_queues() {
   if (queue_pair_) {
     if (fault_is_a_flush_) queues_->take_device_events();
+    queues_->events().unfollow(queue_pair_.native());
     queue_pair_.halt();
     queues_->drain(seat_);
   }

@@ -10,18 +10,15 @@
 namespace cordma::detail {
 namespace {
 
-// A subscriber that lets this many pile up still learns of failures, from its completion queues.
-constexpr std::size_t most_waiting = 4096;
-
 std::optional<device_event> copy_if_relevant(const ibv_async_event& event) {
   switch (event.event_type) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_COMM_EST:
-      return device_event{.type = event.event_type, .queue_pair_number = event.element.qp->qp_num};
+      return device_event{.type = event.event_type, .subject = event.element.qp};
     case IBV_EVENT_CQ_ERR:
-      return device_event{.type = event.event_type, .queue = event.element.cq};
+      return device_event{.type = event.event_type, .subject = event.element.cq};
     case IBV_EVENT_DEVICE_FATAL:
       return device_event{.type = event.event_type};
     default:
@@ -48,13 +45,14 @@ void device_events::read_all() {
     ::ibv_ack_async_event(&event);
     if (copy) publish(*copy);
   }
-  if (errno != EAGAIN && errno != EINTR) publish({.type = IBV_EVENT_DEVICE_FATAL});
+  if (errno != EAGAIN && errno != EINTR)
+    publish({.type = IBV_EVENT_DEVICE_FATAL, .read_errno = errno});
 }
 
 void device_events::publish(const device_event& event) {
-  const bool fatal = event.queue_pair_number == 0;
   for (subscription& each : subscribers_) {
-    if (each.waiting_.size() < (fatal ? 2 : 1) * most_waiting) each.waiting_.push_back(event);
+    if (event.subject != nullptr && !each.followed_.contains(event.subject)) continue;
+    each.waiting_.push_back(event);
     ::eventfd_write(each.relay_.get(), 1);
   }
 }
@@ -62,6 +60,17 @@ void device_events::publish(const device_event& event) {
 device_events::subscription::~subscription() {
   const std::lock_guard lock(source_.mutex_);
   unlink();
+}
+
+void device_events::subscription::follow(const void* subject) {
+  const std::lock_guard lock(source_.mutex_);
+  followed_.insert(subject);
+}
+
+void device_events::subscription::unfollow(const void* subject) {
+  const std::lock_guard lock(source_.mutex_);
+  followed_.erase(subject);
+  std::erase_if(waiting_, [&](const device_event& each) { return each.subject == subject; });
 }
 
 std::vector<device_event> device_events::subscription::take() {

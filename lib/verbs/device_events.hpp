@@ -2,9 +2,9 @@
 
 #include <infiniband/verbs.h>
 
-#include <cstdint>
 #include <memory>
 #include <mutex>
+#include <unordered_set>
 #include <vector>
 
 #include <cordma/lib/base/file_descriptor.hpp>
@@ -17,12 +17,12 @@ namespace cordma::detail {
 // A copy of an asynchronous event that was acknowledged already, so its object may be gone.
 struct device_event {
   ibv_event_type type;
-  std::uint32_t queue_pair_number = 0;
-  const ibv_cq* queue = nullptr;
+  const void* subject = nullptr;  // the ibv_qp or ibv_cq; null for the device itself
+  int read_errno = 0;             // if it stands for the failure of the descriptor
 };
 
 // A device has one event descriptor for the whole process, and an event goes to one reader only.
-// So whichever thread reads one passes it on to every subscriber.
+// So whichever thread reads one passes it on to the subscriber that it concerns.
 class device_events : pinned {
  public:
   class subscription : public list_hook<>, pinned {
@@ -32,6 +32,11 @@ class device_events : pinned {
     // Watch both: the device's, and the one that another reader signals.
     int device_descriptor() const { return source_.device_.async_fd; }
     int relay_descriptor() const { return relay_.get(); }
+
+    // It gets the device's own events, and those of the objects that it follows. So one that is
+    // slow to take them keeps few, and none outlives its object, whose address may be used again.
+    void follow(const void* subject);
+    void unfollow(const void* subject);
 
     // A descriptor that has failed shows as IBV_EVENT_DEVICE_FATAL.
     std::vector<device_event> take();
@@ -43,6 +48,7 @@ class device_events : pinned {
 
     device_events& source_;
     file_descriptor relay_;
+    std::unordered_set<const void*> followed_;
     std::vector<device_event> waiting_;
   };
 
