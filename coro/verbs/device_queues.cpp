@@ -40,6 +40,7 @@ result<std::unique_ptr<device_queues>> device_queues::open(std::shared_ptr<devic
 }
 
 result<device_queues::seat> device_queues::join(completion_sink& sink, std::uint32_t entries) {
+  drop_broken_queues();
   const auto has_room = [&](const shared_queue& each) {
     return !each.broken && each.unreserved >= entries;
   };
@@ -47,8 +48,10 @@ result<device_queues::seat> device_queues::join(completion_sink& sink, std::uint
   if (index == queues_.size()) {
     if (auto added = add_queue(entries); !added) return added.error();
   }
-  queues_[index].unreserved -= entries;
-  return seat{members_.insert({&sink, index, entries}), queues_[index].queue.get()};
+  shared_queue& chosen = queues_[index];
+  chosen.unreserved -= entries;
+  ++chosen.users;
+  return seat{members_.insert({&sink, chosen.queue.get(), entries}), chosen.queue.get()};
 }
 
 result<> device_queues::add_queue(std::uint32_t least_entries) {
@@ -71,8 +74,24 @@ result<> device_queues::add_queue(std::uint32_t least_entries) {
 void device_queues::leave(std::uint64_t id) {
   drain(id);
   const member& leaving = *members_.find(id);
-  queues_[leaving.queue_index].unreserved += leaving.entries;
+  shared_queue& left = queue_of(leaving);
+  left.unreserved += leaving.entries;
+  --left.users;
   members_.erase(id);
+  drop_broken_queues();
+}
+
+device_queues::shared_queue& device_queues::queue_of(const member& seated) {
+  return *std::ranges::find(queues_, seated.queue,
+                            [](const shared_queue& each) { return each.queue.get(); });
+}
+
+void device_queues::drop_broken_queues() {
+  std::erase_if(queues_, [&](const shared_queue& each) {
+    if (!each.broken || each.users != 0) return false;
+    events_->unfollow(each.queue->native());
+    return true;
+  });
 }
 
 void device_queues::poll() {
@@ -81,7 +100,7 @@ void device_queues::poll() {
 
 // Ends even under a flood, since nothing is posted meanwhile.
 void device_queues::drain(std::uint64_t id) {
-  shared_queue& source = queues_[members_.find(id)->queue_index];
+  shared_queue& source = queue_of(*members_.find(id));
   while (poll_batch(source) == batch_size) {
   }
 }
@@ -134,7 +153,7 @@ void device_queues::take_device_events() {
 void device_queues::fail_queue(const void* queue, const error& cause) {
   for (shared_queue& each : queues_) each.broken |= each.queue->native() == queue;
   members_.for_each([&](std::uint64_t, member& each) {
-    if (queues_[each.queue_index].broken) each.sink->on_failure(cause);
+    if (queue_of(each).broken) each.sink->on_failure(cause);
   });
 }
 

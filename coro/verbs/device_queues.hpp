@@ -58,17 +58,20 @@ class device_queues : pinned {
   struct shared_queue {
     std::unique_ptr<completion_queue> queue;
     std::uint32_t unreserved;
+    std::uint32_t users = 0;
     bool broken = false;
   };
   struct member {
     completion_sink* sink;
-    std::size_t queue_index;
+    const completion_queue* queue;
     std::uint32_t entries;
   };
 
   device_queues(std::shared_ptr<device> adapter, completion_channel channel,
                 std::unique_ptr<device_events::subscription> events);
   result<> add_queue(std::uint32_t least_entries);
+  shared_queue& queue_of(const member& seated);
+  void drop_broken_queues();
   int poll_batch(shared_queue& source);
   void fail_queue(const void* queue, const error& cause);
   void on_channel_readable();
