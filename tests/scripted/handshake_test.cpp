@@ -1,0 +1,139 @@
+// Events of the connection manager that come late, or out of step with completions.
+#include "tests/scripted/scripted_bed.hpp"
+
+using namespace test;
+
+namespace {
+
+struct failed_accept {
+  const char* name;
+  int number;
+  errc kind;
+};
+constexpr failed_accept failed_accepts[] = {{"EINVAL", EINVAL, errc::closed},
+                                            {"ECONNRESET", ECONNRESET, errc::closed},
+                                            {"ENOMEM", ENOMEM, errc::resource_limit},
+                                            {"EIO", EIO, errc::device_error}};
+
+}  // namespace
+
+SCRIPTED_CASE("data, or the device's event, that overtakes ESTABLISHED completes the accept") {
+  const std::string_view sign = each_of(std::array{"a message", "COMM_EST", "both"});
+  stand_in::hold(stage::confirmations);
+  listener door = t.listen();
+  started accepting(t.loop, door.accept());
+  ends both{must(co_await t.dial(door)), {}};
+  co_await settle(t.loop);
+  REQUIRE(stand_in::so_far().events_held == 1);
+  REQUIRE_FALSE(accepting.done());
+  if (sign != "a message") {
+    stand_in::raise_event(stand_in::peer_of(pair_of(both.client)), IBV_EVENT_COMM_EST);
+  }
+  if (sign != "COMM_EST") co_await send_patterns(both.client, 3, 20);
+  both.server = must(co_await accepting.outcome());
+  if (sign != "COMM_EST") co_await expect_patterns(both.server, 3, 20);
+  co_await expect_healthy(both);
+  CHECK(calls_of("rdma_notify") == 1);
+}
+
+SCRIPTED_CASE("a client that sends and closes before ESTABLISHED loses nothing on a busy server") {
+  constexpr std::uint32_t backlog = 200;  // entries: more than one poll takes
+  uring_reactor server_loop;              // It runs only where it is polled.
+  bed server(server_loop);
+  listener door = server.listen({.recv_depth = backlog});
+  started first(server_loop, door.accept());
+  started second(server_loop, door.accept());
+  started busy_dial(t.loop, t.dial(door));
+  co_await until(t.loop, [&] { return server_loop.poll(), first.done(); });
+  stand_in::hold(stage::confirmations);
+  started hasty_dial(t.loop, t.dial(door));
+  co_await until(t.loop, [&] { return server_loop.poll(), hasty_dial.done(); });
+  connection busy = must(co_await busy_dial.outcome());
+  connection hasty = must(co_await hasty_dial.outcome());
+  co_await send_patterns(busy, backlog, 20);
+  must(co_await busy.flush());
+  co_await send_patterns(hasty, 1, 20);
+  must(co_await hasty.close());
+  REQUIRE(stand_in::so_far().events_held == 1);
+
+  const std::size_t events = stand_in::so_far().events_taken;
+  co_await until(t.loop, [&] { return server_loop.poll(), calls_of("rdma_disconnect") == 2; });
+  CHECK(stand_in::so_far().events_taken > events);
+  for (int turn = 0; turn < 8; ++turn) server_loop.poll();
+  REQUIRE(second.done());
+  connection accepted = must(server_loop.run(second.outcome()));
+  server_loop.run(expect_patterns(accepted, 1, 20));
+}
+
+SCRIPTED_CASE("a failed rdma_accept blames the client only where it can have left") {
+  const failed_accept& row = each_row(failed_accepts);
+  listener door = t.listen();
+  started dialing(t.loop, t.dial(door));
+  connection_request request = must(co_await door.next_request());
+  stand_in::fail({.call = "rdma_accept", .number = row.number});
+  const error cause = failure_of(co_await request.accept());
+  CHECK(cause == row.kind);
+  CHECK(mentions(cause, "rdma_accept"));
+  CHECK(failure_of(co_await dialing.outcome()) == errc::rejected);
+}
+
+SCRIPTED_CASE("a client whose request cannot move to another context is told why") {
+  bed other(t.loop);
+  listener door = t.listen();
+  started dialing(t.loop, t.dial(door));
+  connection_request request = must(co_await door.next_request());
+  stand_in::fail({.call = "rdma_migrate_id"});
+  CHECK(failure_of(co_await request.accept(other.context)) == errc::resource_limit);
+  CHECK(mentions(failure_of(co_await dialing.outcome()), "the server failed: resource limit"));
+}
+
+SCRIPTED_CASE("a lack of memory is not taken for the lack of a device") {
+  const std::string_view call =
+      each_of(std::array{"rdma_create_event_channel", "rdma_get_devices"});
+  stand_in::fail({.call = std::string(call)});
+  // With no device, this would listen on shared memory alone.
+  const error cause = t.context.listen("0.0.0.0:0").error();
+  CHECK(cause == errc::resource_limit);
+  CHECK(mentions(cause, call));
+  co_await expect_new_connection_works(t);
+}
+
+SCRIPTED_CASE("an event channel that keeps failing ends its users, and is replaced") {
+  ends both = co_await t.connect();
+  listener door = t.listen();
+  started accepting(t.loop, door.accept());
+  // As after the process has changed its user.
+  stand_in::fail({.call = "rdma_get_cm_event", .number = EACCES, .lasts = true});
+  CHECK(mentions(failure_of(co_await t.dial(door)), "rdma_get_cm_event: Permission denied"));
+  REQUIRE(stand_in::so_far().failed_calls < 100);
+  CHECK(failure_of(co_await accepting.outcome()) == errc::device_error);
+  CHECK(failure_of(co_await both.server.recv()) == errc::device_error);
+  CHECK(co_await turns_in(t.loop, 10ms) < 20);
+  stand_in::fail({});
+  co_await expect_new_connection_works(t);
+}
+
+SCRIPTED_CASE("an address that is not resolved in time is asked for again") {
+  listener door = t.listen();
+  stand_in::miss_address_resolutions(2);
+  started accepting(t.loop, door.accept());
+  ends both{must(co_await t.dial(door)), {}};
+  both.server = must(co_await accepting.outcome());
+  CHECK(calls_of("rdma_resolve_addr") == 3);
+  stand_in::miss_address_resolutions(1000);
+  CHECK(failure_of(co_await t.dial(door)) == errc::unreachable);
+  CHECK(calls_of("rdma_resolve_addr") == 33);
+}
+
+SCRIPTED_CASE("events that mean nothing to a connection leave it alone") {
+  ends both = co_await t.connect();
+  const std::size_t events = stand_in::so_far().events_taken;
+  for (const auto type :
+       {RDMA_CM_EVENT_TIMEWAIT_EXIT, RDMA_CM_EVENT_ADDR_CHANGE, RDMA_CM_EVENT_MULTICAST_ERROR}) {
+    stand_in::raise_event(*both.client.native_handle().id, type);
+  }
+  stand_in::raise_event(pair_of(both.server), IBV_EVENT_COMM_EST);
+  co_await settle(t.loop);
+  CHECK(stand_in::so_far().events_taken == events + 3);
+  co_await expect_healthy(both);
+}
