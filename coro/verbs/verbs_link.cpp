@@ -236,8 +236,9 @@ void verbs_link::close_queues() {
     queue_pair_.halt();
     queues_->drain(seat_);
   }
-  windows_ = {};
+  windows_.revoke_all();
   queue_pair_ = {};
+  windows_.close(queues_->is_dead());
   queues_->leave(seat_);
   sends_.reset();
   if (receives_) receives_->deregister();

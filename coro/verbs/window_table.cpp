@@ -57,6 +57,7 @@ result<window_table::opening> window_table::open(const slice& memory, rights acc
 }
 
 result<bool> window_table::revoke(std::uint64_t id) {
+  if (unrevoked_.contains(id)) return unrevoked_[id];
   opening* found = openings_.find(id);
   if (found == nullptr) return true;
   const bool has_window = found->window != nullptr;
@@ -73,6 +74,20 @@ result<bool> window_table::revoke(std::uint64_t id) {
   }
   openings_.erase(id);
   return true;
+}
+
+void window_table::revoke_all() {
+  openings_.for_each([&](std::uint64_t id, opening&) { std::ignore = revoke(id); });
+}
+
+// A window reaches nothing without its queue pair, but a region's key works on every other.
+void window_table::close(bool device_is_gone) {
+  openings_.for_each([&](std::uint64_t id, opening& each) {
+    if (!each.window && !device_is_gone) {
+      if (const auto revoked = revoke(id); !revoked) unrevoked_[id] = revoked.error();
+    }
+    openings_.erase(id);
+  });
 }
 
 }  // namespace cordma::detail

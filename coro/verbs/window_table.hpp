@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 
 #include <cordma/coro/transport/link.hpp>
 #include <cordma/coro/verbs/send_queue.hpp>
@@ -9,13 +10,17 @@
 
 namespace cordma::detail {
 
-// The exposures of one queue pair. It must go before that does.
+// The exposures of one queue pair.
 class window_table {
  public:
   result<admission> add(const slice& memory, rights access, grant& granted, device& adapter,
                         send_queue& sends);
   // Frees the window rather than post an invalidation, which a peer could stall.
   result<bool> revoke(std::uint64_t id);
+  // Before and after the queue pair is destroyed. The second lets go of all, and `revoke` then
+  // fails for a key that may still work.
+  void revoke_all();
+  void close(bool device_is_gone);
 
  private:
   struct opening {
@@ -27,6 +32,7 @@ class window_table {
                               device& adapter, send_queue& sends);
 
   slot_table<opening> openings_;
+  std::map<std::uint64_t, error> unrevoked_;
 };
 
 }  // namespace cordma::detail
