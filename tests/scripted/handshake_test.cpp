@@ -18,11 +18,14 @@ constexpr failed_accept failed_accepts[] = {{"EINVAL", EINVAL, errc::closed},
 }  // namespace
 
 SCRIPTED_CASE("data, or the device's event, that overtakes ESTABLISHED completes the accept") {
-  const std::string_view sign = each_of(std::array{"a message", "COMM_EST", "both"});
+  const std::string_view sign =
+      each_of(std::array{"a message", "COMM_EST", "both, and rdma_notify fails"});
+  if (sign.starts_with("both")) stand_in::fail({.call = "rdma_notify"});
   stand_in::hold(stage::confirmations);
   listener door = t.listen();
   started accepting(t.loop, door.accept());
-  ends both{must(co_await t.dial(door)), {}};
+  ends both;
+  both.client = must(co_await t.dial(door));
   co_await settle(t.loop);
   REQUIRE(stand_in::so_far().events_held == 1);
   REQUIRE_FALSE(accepting.done());
@@ -77,6 +80,31 @@ SCRIPTED_CASE("a failed rdma_accept blames the client only where it can have lef
   CHECK(failure_of(co_await dialing.outcome()) == errc::rejected);
 }
 
+SCRIPTED_CASE("a call that fails for one client turns it away, and accept takes the next") {
+  const std::string_view call =
+      each_of(std::array{"ibv_reg_mr", "rdma_create_qp", "ibv_post_recv", "rdma_accept"});
+  listener door = t.listen();
+  started unlucky(t.loop, t.dial(door));
+  co_await until(t.loop, [] { return calls_of("rdma_connect") == 1; });
+  stand_in::fail({.call = std::string(call)});
+  started accepting(t.loop, door.accept());
+  CHECK(mentions(failure_of(co_await unlucky.outcome()), "the server failed"));
+  CHECK_FALSE(accepting.done());
+  ends both;
+  both.client = must(co_await t.dial(door));
+  both.server = must(co_await accepting.outcome());
+  co_await expect_healthy(both);
+}
+
+SCRIPTED_CASE("a client is turned away even where rdma_reject fails") {
+  listener door = t.listen();
+  started dialing(t.loop, t.dial(door));
+  stand_in::fail({.call = "rdma_reject"});
+  must(co_await door.next_request()).reject(bytes_of("unheard"));
+  CHECK(failure_of(co_await dialing.outcome()) == errc::rejected);
+  CHECK(stand_in::so_far().failed_calls == 1);
+}
+
 SCRIPTED_CASE("a client whose request cannot move to another context is told why") {
   bed other(t.loop);
   listener door = t.listen();
@@ -117,7 +145,8 @@ SCRIPTED_CASE("an address that is not resolved in time is asked for again") {
   listener door = t.listen();
   stand_in::miss_address_resolutions(2);
   started accepting(t.loop, door.accept());
-  ends both{must(co_await t.dial(door)), {}};
+  ends both;
+  both.client = must(co_await t.dial(door));
   both.server = must(co_await accepting.outcome());
   CHECK(calls_of("rdma_resolve_addr") == 3);
   stand_in::miss_address_resolutions(1000);

@@ -99,3 +99,22 @@ SCRIPTED_CASE("a peer's late write misses memory that was revoked, also where re
   CHECK(live("window") == 0);
   CHECK(live("region") == regions - (failing == "ibv_dereg_mr" ? 5 : 4));
 }
+
+SCRIPTED_CASE("a window that cannot be freed as its connection ends is tried again") {
+  ends both = co_await t.connect();
+  shared_memory far = co_await t.share(both.server, 8, rights::write);
+  stand_in::fail({.call = "ibv_dealloc_mw"});
+  both.server.abort();
+  must(co_await far.right.revoke());
+  CHECK(stand_in::so_far().failed_calls == 1);
+  CHECK(live("window") == 0);
+}
+
+SCRIPTED_CASE("without windows, a key that outlives its connection is not reported as revoked") {
+  stand_in::offer({.has_windows = false});
+  ends both = co_await t.connect();
+  shared_memory far = co_await t.share(both.server, 8, rights::write);
+  stand_in::fail({.call = "ibv_dereg_mr", .lasts = true});
+  both.server.abort();
+  CHECK(mentions(failure_of(co_await far.right.revoke()), "ibv_dereg_mr"));
+}

@@ -57,12 +57,15 @@ SCRIPTED_CASE("a close succeeds when the peer's hang-up overtakes the last compl
   co_await expect_patterns(both.server, 1, 20);
   must(co_await both.server.close());
   const std::size_t events = stand_in::so_far().events_taken;
-  stand_in::before("rdma_get_cm_event", [&] {
-    stand_in::before("ibv_poll_cq", [&] {
-      CHECK(stand_in::so_far().events_taken > events);
-      stand_in::release(stage::send_completions);
-    });
-  });
+  const auto report = [&] {
+    CHECK(stand_in::so_far().events_taken > events);
+    CHECK(counts_of(both.client).not_reported == 1);
+    stand_in::release(stage::send_completions);
+  };
+  // The first poll after the hang-up finds nothing, so the close has to wait.
+  const auto report_at_next_poll = [&] { stand_in::before("ibv_poll_cq", report); };
+  stand_in::before("rdma_get_cm_event",
+                   [&] { stand_in::before("ibv_poll_cq", report_at_next_poll); });
   must(co_await closing.outcome());
 }
 
