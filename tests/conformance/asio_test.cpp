@@ -48,6 +48,9 @@ TEST_CASE_FIXTURE(connected, "an awaitable is on the fast path too") {
   };
   const auto receive = [&]() -> asio::awaitable<void> {
     for (std::size_t i = 0; i < count; ++i) must(co_await both.server.recv());
+    // Asio allocates for its first timer, which the reactor sets only once it has had to sleep.
+    asio::steady_timer first(io, 0s);
+    co_await first.async_wait(asio::use_awaitable);
     std::size_t before = 0;
     for (int i = 0; i < 200; ++i) {
       if (i == 50) before = allocations();
