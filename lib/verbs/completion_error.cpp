@@ -34,7 +34,8 @@ std::pair<errc, const char*> diagnose(ibv_wc_status status, std::string_view req
       return {errc::device_error, ""};
     case IBV_WC_WR_FLUSH_ERR:
       return {errc::device_error,
-              "; the queue pair failed, as it does when the peer makes a forbidden access"};
+              "; the queue pair failed, as it does when the peer makes a forbidden access, "
+              "or on Soft-RoCE when our interface is down or has lost its address"};
     default:
       return {errc::device_error, ""};
   }
