@@ -41,6 +41,7 @@ result<std::unique_ptr<link>> verbs_transport::connect(const endpoint& where,
 
 // As with sockets, connecting to the wildcard address means this host.
 result<socket_address> verbs_transport::own_address_like(const socket_address& wildcard) {
+  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
   for (const socket_address& own : local_addresses()) {
     if (own.family() != wildcard.family() || own.is_loopback()) continue;
     if (auto trial = open_id(); trial && trial->bind(own)) return own.with_port(wildcard.port());

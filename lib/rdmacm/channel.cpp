@@ -8,6 +8,7 @@
 namespace cordma::detail {
 
 result<std::shared_ptr<cm_channel>> cm_channel::open() {
+  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
   auto made = std::make_shared<cm_channel>();
   made->channel_.reset(::rdma_create_event_channel());
   const int number = errno;

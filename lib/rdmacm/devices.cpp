@@ -1,10 +1,13 @@
 #include <rdma/rdma_cma.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <mutex>
 #include <vector>
 
+#include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdmacm/devices.hpp>
 
@@ -15,12 +18,17 @@ namespace {
 using context_list = std::shared_ptr<ibv_context*[]>;
 
 result<context_list> list_contexts() {
+  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
   errno = 0;
-  ibv_context** contexts = ::rdma_get_devices(nullptr);
-  if (contexts == nullptr && is_shortage(errno)) return from_errno("rdma_get_devices", errno);
-  if (contexts == nullptr) return context_list();
-  context_list owned(contexts, ::rdma_free_devices);
-  return owned[0] == nullptr ? context_list() : owned;
+  if (ibv_context** contexts = ::rdma_get_devices(nullptr)) {
+    context_list owned(contexts, ::rdma_free_devices);
+    if (owned[0] != nullptr) return owned;
+  } else if (is_shortage(errno)) {
+    return from_errno("rdma_get_devices", errno);
+  }
+  // Each device that it opens takes some.
+  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
+  return context_list();
 }
 
 struct registry {
@@ -43,6 +51,15 @@ registry& process_registry() {
 }
 
 }  // namespace
+
+result<> require_spare_descriptors() {
+  std::array<file_descriptor, 4> trials;
+  for (file_descriptor& each : trials) {
+    each = file_descriptor(::eventfd(0, EFD_CLOEXEC));
+    if (!each) return from_errno("looking for RDMA devices", errno);
+  }
+  return {};
+}
 
 result<std::shared_ptr<device>> shared_device(ibv_context& context) {
   registry& known = process_registry();
@@ -89,9 +106,9 @@ result<> register_with_likely_device(block& memory) {
   // All this is slow, so a block remembers that it has been through it.
   const void* const checked = &process_registry();
   if (memory.find(checked) != nullptr) return {};
-  // If there is no list to be had, the first use registers it: the program may want no device.
   const auto listed = list_contexts();
-  if (const context_list contexts = listed ? *listed : nullptr) {
+  if (!listed) return {};  // The program may want no device, and a first use on one registers it.
+  if (const context_list& contexts = *listed) {
     const auto first = shared_device(*contexts[0]);
     if (!first) return unless_dead(first.error());
     const error problem =

@@ -10,6 +10,10 @@
 
 namespace cordma::detail {
 
+// Short of descriptors, libibverbs says that there is no device; and if that happens while it loads
+// its providers, it says so for the rest of the process. So this comes first.
+result<> require_spare_descriptors();
+
 // Every caller gets the same device for the same context.
 result<std::shared_ptr<device>> shared_device(ibv_context& context);
 
