@@ -42,6 +42,7 @@ std::optional<cm_event> cm_channel::take_event() {
     event.private_data.assign(data, data + offer.private_data_len);
   }
   if (is_request) event.request = cm_id(shared_from_this(), raw->id);
+  if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) forget_removed_device(raw->id->verbs);
   ::rdma_ack_cm_event(raw);
   return event;
 }

@@ -31,6 +31,13 @@ result<context_list> list_contexts() {
   return context_list();
 }
 
+bool is_listed(const ibv_context& context, const context_list& contexts) {
+  for (std::ptrdiff_t index = 0; contexts && contexts[index] != nullptr; ++index) {
+    if (contexts[index] == &context) return true;
+  }
+  return false;
+}
+
 struct registry {
   std::mutex mutex;
   std::vector<std::weak_ptr<device>> opened;
@@ -69,13 +76,35 @@ result<std::shared_ptr<device>> shared_device(ibv_context& context) {
   }
   const auto contexts = list_contexts();
   if (!contexts) return contexts.error();
-  if (!*contexts) return error(errc::device_removed, "rdma_get_devices no longer lists it");
+  if (!is_listed(context, *contexts)) {
+    return error(errc::device_removed, "rdma_get_devices no longer lists it");
+  }
   auto opened = device::open(std::shared_ptr<ibv_context>(*contexts, &context));
   if (opened) known.opened.push_back(*opened);
   return opened;
 }
 
 bool is_shortage(int number) { return number == ENOMEM || number == EMFILE || number == ENFILE; }
+
+// librdmacm learns of the removal only by listing its devices again, and each older list holds on
+// to the context.
+void forget_removed_device(const ibv_context* context) {
+  registry& known = process_registry();
+  const std::lock_guard lock(known.mutex);
+  const auto remaining = list_contexts();
+  const std::vector<std::shared_ptr<device>> in_use = known.in_use();
+  known.opened.clear();
+  for (const auto& each : in_use) {
+    if (&each->native() == context) {
+      each->note_removal();
+      continue;
+    }
+    known.opened.push_back(each);
+    if (remaining && is_listed(each->native(), *remaining)) {
+      each->hold_open_with({*remaining, &each->native()});
+    }
+  }
+}
 
 result<> require_device() {
   const auto contexts = list_contexts();

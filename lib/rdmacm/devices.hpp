@@ -20,6 +20,9 @@ result<std::shared_ptr<device>> shared_device(ibv_context& context);
 // Whether a call that looks for devices failed for lack of something else.
 bool is_shortage(int number);
 
+// Lets librdmacm close the context once its ids and its device's users are gone.
+void forget_removed_device(const ibv_context* context);
+
 // no_device, with the way to get one, unless this host has one that we may use.
 result<> require_device();
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <mutex>
 
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/verbs/device.hpp>
@@ -11,6 +12,9 @@ namespace {
 constexpr std::uint32_t soft_roce_vendor = 0xffffff;
 // Some devices have one budget for all queue pairs, so none takes the maximum.
 constexpr int preferred_read_depth = 16;
+
+// Guards each device's `blocks_` and `removed_`, since a block may outlive its device.
+constinit std::mutex registered_blocks_mutex;
 
 int numa_node_of(const ibv_device& adapter) {
   const std::string path = text(adapter.ibdev_path, "/device/numa_node");
@@ -58,8 +62,26 @@ result<std::shared_ptr<device>> device::open(std::shared_ptr<ibv_context> contex
   auto domain = make_protection_domain(*context);
   if (!domain) return domain.error();
   device_traits traits = traits_of(*context->device, limits);
-  return std::shared_ptr<device>(
-      new device(std::move(context), std::move(*domain), std::move(traits)));
+  // With make_shared, a weak_ptr keeps the storage.
+  return std::make_shared<device>(std::move(context), std::move(*domain), std::move(traits));
+}
+
+device::~device() {
+  const std::lock_guard lock(registered_blocks_mutex);
+  while (!blocks_.empty()) take_front(blocks_).region.reset();
+}
+
+device::registered_block::~registered_block() {
+  const std::lock_guard lock(registered_blocks_mutex);
+  unlink();
+  if (!owner) region.reset();  // Nothing else keeps its domain meanwhile.
+}
+
+void device::note_removal() {
+  events_.announce_removal();
+  const std::lock_guard lock(registered_blocks_mutex);
+  removed_ = true;
+  for (registered_block& each : blocks_) each.owner.reset();
 }
 
 result<ibv_mr*> device::add_region(block& memory) {
@@ -71,8 +93,11 @@ result<ibv_mr*> device::add_region(block& memory) {
     auto region = make_memory_region(domain(), memory.bytes(), access);
     if (!region) return region.error();
     auto made = std::make_unique<registered_block>();
-    made->owner = shared_from_this();
+    made->storage = weak_from_this();
     made->region = std::move(*region);
+    const std::lock_guard lock(registered_blocks_mutex);
+    if (!removed_) made->owner = shared_from_this();
+    blocks_.push_back(*made);
     return std::unique_ptr<registration>(std::move(made));
   });
   if (!added) return added.error();

@@ -7,6 +7,7 @@
 #include <memory>
 #include <string>
 
+#include <cordma/lib/base/list.hpp>
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/block.hpp>
@@ -37,8 +38,16 @@ class device : public std::enable_shared_from_this<device>, pinned {
  public:
   // The context stays open for as long as its pointer is held.
   static result<std::shared_ptr<device>> open(std::shared_ptr<ibv_context> context);
+  device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits);
+  ~device();
 
-  ibv_context& native() const { return *context_; }
+  // Another pointer to the same context, in place of the one held. One thread at a time.
+  void hold_open_with(std::shared_ptr<ibv_context> context) { context_ = std::move(context); }
+  // Tells the subscribers to its events. From now on registered blocks do not keep it alive: the
+  // kernel may hold a removal up until the device is closed.
+  void note_removal();
+
+  ibv_context& native() const { return *domain_->context; }
   ibv_pd& domain() const { return *domain_; }
   const device_traits& traits() const { return traits_; }
   device_events& events() { return events_; }
@@ -57,12 +66,15 @@ class device : public std::enable_shared_from_this<device>, pinned {
   std::atomic<std::uint32_t> inline_wish = 128;
 
  private:
-  struct registered_block final : registration {
-    std::shared_ptr<device> owner;
-    memory_region region;
+  struct registered_block final : registration, list_hook<> {
+    ~registered_block() override;
+
+    // A block knows a device by its address, so this keeps any other from getting that.
+    std::weak_ptr<device> storage;
+    std::shared_ptr<device> owner;  // until it is removed
+    memory_region region;           // until it is destroyed
   };
 
-  device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits);
   static ibv_mr* region_in(registration& known) {
     return static_cast<registered_block&>(known).region.get();
   }
@@ -72,6 +84,8 @@ class device : public std::enable_shared_from_this<device>, pinned {
   protection_domain domain_;
   device_traits traits_;
   device_events events_;
+  list<registered_block> blocks_;
+  bool removed_ = false;
 };
 
 }  // namespace cordma::detail

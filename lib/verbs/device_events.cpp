@@ -38,6 +38,11 @@ result<std::unique_ptr<device_events::subscription>> device_events::subscribe() 
   return made;
 }
 
+void device_events::announce_removal() {
+  const std::lock_guard lock(mutex_);
+  publish({.type = IBV_EVENT_DEVICE_FATAL});
+}
+
 void device_events::read_all() {
   ibv_async_event event{};
   while (::ibv_get_async_event(&device_, &event) == 0) {

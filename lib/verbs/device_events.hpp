@@ -55,6 +55,8 @@ class device_events : pinned {
   explicit device_events(ibv_context& device) : device_(device) {}
 
   result<std::unique_ptr<subscription>> subscribe();
+  // As IBV_EVENT_DEVICE_FATAL, which Soft-RoCE does not raise.
+  void announce_removal();
 
  private:
   void read_all();
