@@ -66,6 +66,9 @@ void verbs_link::on_event(cm_event& event) {
   if (cause == errc::device_removed && queues_ != nullptr) queues_->fail_all(cause);
   if (accepted_ && event.type == RDMA_CM_EVENT_REJECTED)
     cause = client_gave_up(name_and_status(event));
+  // The kernel also reports a neighbour that has stopped answering ARP this way.
+  if (established_ && cause == errc::unreachable)
+    cause = {errc::peer_lost, error_access::detail(cause)};
   on_failure(std::move(cause));
 }
 
