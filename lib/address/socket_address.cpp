@@ -78,6 +78,21 @@ socket_address socket_address::with_port(std::uint16_t port) const {
   return copy;
 }
 
+socket_address socket_address::with_scope_of(const socket_address& own) const {
+  const sockaddr_in6& v6 = storage_.v6;
+  if (family() != AF_INET6 || !IN6_IS_ADDR_LINKLOCAL(&v6.sin6_addr) || v6.sin6_scope_id != 0) {
+    return *this;
+  }
+  std::vector<socket_address> matches = local_addresses();
+  std::erase_if(matches, [&](const socket_address& each) {
+    return each.family() != AF_INET6 ||
+           !IN6_ARE_ADDR_EQUAL(&each.storage_.v6.sin6_addr, &own.storage_.v6.sin6_addr);
+  });
+  socket_address copy = *this;
+  if (matches.size() == 1) copy.storage_.v6.sin6_scope_id = matches[0].storage_.v6.sin6_scope_id;
+  return copy;
+}
+
 bool socket_address::is_wildcard() const {
   if (family() == AF_INET) return storage_.v4.sin_addr.s_addr == htonl(INADDR_ANY);
   return IN6_IS_ADDR_UNSPECIFIED(&storage_.v6.sin6_addr);

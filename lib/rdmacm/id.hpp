@@ -51,7 +51,10 @@ class cm_id {
   explicit operator bool() const { return id_ != nullptr; }
   rdma_cm_id* native() const { return id_.get(); }
   socket_address local_address() const { return socket_address(*::rdma_get_local_addr(native())); }
-  socket_address peer_address() const { return socket_address(*::rdma_get_peer_addr(native())); }
+  // The kernel gives an accepted id no scope.
+  socket_address peer_address() const {
+    return socket_address(*::rdma_get_peer_addr(native())).with_scope_of(local_address());
+  }
 
   // Without a handler, its events are dropped.
   void set_handler(cm_handler* handler);
