@@ -36,7 +36,9 @@ result<> verbs_link::accept(cm_event& request) {
 
 result<> verbs_link::answer(const cm_event& request) {
   if (auto fits = check_private_data(wanted_, max_accept_data); !fits) return fits;
-  if (auto opened = open_queues(); !opened) return opened;
+  if (auto opened = open_queues(); !opened) {
+    return id_.is_abandoned() ? client_gave_up("rdma_init_qp_attr") : opened.error();
+  }
   const device_traits& own = adapter_->traits();
   const cm_offer offer{wanted_.private_data, std::min(own.max_reads_issued, request.reads_issued),
                        std::min(own.max_reads_served, request.reads_served)};

@@ -116,6 +116,12 @@ void cm_id::note_established() { ::rdma_notify(native(), IBV_EVENT_COMM_EST); }
 
 bool cm_id::disconnect() { return ::rdma_disconnect(native()) == 0; }
 
+bool cm_id::is_abandoned() const {
+  ibv_qp_attr attributes{.qp_state = IBV_QPS_INIT};
+  int mask = 0;
+  return ::rdma_init_qp_attr(native(), &attributes, &mask) != 0 && errno == EINVAL;
+}
+
 // Where it is refused, the kernel's default serves.
 void cm_id::set_acknowledgement_timeout() {
   std::uint8_t value = acknowledgement_timeout;

@@ -70,6 +70,8 @@ class cm_id {
   void reject(std::span<const std::byte> reason);  // cut to the limit
   void note_established();                         // for data that overtook the handshake
   bool disconnect();
+  // For a request that is not accepted yet, whose events the kernel drops.
+  bool is_abandoned() const;
 
  private:
   void set_acknowledgement_timeout();

@@ -155,6 +155,8 @@ int rdma_reject(rdma_cm_id* native, const void* data, std::uint8_t size) {
   return 0;
 }
 
+int rdma_init_qp_attr(rdma_cm_id*, ibv_qp_attr*, int*) { return 0; }
+
 int rdma_notify(rdma_cm_id* id, ibv_event_type) {
   device_lock held;
   if (const int number = scripted_failure(held, "rdma_notify")) return minus_one_with(number);
