@@ -1,0 +1,27 @@
+#pragma once
+
+#include <chrono>
+#include <initializer_list>
+#include <string>
+
+#include "tests/support/harness.hpp"
+
+namespace test {
+
+// Measures the time from a fault to the errors that it causes.
+class fault_clock {
+ public:
+  // It starts now.
+  fault_clock(std::string fault, std::chrono::seconds limit)
+      : fault_(std::move(fault)), limit_(limit) {}
+
+  // Checks the error's kind and that it came within the limit, and prints both.
+  void expect(const error& cause, std::initializer_list<errc> kinds) const;
+
+ private:
+  std::string fault_;
+  std::chrono::seconds limit_;
+  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace test
