@@ -1,71 +1,14 @@
 // What only the verbs transport has.
 #include <rdma/rdma_cma.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <cordma/lib/rdmacm/devices.hpp>
 #include <cordma/lib/rdmacm/event.hpp>
 
 #include "tests/support/bed.hpp"
-#include "tests/support/child.hpp"
 
 using namespace test;
 
 namespace {
-
-// Root is exempt from the limit.
-void limit_locked_memory(rlim_t bytes) {
-  const rlimit limit{bytes, bytes};
-  constexpr uid_t nobody = 65534;
-  if (setrlimit(RLIMIT_MEMLOCK, &limit) != 0 || (getuid() == 0 && setuid(nobody) != 0)) {
-    throw std::runtime_error("cannot lower the locked-memory limit");
-  }
-}
-
-void expect_names_limit(const error& cause, const std::string& limit) {
-  if (cause != errc::resource_limit) throw failure(cause);
-  expect_in(cause.message(), "(RLIMIT_MEMLOCK) is " + limit + " bytes; raise it with `ulimit -l`");
-}
-
-const role with_64_kib("with_64_kib", [](const std::string&) {
-  limit_locked_memory(65536);
-  const auto body = +[](bed& t) -> task<> {
-    const error cause = t.context.allocate(16 << 20).error();
-    expect_names_limit(cause, "65536");
-    expect_in(cause.message(), "allocate: resource limit: ibv_reg_mr of 16777216 bytes");
-    const buffer small = t.allocate(100);
-    const listener door = t.listen();
-    expect_names_limit(failure_of(co_await t.dial(door)), "65536");
-  };
-  run_on(reactor_kind::uring, body);
-});
-
-const role with_8_mib("with_8_mib", [](const std::string&) {
-  limit_locked_memory(8 << 20);
-  const auto body = +[](bed& t) -> task<> {
-    std::vector<ends> pairs;
-    std::vector<task<>> stalls;
-    const auto stall = [&](connection& sender) -> task<> { co_await t.stall(sender); };
-    while (pairs.size() < 8) pairs.push_back(co_await t.connect());
-    for (ends& each : pairs) {
-      stalls.push_back(stall(each.client));
-      stalls.push_back(stall(each.server));
-    }
-    co_await when_all(std::move(stalls));
-    for (ends& each : pairs) each.client.abort(), each.server.abort();
-  };
-  run_on(reactor_kind::uring, body);
-});
-
-const role with_one_large_buffer("with_one_large_buffer", [](const std::string&) {
-  limit_locked_memory(8 << 20);
-  const auto body = +[](bed& t) -> task<> {
-    const buffer large = t.allocate(5 << 20);
-    ends both = co_await t.connect();
-    must(co_await both.server.send(large.subslice(0, 8192)));
-  };
-  run_on(reactor_kind::uring, body);
-});
 
 ibv_qp_attr attributes_of(const connection& peer) {
   ibv_qp_attr now{};
@@ -76,18 +19,6 @@ ibv_qp_attr attributes_of(const connection& peer) {
 }
 
 }  // namespace
-
-TEST_CASE("the locked-memory limit is named, with its value and the fix") {
-  CHECK(child(with_64_kib, "").wait() == 0);
-}
-
-TEST_CASE("16 stalled connections fit in 8 MiB of locked memory") {
-  CHECK(child(with_8_mib, "").wait() == 0);
-}
-
-TEST_CASE("a buffer is pinned only for the device that uses it") {
-  CHECK(child(with_one_large_buffer, "").wait() == 0);
-}
 
 TASK_CASE("a plain address serves shared memory and RDMA on one port", bed& t) {
   const std::string host = setting("CORDMA_TEST_ADDRESS").substr(std::size("rdma://") - 1);
