@@ -9,7 +9,7 @@ namespace {
 using namespace detail;
 
 constexpr operation_kind awaiting_client{"accept",
-                                   start_on<listener_state, &listener_state::start_accept>};
+                                         start_on<listener_state, &listener_state::start_accept>};
 constexpr operation_kind awaiting_request{
     "next_request", start_on<listener_state, &listener_state::start_next_request>};
 

@@ -20,6 +20,7 @@ result<std::shared_ptr<cm_channel>> cm_channel::open() {
                                        "; /dev/infiniband/rdma_cm comes with `modprobe rdma_ucm`"));
   }
   if (!make_nonblocking(made->descriptor())) return from_errno("fcntl", errno);
+  made->own_descriptor_.emplace(made->descriptor());
   return made;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include <cordma/lib/base/c_handle.hpp>
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/rdmacm/event.hpp>
 
@@ -33,6 +34,7 @@ class cm_channel : public std::enable_shared_from_this<cm_channel> {
   static constexpr int most_failures = 8;
 
   c_handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
+  std::optional<kept_from_children> own_descriptor_;
   list<cm_handler, cm_handler> handlers_;
   int failures_in_a_row_ = 0;
   int last_errno_ = 0;

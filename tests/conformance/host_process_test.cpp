@@ -1,9 +1,8 @@
 // What the library does to the process around it: signals, descriptors and fork.
-#include <sys/wait.h>
-
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <fstream>
 
 #include "tests/support/bed.hpp"
 #include "tests/support/child.hpp"
@@ -13,17 +12,41 @@ using namespace test;
 
 namespace {
 
-std::vector<std::pair<void*, bool>> signal_settings() {
-  sigset_t blocked;
-  pthread_sigmask(SIG_SETMASK, nullptr, &blocked);
-  std::vector<std::pair<void*, bool>> all;
-  for (int number = 1; number <= SIGSYS; ++number) {
-    struct sigaction action{};
-    sigaction(number, nullptr, &action);
-    all.emplace_back(reinterpret_cast<void*>(action.sa_handler), sigismember(&blocked, number));
+// Which signals are blocked, ignored and caught.
+std::string signal_settings() {
+  std::ifstream status("/proc/thread-self/status");
+  std::string found;
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with("SigBlk") || line.starts_with("SigIgn") || line.starts_with("SigCgt")) {
+      found += line;
+    }
   }
+  expect_in(found, "SigCgt");
+  return found;
+}
+
+std::vector<int> inheritable_descriptors() {
+  std::vector<int> all = descriptor_numbers();
+  std::erase_if(all, [](int fd) { return (fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0; });
   return all;
 }
+
+// In a process of its own, since libibverbs starts only once.
+const role good_citizen("good_citizen", [](const std::string&) {
+  const std::string signals = signal_settings();
+  const std::vector<int> inheritable = inheritable_descriptors();
+  for (const reactor_kind kind : {reactor_kind::uring, reactor_kind::asio}) {
+    const auto loop = make(kind);
+    bed t(*loop);
+    const listener door = t.listen();
+    ends both = loop->run(t.connect());
+    const shared_memory far = loop->run(t.share(both.server, 100'000, rights::read));
+    expect_in(signal_settings(), signals);
+    if (inheritable_descriptors() != inheritable) {
+      throw std::runtime_error("a descriptor is not close-on-exec");
+    }
+  }
+});
 
 // It tells its peer the id of a child that outlives it.
 task<> fork_and_wait(bed& t, connection& peer) {
@@ -44,20 +67,8 @@ const role forking_peer("forking_peer", [](const std::string& argument) {
 
 }  // namespace
 
-REACTOR_CASE("signals stay as they were, and each descriptor is closed on exec") {
-  const auto signals = signal_settings();
-  const std::vector<int> descriptors = descriptor_numbers();
-  const auto loop = make(kind);
-  bed t(*loop);
-  const listener door = t.listen();
-  ends both = loop->run(t.connect());
-  const shared_memory far = loop->run(t.share(both.server, 100'000, rights::read));
-  loop->run(expect_healthy(both));
-  CHECK(signal_settings() == signals);
-  CHECK(open_descriptors() > descriptors.size());
-  for (const int fd : descriptor_numbers()) {
-    if (std::ranges::count(descriptors, fd) == 0) CHECK((fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0);
-  }
+TEST_CASE("signals stay as they were, and every descriptor is close-on-exec") {
+  CHECK(child(good_citizen, "").wait() == 0);
 }
 
 TEST_SUITE("two_processes") {
@@ -74,20 +85,16 @@ TEST_SUITE("two_processes") {
     started asking(*loop, door.next_request());
     connection_request request = must(loop->run(asking.outcome()));
 
-    const pid_t forked = fork();
-    if (forked == 0) {
+    const auto destroy_the_parts = [&] {
       posted.destroy();
       dialing.destroy();
       far = {}, near = {}, request = {}, both = {}, direct = {}, door = {};
       t.reset();
-      loop.reset();
-      _exit(0);
-    }
-    int status = -1;
-    REQUIRE(waitpid(forked, &status, 0) == forked);
-    CHECK(status == 0);
+    };
+    CHECK(run_forked([&] { destroy_the_parts(), loop.reset(); }) == 0);
 
     const auto use_it_all = [&]() -> task<> {
+      CHECK(run_forked(destroy_the_parts) == 0);  // from inside a coroutine too
       must(co_await both.client.write(near, far.region));
       CHECK(holds_pattern(far.memory.bytes().first(8192), 8192, 1));
       co_await expect_healthy(both);

@@ -41,8 +41,9 @@ void trial::receive(side& at) {
   const bool borrows = !posts && !dice_.one_in(3);
   const bool may_be_short = !posts && !winding_up_ && dice_.one_in(4);
   const std::size_t most = at.options.max_message_size;
-  activity& act = borrows ? prepare("recv")
-                          : prepare("recv into a slice", may_be_short ? dice_.size_up_to(most) : most);
+  activity& act = borrows
+                      ? prepare("recv")
+                      : prepare("recv into a slice", may_be_short ? dice_.size_up_to(most) : most);
   act.can_be_posted = posts;
   if (may_be_short) act.expected_refusal = errc::message_too_large;
   act.judge = [this, &at, &book, receive](activity& ended) {

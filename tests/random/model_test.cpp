@@ -1,6 +1,5 @@
 // The model must itself notice each kind of fault.
 #include "tests/random/ledger.hpp"
-
 #include "tests/random/scratch.hpp"
 
 using namespace test;

@@ -14,8 +14,8 @@ void trial::expose(side& owner) {
   if (owner.windows.size() == 6) return;
   window& made = owner.windows.emplace_back();
   made.takes_copied_writes = dice_.one_in(2);
-  made.memory = std::make_unique<scratch>(bed_, made.cells.size() * window::cell_size,
-                                          dice_.one_in(2));
+  made.memory =
+      std::make_unique<scratch>(bed_, made.cells.size() * window::cell_size, dice_.one_in(2));
   const auto first_cell = made.memory->bytes().first(window::cell_size);
   for (window::cell& each : made.cells) each.bytes.assign(first_cell.begin(), first_cell.end());
   activity& act = prepare("expose");

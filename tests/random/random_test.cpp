@@ -86,7 +86,8 @@ TEST_CASE("a soak loses nothing, and its memory stays level" * doctest::test_sui
   ends bystander = loop->run(t.connect());
   const auto start = std::chrono::steady_clock::now();
   for (std::uint64_t seed = first_seed;; ++seed) {
-    const auto fifth = static_cast<std::size_t>((std::chrono::steady_clock::now() - start) / length * 5);
+    const auto fifth =
+        static_cast<std::size_t>((std::chrono::steady_clock::now() - start) / length * 5);
     if (fifth >= fifths.size()) break;
     loop->run(run_seed(t, bystander, seed, found));
     fifths[fifth].keep_least(footprint::now());

@@ -123,8 +123,8 @@ task<bool> trial::patiently_until(std::function<bool()> condition) {
 
 void trial::audit() {
   for (activity& each : activities_) {
-    found_.require(each.resumes == (each.destroyed ? 0 : 1), "a " + each.name + " resumed " +
-                                                                 std::to_string(each.resumes) + " times");
+    found_.require(each.resumes == (each.destroyed ? 0 : 1),
+                   "a " + each.name + " resumed " + std::to_string(each.resumes) + " times");
     if (each.memory) each.memory->audit(found_);
   }
   for (side& each : sides_) {

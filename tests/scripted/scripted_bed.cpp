@@ -1,16 +1,12 @@
 #include "tests/scripted/scripted_bed.hpp"
 
 #include <cstdlib>
-#include <filesystem>
 
 #include "tests/support/counting.hpp"
+#include "tests/support/process.hpp"
 
 namespace test {
 namespace {
-
-std::ptrdiff_t open_descriptors() {
-  return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-}
 
 task<> with_bed(reactor& loop, const std::function<task<>(bed&)>& body) {
   bed t(loop, {.spin = 0us});
@@ -25,7 +21,7 @@ void run_scripted(reactor_kind kind, const std::function<task<>(bed&)>& body) {
            1);
   ::unsetenv("CORDMA_TEST_SOURCE");
   stand_in::reset();
-  const std::ptrdiff_t descriptors = open_descriptors();
+  const std::size_t descriptors = open_descriptors();
   {
     const auto loop = make(kind);
     loop->run(with_bed(*loop, body));

@@ -24,6 +24,23 @@ auto& roles() {
   return all;
 }
 
+int wait_for_exit(pid_t process) {
+  int status = 0;
+  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int status_after(const char* name, const std::function<void()>& body) {
+  try {
+    body();
+    return 0;
+  } catch (const std::exception& problem) {
+    std::cerr << name << ": " << problem.what() << '\n';
+    return 1;
+  }
+}
+
 }  // namespace
 
 role::role(const char* role_name, std::function<void(const std::string&)> body) : name(role_name) {
@@ -48,18 +65,20 @@ void child::signal(int number) const {
   if (id_ > 0) kill(id_, number);
 }
 
-int child::wait() {
-  int status = 0;
-  while (waitpid(id_, &status, 0) < 0 && errno == EINTR) {
-  }
-  id_ = -1;
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
+int child::wait() { return wait_for_exit(std::exchange(id_, -1)); }
 
 cordma::task<int> child::exit_status(cordma::reactor& loop) {
   const cordma::detail::file_descriptor process(static_cast<int>(syscall(SYS_pidfd_open, id_, 0)));
   (co_await loop.readable(process.get())).value();
   co_return wait();
+}
+
+int run_forked(const std::function<void()>& body) {
+  const pid_t forked = fork();
+  if (forked < 0) throw std::runtime_error("cannot fork");
+  if (forked != 0) return wait_for_exit(forked);
+  alarm(60);  // The parent's is not inherited.
+  _exit(status_after("a forked child", body));
 }
 
 void expect_in(const std::string& text, const std::string& part) {
@@ -85,13 +104,7 @@ void refuse_system_call(unsigned number) {
 std::optional<int> play_role_if_asked(int argc, char** argv) {
   if (argc != 4 || std::string_view(argv[1]) != "--role") return std::nullopt;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  try {
-    roles().at(argv[2])(argv[3]);
-    return 0;
-  } catch (const std::exception& problem) {
-    std::cerr << argv[2] << ": " << problem.what() << '\n';
-    return 1;
-  }
+  return status_after(argv[2], [&] { roles().at(argv[2])(argv[3]); });
 }
 
 }  // namespace test

@@ -33,6 +33,9 @@ class child {
   pid_t id_ = -1;
 };
 
+// Runs the body in a forked copy of this process, and gives its exit status: 1 if it throws.
+int run_forked(const std::function<void()>& body);
+
 // Throws unless the text contains the part: a role's way to check.
 void expect_in(const std::string& text, const std::string& part);
 

@@ -1,8 +1,5 @@
 // What the library leaves alone in its process, and in that process's children.
-#include <fcntl.h>
-
 #include <algorithm>
-#include <csignal>
 #include <fstream>
 #include <iterator>
 
@@ -23,83 +20,9 @@ std::ptrdiff_t mapping_count() {
   return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
 }
 
-// Which signals are blocked, ignored and caught.
-std::string signal_settings() {
-  std::ifstream status("/proc/thread-self/status");
-  std::string found;
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with("SigBlk") || line.starts_with("SigIgn") || line.starts_with("SigCgt")) {
-      found += line;
-    }
-  }
-  expect_in(found, "SigCgt");
-  return found;
-}
-
-std::vector<int> inheritable_descriptors() {
-  std::vector<int> all = open_descriptors();
-  std::erase_if(all, [](int fd) { return (fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0; });
-  return all;
-}
-
-// One of each thing that has a destructor.
-struct belongings {
-  explicit belongings(reactor_kind kind) : loop(make(kind)), t(*loop) {
-    both = loop->run(t.connect());
-    door = t.listen();
-    registered = must(t.context.register_memory(own));
-    loop->run(use_memory());
-    accepting.emplace(*loop, door.accept());
-  }
-
-  task<> use_memory() {
-    far = co_await t.share(both.server, own.size(), rights::write);
-    must(co_await both.client.write(registered, far.region));
-    must(co_await both.client.send(bytes_of("lent")));
-    lent = must(co_await both.server.recv());
-  }
-
-  task<> expect_intact() {
-    co_await expect_healthy(both);
-    fill(own, 3);
-    must(co_await both.client.write(registered, far.region));
-    CHECK(holds_pattern(far.memory.bytes(), own.size(), 3));
-    CHECK(text_of(lent.bytes()) == "lent");
-    const connection client = must(co_await t.dial(door));
-    must(co_await accepting->outcome());
-  }
-
-  std::unique_ptr<reactor> loop;
-  bed t;
-  ends both;
-  listener door;
-  std::vector<std::byte> own = std::vector<std::byte>(4000);
-  buffer registered;
-  shared_memory far;
-  message lent;
-  std::optional<started<connection>> accepting;
-};
-
-// In a process of its own, since libibverbs starts only once.
-const role good_citizen("good_citizen", [](const std::string&) {
-  const std::string signals = signal_settings();
-  const std::vector<int> inheritable = inheritable_descriptors();
-  for (const reactor_kind kind : {reactor_kind::uring, reactor_kind::asio}) {
-    const belongings in_use(kind);
-    expect_in(signal_settings(), signals);
-    if (inheritable_descriptors() != inheritable) {
-      throw std::runtime_error("a descriptor is not close-on-exec");
-    }
-  }
-});
-
 const role idle_helper("idle_helper", [](const std::string&) {});
 
 }  // namespace
-
-TEST_CASE("signals stay as they were, and every descriptor is close-on-exec") {
-  CHECK(child(good_citizen, "").wait() == 0);
-}
 
 URING_CASE("a forked child keeps the rest of a registered page, and the parent the device",
            bed& t) {
@@ -157,14 +80,4 @@ URING_CASE("registering memory splits no mapping", bed& t) {
   CHECK(mapping_count() - before < 50);  // The allocator may add a few.
   registered.clear();
   CHECK(kernel_objects("mr") < 50);
-}
-
-REACTOR_CASE("a forked child's destructors leave its parent's connections alone") {
-  auto all = std::make_unique<belongings>(kind);
-  CHECK(run_forked([&] { all.reset(); }) == 0);
-  const auto from_a_coroutine = [&]() -> task<> {
-    CHECK(run_forked([&] { all->both = {}, all->door = {}, all->far = {}; }) == 0);
-    co_await all->expect_intact();
-  };
-  all->loop->run(from_a_coroutine());
 }

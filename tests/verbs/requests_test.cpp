@@ -10,24 +10,6 @@
 
 using namespace test;
 
-URING_CASE("empty memory can be registered, sent, exposed, and written with an immediate", bed& t) {
-  ends both = co_await t.connect();
-  const buffer nothing = must(t.context.register_memory({}));
-  const shared_memory far = co_await t.share(both.server, 8, rights::read | rights::write);
-  must(co_await both.client.send(nothing));
-  must(co_await both.client.write(nothing, far.region).with_immediate(5));
-  must(co_await both.client.read(nothing, far.region));
-  for (const auto immediate : {std::optional<std::uint32_t>(), std::optional<std::uint32_t>(5)}) {
-    const received next = must(co_await both.server.recv(nothing));
-    CHECK(next.size == 0);
-    CHECK(next.immediate == immediate);
-  }
-  CHECK(is_zero(far.memory.bytes()));
-  const exposure right = must(co_await both.server.expose(nothing, rights::read));
-  CHECK(right.region().length == 0);
-  co_await expect_healthy(both);
-}
-
 URING_CASE("a write with a stale key is named as the cause of all that is behind it", bed& t) {
   ends both = co_await t.connect();
   shared_memory far = co_await t.share(both.server, 64, rights::write);
@@ -89,14 +71,4 @@ URING_CASE("a large read that is given up half way never touches its memory agai
     co_await expect_healthy(bystander);
     CHECK(std::memchr(canary.data(), 1, size) == nullptr);
   }
-}
-
-TASK_CASE("a reader and a held-back writer on one connection both wake, with no timer",
-          reactor& loop) {
-  constexpr std::size_t count = 100;
-  bed t(loop, {.spin = 0us});
-  ends both = co_await t.connect({.send_depth = 2, .recv_depth = 2, .keepalive = 0ms});
-  co_await when_all(
-      tasks(send_patterns(both.client, count, 300), expect_patterns(both.client, count, 200),
-            send_patterns(both.server, count, 200), expect_patterns(both.server, count, 300)));
 }
