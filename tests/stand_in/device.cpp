@@ -82,7 +82,7 @@ ibv_context** rdma_get_devices(int* count) {
 
 void rdma_free_devices(ibv_context** list) {
   const device_lock held;
-  strike_off(object::device_list, list);
+  strike_off(object::device_list, static_cast<const void*>(list));
   delete[] list;
 }
 
