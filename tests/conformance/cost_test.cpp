@@ -11,6 +11,7 @@ TASK_CASE("no operation allocates in steady state", bed& t) {
       co_await t.share(server, 4096, rights::read | rights::write | rights::atomic);
   const buffer near = t.allocate(4096);
   const std::vector<transfer> batch(4, {near, far.region});
+  must(co_await t.loop.sleep_for(20ms));  // Asio allocates the first time that the reactor sleeps.
   std::size_t before = 0;
   for (int round = 0; round < 120; ++round) {
     if (round == 20) before = allocations();
