@@ -21,7 +21,8 @@ stand_in::counts counts_of(const connection& peer) {
 }
 
 void expect_one_per_16(const connection& peer) {
-  const auto [posts, entries] = counts_of(peer);
+  const std::uint64_t posts = counts_of(peer).send_posts;
+  const std::uint64_t entries = counts_of(peer).completion_entries;
   MESSAGE(posts, " posts and ", entries, " completion entries for ", count, " operations");
   CHECK(posts <= count / 16);
   CHECK(entries <= count / 16);

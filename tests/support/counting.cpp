@@ -19,8 +19,9 @@ std::size_t test::allocations() { return count; }
 
 void* operator new(std::size_t size) { return counted(std::malloc(size)); }
 void* operator new(std::size_t size, const std::nothrow_t&) noexcept { return std::malloc(size); }
-void operator delete(void* block) noexcept { std::free(block); }
-void operator delete(void* block, std::size_t) noexcept { std::free(block); }
+// Where these are inlined, GCC warns of a `free` that follows a `new`.
+[[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, std::size_t) noexcept { std::free(block); }
 
 // Asio gets its blocks through this. A sanitizer must keep its own, so those builds miss them.
 #ifndef CORDMA_SANITIZED

@@ -8,6 +8,11 @@ WARNINGS = [
     "-Wno-missing-field-initializers",  # Options are meant to be given in part.
 ]
 
+# GCC takes an included source for a header, whose classes should hold no file-local types.
+_JOINED_PREAMBLE = """#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wsubobject-linkage"
+#endif"""
+
 def joined_source(name, srcs):
     """One source file that includes others, since parsing headers is most of a file's cost.
 
@@ -24,7 +29,7 @@ def joined_source(name, srcs):
         name = name + "_join",
         srcs = srcs,
         outs = [name + "_joined.cpp"],
-        cmd = """printf '#include "%s"\\n' $(SRCS) >$@""",
+        cmd = """{ echo '%s'; printf '#include "%%s"\\n' $(SRCS); } >$@""" % _JOINED_PREAMBLE,
         tags = ["manual"],
     )
     return [name + "_joined.cpp"]
