@@ -3,6 +3,7 @@
 #include <csignal>
 #include <cstring>
 #include <fstream>
+#include <thread>
 
 #include "tests/support/bed.hpp"
 #include "tests/support/child.hpp"
@@ -33,6 +34,7 @@ std::vector<int> inheritable_descriptors() {
 
 // In a process of its own, since libibverbs starts only once.
 const role good_citizen("good_citizen", [](const std::string&) {
+  std::thread([] {}).join();  // With the first thread, glibc takes a signal of its own.
   const std::string signals = signal_settings();
   const std::vector<int> inheritable = inheritable_descriptors();
   for (const reactor_kind kind : {reactor_kind::uring, reactor_kind::asio}) {
