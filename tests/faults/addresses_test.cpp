@@ -40,7 +40,7 @@ INTERFACE_CASE("removing the first of two addresses leaves the second working", 
   const fault_clock since("the server's address was removed", 15s);
   co_await send_patterns(first.server, 1, 100);
   const error cause = failure_of(co_await first.server.flush());
-  since.expect(cause, {errc::device_error});
+  since.expect(cause, errc::device_error);
   CHECK(mentions(cause, "has lost its address"));
   co_await expect_healthy(second);
 }

@@ -15,7 +15,7 @@ constexpr std::chrono::seconds time_to_notice = 15s;
 
 template <class T>
 task<> expect_lost(const fault_clock& since, op<T> operation) {
-  since.expect(failure_of(co_await std::move(operation)), {errc::peer_lost});
+  since.expect(failure_of(co_await std::move(operation)), errc::peer_lost);
 }
 
 }  // namespace
@@ -53,7 +53,7 @@ URING_CASE("a cut link ends every waiter, and a new connection works once it is 
   co_await expect_healthy(fresh);
   co_await expect_healthy(unused);
   // The kernel repeats the disconnection that the cut swallowed.
-  since.expect(failure_of(co_await closing.server.recv()), {errc::closed});
+  since.expect(failure_of(co_await closing.server.recv()), errc::closed);
 }
 
 URING_CASE("a link that comes back soon enough loses nothing", guest_bed& t) {
@@ -66,8 +66,7 @@ URING_CASE("a link that comes back soon enough loses nothing", guest_bed& t) {
     co_await send_patterns(both.client, 10, 5000);
     co_await send_patterns(both.server, 10, 5000);
     writing.emplace(t.loop, both.client.write(near, far.region));
-    must(co_await t.loop.schedule());
-    co_await until(t.loop, [] { return dropped_packets("v0") > 0 && dropped_packets("v1") > 0; });
+    CHECK(failure_of(co_await both.server.flush().timeout(200ms)) == errc::timed_out);
     CHECK_FALSE(writing->done());
   }
   must(co_await writing->outcome());
@@ -82,7 +81,7 @@ INTERFACE_CASE("an interface that goes down ends the connections on both sides",
   command("ip link set v1 down").output();
   const fault_clock since("the server's interface went down", time_to_notice);
   const error cause = failure_of(co_await both.server.recv());
-  since.expect(cause, {errc::device_error});
+  since.expect(cause, errc::device_error);
   CHECK(mentions(cause, "our interface is down"));
   co_await expect_lost(since, both.client.recv());
 }

@@ -10,12 +10,12 @@ using namespace test;
 namespace {
 
 task<> expect_removed(const fault_clock& since, task<error> traffic) {
-  since.expect(co_await std::move(traffic), {errc::device_removed});
+  since.expect(co_await std::move(traffic), errc::device_removed);
 }
 
 // The goodbye of a device that is going may not get out.
 task<> expect_peer_gone(const fault_clock& since, task<error> traffic) {
-  since.expect(co_await std::move(traffic), {errc::closed, errc::peer_lost});
+  since.expect(co_await std::move(traffic), errc::closed, errc::peer_lost);
 }
 
 task<> expect_asleep(reactor& loop) {

@@ -20,6 +20,12 @@ void require_guest() {
   }
 }
 
+// In one process, since a link must come back before its connections run out of retries.
+std::string for_both_interfaces(const std::string& action, const std::string& settings) {
+  return "for v in v0 v1; do echo qdisc " + action + " dev $v root " + settings +
+         "; done | tc -batch -";
+}
+
 task<> renew_server_device(guest_bed& t) {
   // The deletion waits for this process, which hears of it only through an id on the device.
   const listener door = t.listen();
@@ -44,8 +50,7 @@ change::~change() {
 }
 
 change impair_link(const std::string& settings) {
-  return {"for v in v0 v1; do tc qdisc add dev $v root netem " + settings + "; done",
-          "for v in v0 v1; do tc qdisc del dev $v root; done"};
+  return {for_both_interfaces("add", "netem " + settings), for_both_interfaces("del", "")};
 }
 
 change cut_link() { return impair_link("loss 100%"); }

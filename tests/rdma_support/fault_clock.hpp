@@ -1,7 +1,7 @@
 #pragma once
 
 #include <chrono>
-#include <initializer_list>
+#include <optional>
 #include <string>
 
 #include "tests/support/harness.hpp"
@@ -16,7 +16,7 @@ class fault_clock {
       : fault_(std::move(fault)), limit_(limit) {}
 
   // Checks the error's kind and that it came within the limit, and prints both.
-  void expect(const error& cause, std::initializer_list<errc> kinds) const;
+  void expect(const error& cause, errc kind, std::optional<errc> or_else = {}) const;
 
  private:
   std::string fault_;

@@ -164,9 +164,9 @@ task<> kill_during(bed& t, const role& part, const activity& work) {
   co_await when_all(tasks(run(), strike()));
   if (work.reaches_into_peer) {
     // The kernel may take the dead process's exposure away before its queue pair.
-    since->expect(cause, {errc::closed, errc::access_denied});
+    since->expect(cause, errc::closed, errc::access_denied);
   } else {
-    since->expect(cause, {errc::closed});
+    since->expect(cause, errc::closed);
   }
   CHECK(failure_of(co_await peer.send(bytes_of("unheard"))).code() == cause.code());
 }
@@ -213,7 +213,7 @@ URING_CASE("a client that is killed in its handshake fails only its own accept",
     const fault_clock since = client.kill(answered ? "after our answer" : "before our answer");
     co_await client.process.exit_status(t.loop);
     if (!answered) accepting.emplace(t.loop, request.accept());
-    since.expect(failure_of(co_await accepting->outcome()), {errc::closed});
+    since.expect(failure_of(co_await accepting->outcome()), errc::closed);
     co_await expect_still_listening(t, client.door);
   }
 }
@@ -225,6 +225,6 @@ URING_CASE("a server that is killed before it answers fails the connect", bed& t
     co_await dial_doomed_server(t, server, stage, dialing);
     const fault_clock since = server.kill(
         stage == progress::request_sent ? "before it took our request" : "holding our request");
-    since.expect(failure_of(co_await dialing->outcome()), {errc::rejected, errc::refused});
+    since.expect(failure_of(co_await dialing->outcome()), errc::rejected, errc::refused);
   }
 }
