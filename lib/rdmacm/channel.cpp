@@ -25,6 +25,7 @@ result<std::shared_ptr<cm_channel>> cm_channel::open() {
 }
 
 std::optional<cm_event> cm_channel::take_event() {
+  const std::lock_guard lock(taking_);
   rdma_cm_event* raw = nullptr;
   last_errno_ = ::rdma_get_cm_event(native(), &raw) == 0 ? 0 : errno;
   const bool failed = last_errno_ != 0 && last_errno_ != EAGAIN && last_errno_ != EINTR;

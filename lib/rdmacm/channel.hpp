@@ -3,6 +3,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <memory>
+#include <mutex>
 #include <optional>
 
 #include <cordma/lib/base/c_handle.hpp>
@@ -35,6 +36,7 @@ class cm_channel : public std::enable_shared_from_this<cm_channel> {
 
   c_handle<rdma_event_channel, rdma_destroy_event_channel> channel_;
   std::optional<kept_from_children> own_descriptor_;
+  std::mutex taking_;  // No event may be taken while another thread moves an id away.
   list<cm_handler, cm_handler> handlers_;
   int failures_in_a_row_ = 0;
   int last_errno_ = 0;

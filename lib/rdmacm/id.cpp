@@ -66,7 +66,9 @@ void cm_id::set_handler(cm_handler* handler) {
 
 result<> cm_id::move_to(std::shared_ptr<cm_channel> channel) {
   if (channel == channel_) return {};
+  std::unique_lock lock(channel_->taking_);
   auto moved = check("rdma_migrate_id", ::rdma_migrate_id(native(), channel->native()));
+  lock.unlock();
   if (moved) channel_ = std::move(channel);
   return moved;
 }

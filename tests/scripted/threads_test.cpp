@@ -22,13 +22,13 @@ struct overtaken {
     count.wait(0);
     return true;
   }
-  result<> await_resume() { return inner.await_resume(); }
+  result<connection> await_resume() { return inner.await_resume(); }
 
-  op<void>::awaiter inner;
+  op<connection>::awaiter inner;
   resumes& seen;
 };
 
-foreign await_overtaken(op<void> operation, resumes& seen, std::thread::id& resumed_on) {
+foreign await_overtaken(op<connection> operation, resumes& seen, std::thread::id& resumed_on) {
   {
     overtaken waiting{std::move(operation).operator co_await(), seen};
     seen.cause = failure_of(co_await waiting);
@@ -43,23 +43,21 @@ foreign await_overtaken(op<void> operation, resumes& seen, std::thread::id& resu
 SCRIPTED_CASE("an operation that ends before await_suspend returns resumes exactly once") {
   const bool post_fails =
       each_of(std::array{"the post works", "the post fails"}) == "the post fails";
-  ends both = co_await t.connect();
-  const shared_memory far = co_await t.share(both.server, 1000, rights::read);
-  fill(far.memory.bytes(), 1);
-  const buffer near = t.allocate(1000);
-  if (post_fails) stand_in::fail({.call = "ibv_post_send"});
+  listener door = t.listen();
+  started dialing(t.loop, t.dial(door));
+  connection_request request = must(co_await door.next_request());
+  if (post_fails) stand_in::fail({.call = "ibv_post_recv"});
   resumes seen;
   std::thread::id resumed_on;
   std::optional<foreign> frame;
   {
-    const std::jthread starter([&] {
-      frame.emplace(await_overtaken(both.client.read(near, far.region), seen, resumed_on));
-    });
+    const std::jthread starter(
+        [&] { frame.emplace(await_overtaken(request.accept(t.context), seen, resumed_on)); });
     co_await until(t.loop, [&] { return seen.count != 0; });
   }
   co_await settle(t.loop);
   CHECK(seen.count == 1);
   CHECK(resumed_on == std::this_thread::get_id());
   CHECK(seen.cause == (post_fails ? errc::device_error : errc{}));
-  CHECK(holds_pattern(near.bytes(), 1000, 1) == !post_fails);
+  CHECK(failure_of(co_await dialing.outcome()) == (post_fails ? errc::rejected : errc{}));
 }

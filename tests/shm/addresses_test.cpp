@@ -60,14 +60,14 @@ task<error> connect_error(context& owner, std::string address) {
 }
 
 const role short_of_shared_memory("short_of_shared_memory", [](const std::string& address) {
-  const rlimit limit{65536, 65536};
-  setrlimit(RLIMIT_FSIZE, &limit);
+  const rlim_t before = set_soft_limit(RLIMIT_FSIZE, 65536);
   uring_reactor loop;
   context owner(loop);
   const error cause = loop.run(connect_error(owner, address));
   if (cause != errc::resource_limit) throw failure(cause);
   expect_in(cause.message(), "(RLIMIT_FSIZE) of 65536");
   fill(must(owner.allocate(1 << 20)).bytes(), 0);  // It falls back to private memory.
+  set_soft_limit(RLIMIT_FSIZE, before);  // A coverage build writes its counts at the exit.
 });
 
 const role another_user("another_user", [](const std::string& name) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <stdexcept>
 #include <string>
 
 namespace test {
@@ -15,10 +16,16 @@ std::vector<int> descriptor_numbers() {
   return numbers;
 }
 
-descriptor_shortage::descriptor_shortage(std::size_t left) {
-  getrlimit(RLIMIT_NOFILE, &before_);
-  const rlimit lowered{std::ranges::max(descriptor_numbers()) + 1 + left, before_.rlim_max};
-  setrlimit(RLIMIT_NOFILE, &lowered);
+rlim_t set_soft_limit(int resource, rlim_t value) {
+  rlimit limit{};
+  getrlimit(resource, &limit);
+  const rlim_t before = std::exchange(limit.rlim_cur, value);
+  if (setrlimit(resource, &limit) != 0) throw std::runtime_error("cannot set a resource limit");
+  return before;
+}
+
+descriptor_shortage::descriptor_shortage(std::size_t left)
+    : before_(set_soft_limit(RLIMIT_NOFILE, std::ranges::max(descriptor_numbers()) + 1 + left)) {
   while (hoard_.emplace_back(dup(STDERR_FILENO))) {
   }
   hoard_.resize(hoard_.size() - 1 - left);

@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "tests/rdma_support/command.hpp"
 
@@ -20,13 +19,6 @@ std::string holdings() {
     all.append(", ").append(kind).append(" ").append(std::to_string(kernel_objects(kind)));
   }
   return all;
-}
-
-void set_soft_limit(int resource, rlim_t value) {
-  rlimit limit{};
-  getrlimit(resource, &limit);
-  limit.rlim_cur = value;
-  if (setrlimit(resource, &limit) != 0) throw std::runtime_error("cannot set a resource limit");
 }
 
 }  // namespace test

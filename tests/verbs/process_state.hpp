@@ -1,8 +1,6 @@
 // What the kernel holds for this process.
 #pragma once
 
-#include <sys/resource.h>
-
 #include <cstddef>
 #include <string>
 
@@ -15,7 +13,5 @@ std::size_t kernel_objects(const std::string& kind);
 
 // The counts of descriptors and of each kind of object, as text to compare.
 std::string holdings();
-
-void set_soft_limit(int resource, rlim_t value);
 
 }  // namespace test

@@ -57,7 +57,7 @@ run_in_guest() (
   touch "$job/output" "$job/console"
   say "booting a guest with two Soft-RoCE devices, 192.0.2.1 and 192.0.2.2"
   # Emulated, since KVM can open and still not work inside another virtual machine.
-  timeout "${CORDMA_GUEST_TIMEOUT:-900}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G \
+  timeout "${CORDMA_GUEST_TIMEOUT:-1800}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G \
     -nic none -display none -monitor none -serial "file:$job/console" -no-reboot \
     -kernel "$guest_image/vmlinuz" -initrd "$guest_image/initrd" \
     -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable' \
@@ -68,7 +68,7 @@ run_in_guest() (
   wait "$qemu" || true
   qemu=
   if [[ ! -s $job/status ]]; then
-    say "the guest did not finish within ${CORDMA_GUEST_TIMEOUT:-900} s, or crashed:"
+    say "the guest did not finish within ${CORDMA_GUEST_TIMEOUT:-1800} s, or crashed:"
     tail -n 30 "$job/console" "$job/qemu" >&2
     exit 125
   fi
