@@ -65,6 +65,7 @@ std::uint32_t send_queue::add_bind(ibv_mw& window, const ibv_mw_bind_info& targe
   ibv_send_wr& added = append(verb::bind, {});
   added.num_sge = 0;
   added.opcode = IBV_WR_BIND_MW;
+  added.imm_data = 0;  // Soft-RoCE refuses a bind that has one left from an earlier request.
   added.send_flags = 0;
   added.bind_mw = {&window, ::ibv_inc_rkey(window.rkey), target};
   return added.bind_mw.rkey;

@@ -122,6 +122,14 @@ TASK_CASE("a bad argument fails its operation alone, with no part of it done", b
   CHECK(is_zero(far.memory.bytes()));
 }
 
+TASK_CASE("an exposure works after a send with an immediate", bed& t) {
+  ends both = co_await t.connect();
+  must(co_await both.server.send(bytes_of("first")).with_immediate(1));
+  must(co_await both.server.flush());
+  const shared_memory far = co_await t.share(both.server, 8, rights::atomic);
+  CHECK(must(co_await both.client.fetch_add(far.region, 1)) == 0);
+}
+
 TASK_CASE("a revoked exposure is out of the peer's reach", bed& t) {
   const buffer near = t.allocate_pattern(64, 1);
   for (const std::string_view way : {"revoke", "destroy the exposure", "destroy the buffer"}) {
