@@ -42,7 +42,7 @@ class asio_backend final : public backend {
       return from_errno("epoll_ctl", problem.value());
     }
     added.id = id;
-    if (kept_from_children::covers(fd)) added.own = std::make_unique<kept_from_children>(copy);
+    added.own = std::make_unique<kept_from_children>(copy);
     added.flags_to_restore = ::fcntl(fd, F_GETFL);
     to_arm_.push_back(id);
     return {};
@@ -71,6 +71,7 @@ class asio_backend final : public backend {
       try {
         io_->run();
       } catch (...) {  // from one of the host's own handlers
+        if (home_.is_inherited()) throw;
         home_.call([&, escaped = std::current_exception()] { home_.report(escaped); });
       }
     }
@@ -124,6 +125,7 @@ class asio_backend final : public backend {
         handler_memory::allocator<void>(memory_),
         [this, alive = home_.shared_from_this(), first](boost::system::error_code outcome = {}) {
           if (outcome == boost::asio::error::operation_aborted) return;
+          if (home_.is_inherited()) return;
           const strand::hold holding(home_);
           if (home_.is_closed()) return;
           first();

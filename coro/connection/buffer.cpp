@@ -25,7 +25,6 @@ buffer::~buffer() {
   if (!extent_) return;
   if (extent_->home->is_inherited()) keep_for_ever(extent_);  // Its registrations are the parent's.
   for (const auto& context : context_state::possible_users_of(*extent_)) {
-    if (context->home().is_inherited()) continue;
     if (extent_->home->is_borrowed() || context->home().is_current()) {
       context->home().call([&] { context->let_go_of(*extent_); });
     } else {

@@ -27,7 +27,7 @@ namespace cordma {
 // Order: any number may be in flight, and they reach the peer in the order started, except that an
 //   unfinished read or atomic may be overtaken. A full queue makes them wait, and never fails them.
 // Errors: a bad argument fails that operation alone. Any other error ends the connection, and each
-//   later operation gets the same cause.
+//   later operation gets the same cause; but flush() and close() succeed if nothing was lost.
 // Cancellation: as `op` describes. Below, "posted" says when it can no longer be withdrawn.
 class connection {
  public:

@@ -29,9 +29,7 @@ class connection_state final : public data_path, pinned {
   scheduler& home() const { return home_; }
   const link_traits& traits() const { return link_->traits(); }
   void request_abort();
-  void release_handle() {
-    if (!home_.is_inherited()) home_.dispatch(release_job_);
-  }
+  void release_handle() { home_.dispatch(release_job_); }
 
   template <class Request>
   void start_request(operation& started) {

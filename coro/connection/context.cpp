@@ -29,6 +29,7 @@ result<listener> open_listener(const state_pointer& context, std::string_view wr
   if (!where) return where.error();
   const auto candidates = look_up(*where);
   if (!candidates) return candidates.error();
+  if (context->home().is_inherited()) return made_before_fork();
   auto state = std::make_shared<listener_state>(context, std::move(*wanted));
   result<> opened;
   context->home().call([&] { opened = state->open(*where, *candidates); });
@@ -51,7 +52,7 @@ context::context(reactor& loop, context_options options)
     : state_(context_state::open(reactor_access::scheduler_of(loop), options.spin)) {}
 
 context::~context() {
-  if (state_ && !state_->home().is_inherited()) state_->home().call([this] { state_->close(); });
+  if (state_) state_->home().call([this] { state_->close(); });
 }
 
 op<connection> context::connect(std::string_view address, connection_options options) {

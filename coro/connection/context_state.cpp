@@ -56,7 +56,8 @@ std::vector<std::shared_ptr<context_state>> context_state::possible_users_of(con
   const std::lock_guard lock(all_contexts().mutex);
   for (const auto& each : all_contexts().contexts) {
     auto context = each.lock();
-    if (context && (context->home_->has_mail() || (memory.users & context->bit_) != 0)) {
+    if (!context || context->home_->is_inherited()) continue;
+    if (context->home_->has_mail() || (memory.users & context->bit_) != 0) {
       found.push_back(std::move(context));
     }
   }

@@ -27,7 +27,7 @@ constexpr operation_kind revoking{
 }  // namespace
 
 exposure::~exposure() {
-  if (!state_ || state_->home->is_inherited()) return;
+  if (!state_) return;
   state_->home->call([this] { block_until([this] { return try_revoke(*state_); }); });
 }
 

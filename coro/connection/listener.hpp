@@ -64,7 +64,8 @@ class listener {
 
   // The next client to finish its handshake. One that fails or stalls never fails or blocks this.
   // A client that we lack the memory for is rejected; next_request() shows that error here too.
-  // Errors: `closed` after close(); device_removed.
+  // Errors: `closed` after close(); device_removed or device_error, when any of its transports
+  // fails.
   op<connection> accept();
   // The next client, to be looked at before it is accepted. Errors: as accept().
   op<connection_request> next_request();

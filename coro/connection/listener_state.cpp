@@ -131,11 +131,12 @@ void listener_state::finish_handshake(std::list<handshake>::iterator ended) {
   advance();
 }
 
+// Any transport's, or its clients would be refused with nobody here the wiser.
 error listener_state::fault() const {
   if (is_set(cause_)) return cause_;
-  const bool all_failed =
-      std::ranges::all_of(acceptors_, [](const auto& each) { return is_set(each->fault()); });
-  return all_failed ? acceptors_.front()->fault() : error();
+  const auto failed =
+      std::ranges::find_if(acceptors_, [](const auto& each) { return is_set(each->fault()); });
+  return failed != acceptors_.end() ? (*failed)->fault() : error();
 }
 
 void listener_state::close(const error& cause) {
@@ -150,7 +151,7 @@ void listener_state::close(const error& cause) {
 
 void listener_state::release_handle() {
   until_released_ = shared_from_this();
-  if (!context_->home().is_inherited()) context_->home().dispatch(release_job_);
+  context_->home().dispatch(release_job_);
 }
 
 void listener_state::on_handle_released() {

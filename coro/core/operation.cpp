@@ -47,6 +47,8 @@ bool operation::begin_from_outside(bool any_thread_may) {
     set_failure({errc::invalid_argument, "the operation, or its object, is empty or moved from"});
   } else if (!plan_.target.life.alive()) {
     set_failure({errc::cancelled, "its object was destroyed"});
+  } else if (home().is_inherited()) {
+    set_failure(made_before_fork());
   } else if (home().is_closed()) {
     set_failure({errc::cancelled, "the reactor was destroyed"});
   } else {
@@ -157,7 +159,7 @@ void operation::retire_fully() {
     home().expect_own_thread("the destructor of a suspended coroutine");
     home().call([this] {
       if (!on_scheduler_.exchange(false)) return;
-      if (!home().is_inherited()) force_finish();
+      force_finish();
       if (relay_ != nullptr) relay_->release();
       list_hook<suspended>::unlink();
       leave_queue();

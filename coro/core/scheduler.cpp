@@ -8,6 +8,11 @@
 
 namespace cordma::detail {
 
+error made_before_fork() {
+  return {errc::invalid_argument,
+          "the reactor was made before a fork; a child must make its own reactor and context"};
+}
+
 void scheduler::set(timer& alarm, time_point due) {
   alarm.cancel();
   alarm.due_ = due;
@@ -36,7 +41,6 @@ void scheduler::on_readable(watch_id id) {
 // Completions come before timers, so that a result which is there wins against its timeout.
 // What becomes ready during a turn waits for the next, so nothing can starve the rest.
 std::size_t scheduler::turn() {
-  adopt();
   const bool nested = std::exchange(in_turn_, true);
   read_mail();
   poll();
@@ -53,6 +57,7 @@ std::size_t scheduler::turn() {
       break;
     }
   }
+  require_own_process();  // A continuation may have forked.
   for_each_removable(pollers_, [](poller& source) { source.flush(); });
   in_turn_ = nested;
   if (leftovers_ && !nested) [[unlikely]] {
@@ -119,7 +124,11 @@ void scheduler::close() {
   const hold holding(*this);
   read_mail();
   if (closed_.exchange(true)) return;
-  if (on_close && !in_turn_) on_close();
+  if (const std::shared_ptr<void> owner = owner_of_tasks.lock(); in_turn_) {
+    leftovers_ = owner;
+  } else if (owner) {
+    destroy_tasks();
+  }
   while (!suspended_.empty()) take_front(suspended_).force_finish();
   for_each_removable(pollers_, [](poller& source) { source.close(); });
   finish_closing_connections();

@@ -73,6 +73,8 @@ class poller : public list_hook<poller> {
   ~poller() = default;
 };
 
+error made_before_fork();
+
 // What both reactors share: the order of a turn, timers and fairness. All of it is used on the
 // strand, unless noted.
 class scheduler final : public strand {
@@ -123,10 +125,16 @@ class scheduler final : public strand {
   // From any thread. Ends all operations, and blocks while closing connections finish.
   void close();
   bool is_closed() const { return closed_.load(std::memory_order_acquire); }
-  callback on_close;  // comes first, but not within a turn
-  // A continuation that destroys the reactor may itself be one of its tasks.
-  void keep_until_the_turn_ends(std::shared_ptr<void> tasks) {
-    if (is_current() && in_turn_) leftovers_ = std::move(tasks);
+  // `destroy_tasks` comes first. But a continuation that closes it may itself be one of the tasks,
+  // so then their owner is kept until the turn has ended instead.
+  callback destroy_tasks;
+  std::weak_ptr<void> owner_of_tasks;
+
+  // Throws failure in a forked child, which must not touch the parent's queues.
+  void require_own_process() const {
+    if (is_inherited()) [[unlikely]] {
+      throw failure(made_before_fork());
+    }
   }
 
  private:

@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <chrono>
 #include <utility>
 
@@ -6,6 +8,11 @@
 #include <cordma/lib/error/misuse.hpp>
 
 namespace cordma::detail {
+
+strand::strand() {
+  [[maybe_unused]] static const int once =
+      ::pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
+}
 
 strand::hold::hold(strand& target) : target_(target), outer_(current_) {
   std::unique_lock lock(target.mutex_);
@@ -21,6 +28,7 @@ strand::hold::hold(strand& target) : target_(target), outer_(current_) {
 }
 
 strand::hold::~hold() {
+  if (target_.is_inherited()) return;
   if (!nested_) {
     std::unique_lock lock(target_.mutex_);
     target_.held_by_reactor_ = false;
@@ -30,12 +38,13 @@ strand::hold::~hold() {
 }
 
 void strand::residence::set(std::thread::id resident) {
+  if (target_.is_inherited()) return;
   const std::lock_guard lock(target_.mutex_);
   target_.resident_ = resident;
 }
 
 void strand::expect_own_thread(const char* call) {
-  if (is_current()) return;
+  if (is_current() || is_inherited()) return;
   const std::lock_guard lock(mutex_);
   const std::thread::id owner = held_by_reactor_ ? holder_ : resident_;
   if (owner == std::thread::id() || owner == std::this_thread::get_id()) return;
@@ -45,6 +54,7 @@ void strand::expect_own_thread(const char* call) {
 }
 
 void strand::dispatch_from_outside(job& work) {
+  if (is_inherited()) return;
   std::shared_ptr<strand> alive;  // The job may drop the last reference.
   std::unique_lock lock(mutex_);
   mail_.push_back(work);
@@ -59,6 +69,7 @@ void strand::dispatch_from_outside(job& work) {
 }
 
 void strand::call_from_outside(callback action) {
+  if (is_inherited()) return;
   const std::shared_ptr<strand> alive = shared_from_this();
   job work(action);
   dispatch_from_outside(work);
@@ -81,6 +92,7 @@ void strand::call_from_outside(callback action) {
 }
 
 void strand::withdraw(job& work) {
+  if (is_inherited()) return;
   std::unique_lock lock(mutex_);
   work.unlink();
   changed_.wait(lock, [&] { return running_ != &work || holder_ == std::this_thread::get_id(); });

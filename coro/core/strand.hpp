@@ -56,7 +56,8 @@ class strand : public std::enable_shared_from_this<strand>, pinned {
   // Reports misuse if the reactor is certainly running on another thread.
   void expect_own_thread(const char* call);
 
-  // True in a forked child until it runs the reactor. Destructors then leave all as it is.
+  // True in a forked child of the process that made it. There no job runs and no thread is on it,
+  // so whatever the child destroys leaves the parent's connections as they are.
   bool is_inherited() const { return process_.is_inherited(); }
 
   // Never blocks. The job must live until it has run or was withdrawn.
@@ -91,14 +92,8 @@ class strand : public std::enable_shared_from_this<strand>, pinned {
   }
 
  protected:
-  strand() = default;
+  strand();
   virtual ~strand() = default;
-
-  void adopt() {
-    if (is_inherited()) [[unlikely]] {
-      process_ = {};
-    }
-  }
 
   // Called, still holding, after jobs that the reactor has not seen.
   virtual void wake_reactor() = 0;

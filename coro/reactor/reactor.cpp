@@ -60,7 +60,9 @@ constexpr operation_kind watching{
 }  // namespace
 
 reactor::reactor()
-    : scheduler_(std::make_shared<scheduler>()), roster_(std::make_shared<roster>(*scheduler_)) {}
+    : scheduler_(std::make_shared<scheduler>()), roster_(std::make_shared<roster>(*scheduler_)) {
+  scheduler_->owner_of_tasks = roster_;
+}
 
 // Closing comes while the roster is whole, since a task's destructors may still spawn.
 reactor::~reactor() {
@@ -68,7 +70,6 @@ reactor::~reactor() {
     report_misuse("a reactor was destroyed before its run() had returned");
   }
   scheduler_->close();
-  scheduler_->keep_until_the_turn_ends(roster_);
 }
 
 void reactor::run_to_end(task<> main) { roster_->run(std::move(main)); }

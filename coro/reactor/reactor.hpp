@@ -27,7 +27,7 @@ class reactor {
   // with `cancelled`, or destroyed if no Asio executor is left to run it; a coroutine that others
   // own stays suspended, and may be destroyed later. Not while its run() is under way; but a
   // continuation that poll() or an io_context runs may destroy it, and its tasks then go when that
-  // has returned.
+  // has returned, and must not use it in their destructors.
   virtual ~reactor();
 
   // Runs the loop on this thread until the task ends, then stops spawned tasks, and waits for them

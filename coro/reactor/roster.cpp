@@ -50,7 +50,7 @@ class roster::member final : public list_hook<roster>, runnable, task_observer, 
 };
 
 roster::roster(scheduler& home) : home_(home) {
-  home.on_close = callback::to<&roster::destroy_all>(this);
+  home.destroy_tasks = callback::to<&roster::destroy_all>(this);
 }
 
 // What is left was spawned after the scheduler closed.
@@ -72,6 +72,7 @@ void roster::spawn(task<> work, std::stop_token token) {
 
 void roster::run(task<> main) {
   task_access::require_frame(main);
+  home_.require_own_process();
   if (!home_.loop().can_run()) {
     throw failure({errc::unsupported, "run() cannot drive this executor; use async_run"});
   }

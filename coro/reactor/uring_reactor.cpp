@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <optional>
 #include <vector>
 
 #include <cordma/coro/reactor/uring_reactor.hpp>
 #include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma {
@@ -38,6 +40,9 @@ class uring_backend final : public backend {
                           "; io_uring is refused here (by seccomp or kernel.io_uring_disabled), so "
                           "use make_reactor() or asio_reactor")});
     }
+    // A ring that a child held would keep each file that it polls open.
+    ::io_uring_ring_dontfork(&ring_);
+    own_ring_.emplace(ring_.ring_fd);
   }
 
   void watch_own_descriptors() {
@@ -78,6 +83,7 @@ class uring_backend final : public backend {
   }
 
   std::size_t poll() {
+    home_.require_own_process();
     const std::shared_ptr<strand> alive = home_.shared_from_this();  // through the reactor's end
     const strand::hold holding(home_);
     home_.read_clock();
@@ -93,6 +99,7 @@ class uring_backend final : public backend {
   }
 
   void close() override {
+    own_ring_.reset();
     ::io_uring_queue_exit(&ring_);
     wake_up_ = {};
     alarm_ = {};
@@ -201,6 +208,7 @@ class uring_backend final : public backend {
   file_descriptor wake_up_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   file_descriptor alarm_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
   io_uring ring_{};
+  std::optional<kept_from_children> own_ring_;
   std::vector<poll_state> polls_;
   std::vector<watch_id> to_arm_, to_remove_;
   time_point alarm_due_ = never;

@@ -7,16 +7,13 @@
 
 #include <cordma/coro/shm/socket_set.hpp>
 #include <cordma/coro/transport/transport.hpp>
-#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/shm/greeting.hpp>
 #include <cordma/lib/shm/socket.hpp>
 
 namespace cordma::detail::shm {
 
 struct shm_incoming final : incoming {
-  ~shm_incoming() override {
-    if (!process.is_inherited()) reject({});
-  }
+  ~shm_incoming() override { reject({}); }
 
   std::string_view scheme() const override;
   std::span<const std::byte> private_data() const override { return hello.private_data; }
@@ -26,7 +23,6 @@ struct shm_incoming final : incoming {
   packet_socket socket;
   greeting hello{};  // still queued on the socket
   std::string address;
-  process_mark process;
 };
 
 class shm_acceptor final : public acceptor {

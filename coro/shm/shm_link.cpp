@@ -137,8 +137,6 @@ admission shm_link::add_exposure(const slice& memory, rights access, grant& gran
 
 // The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
 admission shm_link::add_probe() {
-  if (process_.is_inherited())
-    fail({errc::closed, "the connection stayed with the parent process"});
   if (!can_add()) return hold_back();
   owner_.keep_polling(*this);
   return finish_at_once();
@@ -361,7 +359,6 @@ void shm_link::shut_down() {
   }
   peer_.reset();
   socket_watch_.reset();
-  own_socket_.reset();
   socket_ = {};
 }
 

@@ -10,7 +10,6 @@
 #include <cordma/coro/shm/remote_access.hpp>
 #include <cordma/coro/shm/shm_transport.hpp>
 #include <cordma/coro/transport/link.hpp>
-#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/shm/greeting.hpp>
 #include <cordma/lib/shm/ring.hpp>
 #include <cordma/lib/shm/socket.hpp>
@@ -104,8 +103,6 @@ class shm_link final : public link, polled_link {
 
   shm_transport& owner_;
   packet_socket socket_;
-  std::optional<kept_from_children> own_socket_{socket_.descriptor()};
-  process_mark process_;
   watcher::subscription socket_watch_;
   settings wanted_;
   std::uint64_t proof_ = random_word();

@@ -82,7 +82,10 @@ result<std::unique_ptr<link>> shm_transport::connect(const endpoint& peer, const
 result<std::unique_ptr<link>> shm_transport::accept(std::unique_ptr<incoming> client,
                                                     const settings& wanted) {
   auto& request = static_cast<shm_incoming&>(*client);
-  if (auto opened = open(); !opened) return opened.error();
+  if (auto opened = open(); !opened) {
+    request.reject(excuse_for(opened.error()));
+    return opened.error();
+  }
   auto made = std::make_unique<shm_link>(*this, std::move(request.socket), wanted, request.address);
   if (auto begun = made->accept(request.hello); !begun) {
     return begun.error();

@@ -1,9 +1,7 @@
 #include <pthread.h>
 
-#include <algorithm>
 #include <mutex>
 
-#include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/base/fork.hpp>
 
 namespace cordma::detail {
@@ -23,6 +21,7 @@ struct fork_handlers {
     ++process_mark::forks_so_far;
     const file_descriptor dead(::open("/dev/null", O_RDONLY | O_CLOEXEC));
     for (const kept_from_children& each : instance().kept) ::dup3(dead.get(), each.fd_, O_CLOEXEC);
+    instance().kept.clear();  // The child may reuse them, and fork again.
     instance().mutex.unlock();
   }
 
@@ -45,12 +44,6 @@ kept_from_children::kept_from_children(int fd) : fd_(fd) {
 kept_from_children::~kept_from_children() {
   const std::lock_guard lock(fork_handlers::instance().mutex);
   unlink();
-}
-
-bool kept_from_children::covers(int fd) {
-  const std::lock_guard lock(fork_handlers::instance().mutex);
-  return std::ranges::any_of(fork_handlers::instance().kept,
-                             [fd](const kept_from_children& each) { return each.fd_ == fd; });
 }
 
 }  // namespace cordma::detail

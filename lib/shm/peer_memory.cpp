@@ -29,7 +29,7 @@ result<std::span<std::byte>> peer_arena::block_at(std::uint64_t offset, std::uin
   return (blocks_[offset] = std::move(*mapped)).bytes();
 }
 
-// Before each copy: the id may be a parent's that forked after listening, or have been reused.
+// Before each copy: the peer may have ended, and its id have been reused.
 bool peer_process::is_the_peer() const {
   std::uint64_t found = ~proof_;
   const iovec local{&found, sizeof found};

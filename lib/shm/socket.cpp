@@ -70,6 +70,10 @@ std::vector<file_descriptor> files_in(msghdr& message) {
   return files;
 }
 
+private_descriptor copy_of(int fd) {
+  return private_descriptor(file_descriptor(::fcntl(fd, F_DUPFD_CLOEXEC, 0)));
+}
+
 bool is_abandoned_socket(const std::string& path) {
   struct stat status{};
   return ::lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) &&
@@ -200,9 +204,9 @@ result<> listening_socket::open(const std::string& place, int backlog) {
     inode_ = status.st_ino;
   }
   if (::listen(made->get(), backlog) != 0) return from_errno("listen", errno);
-  spare_ = file_descriptor(::fcntl(made->get(), F_DUPFD_CLOEXEC, 0));
+  spare_ = copy_of(made->get());
   if (!spare_) return from_errno("fcntl(F_DUPFD_CLOEXEC)", errno);
-  socket_ = std::move(*made);
+  socket_ = private_descriptor(std::move(*made));
   return {};
 }
 
@@ -218,7 +222,7 @@ bool listening_socket::turn_away(std::span<const std::byte> bytes) {
     found = true;
     (void)client.send(bytes);
   }
-  spare_ = file_descriptor(::fcntl(descriptor(), F_DUPFD_CLOEXEC, 0));
+  spare_ = copy_of(descriptor());
   return found;
 }
 

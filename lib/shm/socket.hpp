@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
 
@@ -52,7 +53,7 @@ class packet_socket {
  private:
   result<std::optional<packet>> read(int flags) const;
 
-  file_descriptor socket_;
+  private_descriptor socket_;
 };
 
 class listening_socket : pinned {
@@ -70,8 +71,8 @@ class listening_socket : pinned {
   bool turn_away(std::span<const std::byte> bytes);
 
  private:
-  file_descriptor socket_;
-  file_descriptor spare_;
+  private_descriptor socket_;
+  private_descriptor spare_;
   std::string path_;
   ino_t inode_ = 0;
 };

@@ -36,7 +36,10 @@ class scene {
     } else {
       destroy_now(which);
     }
-    if (when == moment::between_turns) take_turns();
+    if (when != moment::between_turns) return;
+    take_turns();
+    // With the context gone nothing may wait for long, and a stranded waiter would hang this.
+    while (!t_ && can_turn_ && !frames_.empty() && waiters_ != 0) take_turns();
   }
 
   // Once everything is gone.
@@ -53,7 +56,8 @@ class scene {
   static constexpr std::size_t size = 512;
 
   task<> prepare() {
-    ends both = co_await t_->connect({.max_message_size = size, .send_depth = 4, .recv_depth = 2});
+    ends both = co_await t_->connect(
+        {.max_message_size = size, .send_depth = 4, .recv_depth = 2, .cancel_grace = 1ms});
     client_ = std::move(both.client);
     server_ = std::move(both.server);
     door_ = t_->listen();
@@ -78,8 +82,16 @@ class scene {
   }
 
   template <class T>
-  static foreign wait_for(op<T> operation) {
-    [[maybe_unused]] const auto kept = co_await std::move(operation);
+  foreign wait_for(op<T> operation) {
+    ++waiters_;
+    const result<T> kept = co_await std::move(operation);
+    --waiters_;
+    const error cause = kept.error();
+    // A write can meet the exposure's end, and a handshake the listener's.
+    CHECK_MESSAGE(
+        (!cause.code() || cause == errc::cancelled || cause == errc::closed ||
+         cause == errc::access_denied || cause == errc::rejected || cause == errc::refused),
+        cause);
     co_await std::suspend_always();
   }
   task<> sleep_holding(std::shared_ptr<int>) { (void)co_await loop_->sleep_for(1h); }
@@ -124,6 +136,7 @@ class scene {
   exposure right_;
   message lease_;
   std::vector<foreign> frames_;
+  std::size_t waiters_ = 0;
   bool can_turn_ = true;
 };
 
@@ -142,7 +155,7 @@ void destroy_in_orders(reactor_kind kind, std::size_t every_nth) {
     }
     doomed.audit();
     if (!descriptors) descriptors = open_descriptors();
-    if (number % 64 == 1) REQUIRE(open_descriptors() == *descriptors);
+    REQUIRE(open_descriptors() == *descriptors);
   } while (std::ranges::next_permutation(order).found);
 }
 
@@ -153,7 +166,9 @@ struct service {
   task_group group{loop};
 };
 
-task<> hold_briefly(std::shared_ptr<service> owner) { must(co_await owner->loop.schedule()); }
+task<> hold_for(std::shared_ptr<service> owner, std::chrono::nanoseconds time) {
+  must(co_await owner->loop.sleep_for(time));
+}
 
 task<> destroy_own_service(std::shared_ptr<service> owner, int& steps) {
   must(co_await owner->loop.schedule());
@@ -175,13 +190,24 @@ TEST_SUITE("exhaustive") {
   }
 }
 
+TEST_CASE("an io_context may go while a task holds the last reference to its reactor") {
+  auto io = std::make_unique<boost::asio::io_context>();
+  auto owner = std::make_shared<service>(*io);
+  owner->loop.spawn(hold_for(owner, 1h));
+  const std::weak_ptr<service> watched = std::exchange(owner, nullptr);
+  io->poll_one();
+  CHECK_FALSE(watched.expired());
+  io.reset();
+  CHECK(watched.expired());
+}
+
 TEST_CASE("a task may hold the last reference to its own reactor") {
   for (int way = 0; way < 4; ++way) {
     CAPTURE(way);
     boost::asio::io_context io;
     auto owner = std::make_shared<service>(io);
     int steps = 0;
-    task<> work = way % 2 == 0 ? hold_briefly(owner) : destroy_own_service(owner, steps);
+    task<> work = way % 2 == 0 ? hold_for(owner, 1us) : destroy_own_service(owner, steps);
     way < 2 ? owner->loop.spawn(std::move(work)) : owner->group.spawn(std::move(work));
     const std::weak_ptr<service> watched = std::exchange(owner, nullptr);
     io.run();

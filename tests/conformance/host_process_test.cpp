@@ -1,5 +1,6 @@
 // What the library does to the process around it: signals, descriptors and fork.
 #include <algorithm>
+#include <barrier>
 #include <csignal>
 #include <cstring>
 #include <fstream>
@@ -50,14 +51,18 @@ const role good_citizen("good_citizen", [](const std::string&) {
   }
 });
 
+pid_t fork_idle_child() {
+  const pid_t forked = fork();
+  if (forked < 0) throw std::runtime_error("cannot fork");
+  if (forked != 0) return forked;
+  std::signal(SIGALRM, SIG_DFL);
+  alarm(120);
+  for (;;) pause();
+}
+
 // It tells its peer the id of a child that outlives it.
 task<> fork_and_wait(bed& t, connection& peer) {
-  const pid_t heir = fork();
-  if (heir == 0) {
-    std::signal(SIGALRM, SIG_DFL);
-    alarm(120);
-    for (;;) pause();
-  }
+  const pid_t heir = fork_idle_child();
   must(co_await peer.send(std::as_bytes(std::span(&heir, 1))));
   must(co_await t.loop.sleep_for(1h));
 }
@@ -83,7 +88,7 @@ TEST_SUITE("two_processes") {
     shared_memory far = loop->run(t->share(both.server, 100'000, rights::write));
     buffer near = t->allocate_pattern(8192, 1);
     started posted(*loop, direct.server.recv(near));
-    started dialing(*loop, t->dial(door));
+    started dialing(*loop, t->dial(door, {.connect_timeout = 1h}));
     started asking(*loop, door.next_request());
     connection_request request = must(loop->run(asking.outcome()));
 
@@ -108,6 +113,75 @@ TEST_SUITE("two_processes") {
       must(co_await t->dial(door));
     };
     loop->run(use_it_all());
+  }
+
+  REACTOR_CASE("a forked child is told that its parent's reactor is not for it") {
+    const auto loop = make(kind);
+    bed t(*loop);
+    ends both = loop->run(t.connect());
+    pid_t forked = -1;
+    const auto fork_in_a_task = [&]() -> task<> {
+      co_await send_patterns(both.client, 1, 10);
+      forked = fork();
+      if (forked != 0) co_return;
+      const error sending = failure_of(co_await both.client.send(bytes_of("from the child")));
+      const error listening = t.context.listen(setting("CORDMA_TEST_ADDRESS")).error();
+      if (sending != errc::invalid_argument || listening != errc::invalid_argument) _exit(1);
+    };
+    try {
+      loop->run(fork_in_a_task());
+    } catch (const failure& refusal) {
+      both = {};
+      if (forked == 0) _exit(mentions(refusal.cause(), "before a fork") ? 0 : 2);
+    }
+    if (forked == 0) _exit(3);
+    CHECK(wait_for_exit(forked) == 0);
+    loop->run(expect_patterns(both.server, 1, 10));
+    loop->run(expect_healthy(both));
+  }
+
+  REACTOR_CASE("a forked child can destroy what belongs to a reactor on another thread") {
+    auto loop = make(kind);
+    auto group = std::make_unique<task_group>(*loop);
+    auto never = std::make_unique<event>(*loop);
+    started waiting(*loop, never->wait());
+    std::barrier meeting(2);
+    const auto stay_in_a_turn = [&]() -> task<> {
+      meeting.arrive_and_wait();
+      meeting.arrive_and_wait();
+      co_return;
+    };
+    const std::jthread runner([&] { loop->run(stay_in_a_turn()); });
+    meeting.arrive_and_wait();
+    CHECK(run_forked([&] { waiting.destroy(), never.reset(), group.reset(); }) == 0);
+    meeting.arrive_and_wait();
+  }
+
+  TASK_CASE("a forked child does not keep a listener's address", bed & t) {
+    listener door = t.listen();
+    const std::string address = door.address();
+    const pid_t heir = fork_idle_child();
+    door = {};
+    // The child gives up its copies as soon as it runs.
+    co_await until(t.loop, [&] { return t.context.listen(address).has_value(); });
+    CHECK(failure_of(co_await t.context.connect(address)) == errc::refused);
+    kill(heir, SIGKILL);
+    CHECK(wait_for_exit(heir) == 128 + SIGKILL);
+  }
+
+  TASK_CASE("a grandchild keeps the descriptors that its parent opened", bed & t) {
+    const ends both = co_await t.connect();
+    const std::vector<int> numbers = descriptor_numbers();
+    const auto write_to_each = [&] {
+      for (const int fd : numbers) {
+        if (write(fd, "", 0) != 0) throw std::runtime_error("a descriptor was replaced");
+      }
+    };
+    CHECK(run_forked([&] {
+            const int sink = open("/dev/null", O_WRONLY);
+            for (const int fd : numbers) dup2(sink, fd);
+            _exit(run_forked(write_to_each));
+          }) == 0);
   }
 
   TASK_CASE("a killed peer is noticed, though a child that it forked lives on", bed & t) {

@@ -130,11 +130,13 @@ SCRIPTED_CASE("an event channel that keeps failing ends its users, and is replac
   ends both = co_await t.connect();
   listener door = t.listen();
   started accepting(t.loop, door.accept());
+  listener on_both_transports = must(t.context.listen("0.0.0.0:0"));
   // As after the process has changed its user.
   stand_in::fail({.call = "rdma_get_cm_event", .number = EACCES, .lasts = true});
   CHECK(mentions(failure_of(co_await t.dial(door)), "rdma_get_cm_event: Permission denied"));
   REQUIRE(stand_in::so_far().failed_calls < 100);
   CHECK(failure_of(co_await accepting.outcome()) == errc::device_error);
+  CHECK(failure_of(co_await on_both_transports.accept()) == errc::device_error);
   CHECK(failure_of(co_await both.server.recv()) == errc::device_error);
   CHECK(co_await turns_in(t.loop, 10ms) < 20);
   stand_in::fail({});

@@ -201,6 +201,17 @@ TASK_CASE("each descriptor that a connect lacks is a clear error, and leaves not
   }
 }
 
+TASK_CASE("a client is told why another context could not take it", shm_bed& t) {
+  started dialing(t.loop, t.context.connect(t.door.address()));
+  connection_request request = must(co_await t.door.next_request());
+  context other(t.loop);
+  std::optional<descriptor_shortage> shortage(0);
+  const error cause = failure_of(co_await request.accept(other));
+  shortage.reset();
+  CHECK(cause == errc::resource_limit);
+  CHECK(mentions(failure_of(co_await dialing.outcome()), "ulimit -n"));
+}
+
 TASK_CASE("a lack of shared memory is an error at connect, not a signal later", shm_bed& t) {
   child client(short_of_shared_memory, t.door.address());
   CHECK(co_await client.exit_status(t.loop) == 0);

@@ -24,13 +24,6 @@ auto& roles() {
   return all;
 }
 
-int wait_for_exit(pid_t process) {
-  int status = 0;
-  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
-  }
-  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-}
-
 int status_after(const char* name, const std::function<void()>& body) {
   try {
     body();
@@ -63,6 +56,13 @@ child::~child() {
 
 void child::signal(int number) const {
   if (id_ > 0) kill(id_, number);
+}
+
+int wait_for_exit(pid_t process) {
+  int status = 0;
+  while (waitpid(process, &status, 0) < 0 && errno == EINTR) {
+  }
+  return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
 int child::wait() { return wait_for_exit(std::exchange(id_, -1)); }

@@ -33,6 +33,9 @@ class child {
   pid_t id_ = -1;
 };
 
+// Its status, or 128 and the signal that ended it.
+int wait_for_exit(pid_t process);
+
 // Runs the body in a forked copy of this process, and gives its exit status: 1 if it throws.
 int run_forked(const std::function<void()>& body);
 

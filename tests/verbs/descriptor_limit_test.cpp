@@ -87,7 +87,7 @@ const role starving("starving", [](const std::string& peer) {
 });
 
 task<> accept_for_ever(listener& door) {
-  while (co_await door.accept()) {
+  while (const auto client = co_await door.accept()) {
   }
 }
 
