@@ -39,7 +39,7 @@ void trial::revoke(side& owner) {
   if (dice_.one_in(2)) {
     activity& act = prepare("revoke");
     act.can_be_posted = false;
-    act.judge = [&at](activity& ended) {
+    act.judge = [this, &at](activity& ended) {
       if (ended.what == effect::done) shut(at);
     };
     return start(act, at.right.revoke());
@@ -55,6 +55,7 @@ void trial::revoke(side& owner) {
 void trial::shut(window& at) {
   at.state = window::phase::shut;
   at.memory->seal();
+  found_.count("exposures revoked");
 }
 
 std::optional<trial::aim> trial::take_aim(side& from) {

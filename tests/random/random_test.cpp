@@ -1,5 +1,6 @@
 // Random trials side by side. A seed fixes their choices, but not what the clock and device do.
 //   CORDMA_TEST_SEED     runs that one seed, or starts a soak with it
+//   CORDMA_TEST_SEEDS    how many fixed ones to run otherwise
 //   CORDMA_SOAK_SECONDS  how long the soak lasts
 #include <malloc.h>
 #include <unistd.h>
@@ -17,10 +18,9 @@ namespace {
 
 constexpr std::size_t trials_at_once = 8;
 constexpr std::size_t steps_in_a_trial = 300;
-constexpr std::uint64_t quick_seeds = 12;
 
-std::optional<std::uint64_t> given_seed() {
-  const char* written = std::getenv("CORDMA_TEST_SEED");
+std::optional<std::uint64_t> number_in(const char* variable) {
+  const char* written = std::getenv(variable);
   return written != nullptr ? std::optional(std::stoull(written)) : std::nullopt;
 }
 
@@ -62,13 +62,14 @@ struct footprint {
 TASK_CASE("random operations, stops and destructions keep every promise", bed& t) {
   ends bystander = co_await t.connect();
   verdict found;
-  if (const auto seed = given_seed()) co_return co_await run_seed(t, bystander, *seed, found);
-  for (std::uint64_t seed = 1; seed <= quick_seeds; ++seed) {
+  if (const auto seed = number_in("CORDMA_TEST_SEED"))
+    co_return co_await run_seed(t, bystander, *seed, found);
+  for (std::uint64_t seed = 1; seed <= number_in("CORDMA_TEST_SEEDS").value_or(24); ++seed) {
     co_await run_seed(t, bystander, seed, found);
   }
   for (const char* what :
        {"messages", "streams read to their end", "canaries", "write done", "copied write done",
-        "read done", "fetch_add done", "revoke done", "close done", "recv withdrawn",
+        "read done", "fetch_add done", "exposures revoked", "close done", "recv withdrawn",
         "recv cut short", "connections destroyed"}) {
     CHECK_MESSAGE(found.seen[what] != 0, "the seeds never got to: ", std::string(what));
   }
@@ -78,7 +79,7 @@ TASK_CASE("random operations, stops and destructions keep every promise", bed& t
 TEST_CASE("a soak loses nothing, and its memory stays level" * doctest::test_suite("soak") *
           doctest::skip()) {
   const std::chrono::duration<double> length(std::stod(setting("CORDMA_SOAK_SECONDS")));
-  const std::uint64_t first_seed = given_seed().value_or(std::random_device()());
+  const std::uint64_t first_seed = number_in("CORDMA_TEST_SEED").value_or(std::random_device()());
   std::array<footprint, 5> fifths;
   verdict found;
   const auto loop = make(first_seed % 2 == 0 ? reactor_kind::uring : reactor_kind::asio);

@@ -91,7 +91,7 @@ class trial {
   // one_sided.cpp
   void expose(side& owner);
   void revoke(side& owner);
-  static void shut(window& at);
+  void shut(window& at);
   std::optional<aim> take_aim(side& from);
   void end_access(const aim& target, const activity& act);
   void write(side& from);

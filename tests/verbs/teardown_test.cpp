@@ -153,7 +153,8 @@ URING_CASE("of 32 clients at once, those that quit half way keep no other out", 
       CHECK_MESSAGE(server.error() == errc::closed, number);
       co_return;
     }
-    ends both{must(co_await clients[number].outcome()), {}};
+    ends both;
+    both.client = must(co_await clients[number].outcome());
     both.server = must(std::move(server));
     co_await expect_healthy(both);
   };
