@@ -316,8 +316,9 @@ connection_stats connection_state::stats() {
   all.completions = counters.completions;
   all.waiting = static_cast<std::uint32_t>(outbound_.waiting().size() + inbound_.waiting().size());
   if (phase_ != phase::ended) {
-    all.in_flight = static_cast<std::uint32_t>(counters.added - counters.finished +
-                                               inbound_.in_flight().size());
+    // An idle connection's keepalive is none of the user's work.
+    const std::uint64_t sent = outbound_.has_undelivered() ? counters.added - counters.finished : 0;
+    all.in_flight = static_cast<std::uint32_t>(sent + inbound_.in_flight().size());
   }
   all.leases_held = static_cast<std::uint32_t>(inbound_.leases_held());
   return all;

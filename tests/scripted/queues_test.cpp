@@ -195,6 +195,7 @@ SCRIPTED_CASE("a keepalive that runs out of retries ends an idle connection") {
   stand_in::hold(stage::requests);
   ends both = co_await t.connect({.keepalive = 1ms}, {.keepalive = 0ms});
   co_await until(t.loop, [&] { return counts_of(both.client).not_carried_out == 1; });
+  CHECK(both.client.stats().in_flight == 0);
   stand_in::fail_request(pair_of(both.client), IBV_WC_RETRY_EXC_ERR);
   CHECK(failure_of(co_await both.client.recv()) == errc::peer_lost);
   must(co_await both.client.close());  // Nothing of the user's was lost.
