@@ -1,4 +1,4 @@
-// All of cordma but its Asio part. Include this, not the headers that it names, which may move.
+// Connections, reactors and tasks. Include this, not the headers that it names, which may move.
 #pragma once
 
 #include <cordma/coro/connection/context.hpp>

@@ -17,6 +17,9 @@
 #include <cordma/lib/memory/slice.hpp>
 
 namespace cordma {
+namespace detail {
+class carrier;
+}
 
 // A reliable connection. What holds for every operation:
 //
@@ -93,6 +96,8 @@ class connection {
   native_handles native_handle() const;
 
  private:
+  friend detail::carrier;
+
   template <class Op = send_op, class Request>
   Op plan(const Request& request) const {
     return {detail::kind_for<Request>, state_.target(), request};

@@ -39,6 +39,12 @@ connection_state::~connection_state() {
 }
 
 void connection_state::on_news() {
+  if (rider_ == nullptr) return take_news();
+  take_news();
+  rider_->on_news();
+}
+
+void connection_state::take_news() {
   if (phase_ == phase::connecting) {
     if (link_->is_established()) return finish_handshake({});
     if (is_set(link_->fault())) finish_handshake(link_->fault());
@@ -192,6 +198,7 @@ void connection_state::for_each_operation(Visitor visit) {
 }
 
 void connection_state::close_in_background() {
+  if (rider_ != nullptr) return rider_->close_in_background();
   if (phase_ == phase::connecting) end(errc::cancelled);
   const error gone(errc::cancelled, "the connection, or its context, was destroyed");
   for_each_operation([&](operation& pending, auto& half) {
@@ -242,6 +249,7 @@ void connection_state::on_grace_over(operation& pending) {
 }
 
 void connection_state::let_go_of(const extent& memory) {
+  if (rider_ != nullptr) rider_->let_go_of(memory);
   bool posted = false;
   for_each_operation([&](operation& pending, auto& half) {
     if (!half.uses(pending, memory)) return;
@@ -296,6 +304,7 @@ void connection_state::end(const error& cause) {
   time_limit_.cancel();
   keepalive_.cancel();
   context_->retire(*this);
+  if (rider_ != nullptr) rider_->look_again(home_);
 }
 
 void connection_state::settle() {

@@ -8,6 +8,7 @@
 #include <cordma/coro/connection/context_state.hpp>
 #include <cordma/coro/connection/data_path.hpp>
 #include <cordma/coro/connection/exposure_state.hpp>
+#include <cordma/coro/connection/rider.hpp>
 #include <cordma/coro/core/operation.hpp>
 #include <cordma/coro/transport/link.hpp>
 #include <cordma/lib/flow/backoff.hpp>
@@ -55,6 +56,7 @@ class connection_state final : public data_path, pinned {
   native_handles native() const { return link_->native(); }
 
  private:
+  friend class carrier;
   enum class phase { connecting, open, closing, ended };
 
   connection_state(context_state& context, std::unique_ptr<link> connecting,
@@ -72,6 +74,7 @@ class connection_state final : public data_path, pinned {
     if (!is_due_to_flush() && phase_ != phase::ended) context_->flush_later(*this);
   }
   void note_news() { context_->attend_later(*this); }
+  void take_news();
   void finish_handshake(error failure);
   void on_fault();
   void begin_closing();
@@ -94,6 +97,7 @@ class connection_state final : public data_path, pinned {
   std::unique_ptr<link> link_;
   connection_options options_;
   phase phase_ = phase::connecting;
+  rider* rider_ = nullptr;  // It holds the handle.
   callback on_handshake_;
   error handshake_failure_;
   list<exposure_state, exposure_state> exposures_;

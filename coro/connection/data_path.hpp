@@ -32,6 +32,8 @@ class data_path : public context_connection {
     arrival* const lent = inbound_.lend();
     return lent != nullptr ? lent : borrow_answer();
   }
+  // The same without waiting for an answer, and also after the end.
+  arrival* take_at_once() { return inbound_.may_lend() ? inbound_.lend() : nullptr; }
 
  protected:
   data_path(strand& home, link& wire, std::size_t max_message_size, callback on_lease_return)

@@ -22,15 +22,15 @@ class inbound final : lender {
 
   // The short cut of recv(). It shuts itself when anything comes in its way.
   void open_short_cut() {
-    if (!is_empty(waiting_) || discarding_ || leases_.empty()) return;
-    short_cut_on_.store(&home_, std::memory_order_relaxed);
+    if (may_lend()) short_cut_on_.store(&home_, std::memory_order_relaxed);
   }
   void shut_short_cut() {
-    short_cut_on_.store(static_cast<lender*>(this), std::memory_order_relaxed);
+    short_cut_on_.store(static_cast<holder*>(this), std::memory_order_relaxed);
   }
   bool has_short_cut() const {
-    return short_cut_on_.load(std::memory_order_relaxed) != static_cast<const lender*>(this);
+    return short_cut_on_.load(std::memory_order_relaxed) != static_cast<const holder*>(this);
   }
+  bool may_lend() const { return is_empty(waiting_) && !discarding_ && !leases_.empty(); }
   // Only for the first in line. Null if nothing happened.
   arrival* lend() {
     arrival* const lent = link_.lend();
@@ -57,6 +57,7 @@ class inbound final : lender {
     const slice* into = destination_of(pending);
     return into != nullptr && slice_access::extent_of(*into) == &memory;
   }
+  const error& cause() const { return cause_; }
   std::uint64_t messages() const { return messages_; }
   std::uint64_t bytes() const { return bytes_; }
   std::size_t leases_held() const { return messages_ - finished_with_; }

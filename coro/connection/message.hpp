@@ -34,7 +34,7 @@ class message {
 
  private:
   struct returner {
-    void operator()(detail::arrival* lent) const { detail::lender::give_back(*lent); }
+    void operator()(detail::arrival* lent) const { detail::holder::give_back(*lent); }
   };
 
   std::unique_ptr<detail::arrival, returner> lent_;

@@ -17,8 +17,9 @@ class outbound : pinned {
 
   // The short cut of send(bytes). It shuts itself when anything comes in its way.
   void open_short_cut() {
-    if (!is_set(refusal_) && is_empty(waiting_)) short_cut_below_ = limits_.max_message_size + 1;
+    if (is_clear()) short_cut_below_ = limits_.max_message_size + 1;
   }
+  bool is_clear() const { return !is_set(refusal_) && is_empty(waiting_); }
   void shut_short_cut() { short_cut_below_ = 0; }
   bool fits_short_cut(std::size_t size) const { return size < short_cut_below_; }
   // It must fit. False if nothing happened.

@@ -44,6 +44,7 @@ shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
 }
 
 result<> shm_link::connect() {
+  traits_.is_initiator = true;
   if (auto fits = check_private_data(wanted_, max_connect_data); !fits) return fits;
   if (auto trusted = socket_.trusted_peer(); !trusted) return trusted.error();
   auto greeted = greet(step::hello);

@@ -60,6 +60,7 @@ enum class admission : std::uint8_t {
 // Fixed once the link is established.
 struct link_traits {
   std::string_view transport;
+  bool is_initiator = false;  // This side connected, and on iWARP must send first.
   connection_info info{};
   std::size_t max_copied_write = 0;  // in one request, like the next
   std::size_t max_transfer = 0;

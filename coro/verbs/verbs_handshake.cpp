@@ -24,6 +24,7 @@ std::size_t max_transfer_of(const rdma_cm_id& id) {
 result<> verbs_link::connect(const socket_address& peer) {
   if (auto fits = check_private_data(wanted_, max_connect_data); !fits) return fits;
   peer_ = peer;
+  traits_.is_initiator = true;
   return id_.resolve_address(wanted_.source, peer);
 }
 

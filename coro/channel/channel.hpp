@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <cordma/coro/connection/connection.hpp>
+
+namespace cordma {
+namespace detail {
+class channel_state;
+struct channel_access;
+}  // namespace detail
+
+struct channel_options {
+  // The smaller of the two sides' limits holds in both directions.
+  std::size_t max_message_size = std::size_t{1} << 30;
+};
+
+struct channel_stats {
+  std::uint64_t messages_sent, messages_received, bytes_sent, bytes_received;
+  std::uint64_t bytes_read;  // from the peer's memory, one-sidedly
+};
+
+// Messages of any size over a connection, with credits: a slow reader holds its sender back, and
+// neither side's memory grows. What holds for every operation:
+//
+// Lifetime: memory given to it stays valid until it resumes. Once it has resumed or was destroyed,
+//   no device touches that memory again.
+// Thread: it runs on the connection's reactor. Any thread may start one with an Asio token, call
+//   abort(), or destroy the channel.
+// Order: any number may wait; sends are served in the order started, and so are receives.
+// Errors: a bad argument fails that operation alone. Any other error ends the channel. A peer that
+//   is gone gives `closed` if it had ended its side in order, and otherwise `peer_lost`.
+// Cancellation: as `op` describes, and it leaves the channel usable. Only a one-sided transfer is
+//   ever posted, and it stops within a piece of 1 MiB.
+class channel {
+ public:
+  // Both ends do this, side by side, on a fresh connection with a recv_depth of at least 4 and a
+  // max_message_size of at least 64. Failing or being cancelled closes the connection.
+  // Errors: protocol_error if the peer is no channel; timed_out after connect_timeout if it is
+  // silent; invalid_argument.
+  static op<channel> open(connection fresh, channel_options options = {});
+
+  channel() = default;  // Its operations fail with invalid_argument.
+  channel(channel&& other) noexcept : target_(std::exchange(other.target_, detail::no_target)) {}
+  channel& operator=(channel other) noexcept {
+    std::swap(target_, other.target_);
+    return *this;
+  }
+  // Cancels its waiters, and closes as close() does, in the background.
+  ~channel();
+
+  // Copies the bytes, and resumes once the last are queued; beyond the credits, that takes a peer
+  // that receives. A send that ends as cancelled is never delivered, not even in part.
+  // Errors: message_too_large; `closed` after shutdown_send().
+  op<void> send(std::span<const std::byte> bytes);
+  // The same, but from 64 KiB on the peer reads it in place, so it resumes once received there.
+  op<void> send(slice memory);
+
+  // The next message. Any number may be held, from any thread, and past the channel's end.
+  // Cancelling loses nothing, even within a message. Errors: `closed` after the peer's orderly
+  // end; resource_limit if there is no memory for the message, which stays.
+  op<message> recv();
+  // Puts the next message into the slice; if it does not fit, gives message_too_large, and it
+  // stays. The slice may be written to even if this fails.
+  op<received> recv(slice into);
+
+  // Ends this direction after the earlier sends: the peer gets them, then `closed`, and may go on
+  // sending. Cancelled, it has no effect.
+  op<void> shutdown_send();
+  // Ends both directions after the earlier sends, and succeeds if the peer's side holds all that
+  // was sent. Meanwhile it discards what comes in. Errors: timed_out after close_timeout. It
+  // ignores an inherited stop; cancelled otherwise, the closing goes on in the background.
+  op<void> close();
+  // Ends it now, from any thread. Unsent and unread messages are lost; waiters get `cancelled`.
+  void abort();
+
+  std::size_t max_message_size() const;  // as agreed with the peer
+  std::string_view transport() const;
+  std::string peer_address() const;
+  channel_stats stats() const;
+
+ private:
+  friend detail::channel_access;
+  explicit channel(const detail::operation_target& state) : target_(state) {}
+  detail::channel_state* state() const {
+    return static_cast<detail::channel_state*>(target_.object);
+  }
+
+  detail::operation_target target_ = detail::no_target;
+};
+
+namespace detail {
+
+struct channel_access {
+  static channel make(const operation_target& state) { return channel(state); }
+  // The largest message that is one frame, and so is sent in one step and lent with no copy.
+  static std::size_t max_short_message(const channel& open);
+};
+
+}  // namespace detail
+}  // namespace cordma

@@ -1,0 +1,203 @@
+#include <algorithm>
+
+#include <cordma/coro/channel/receiver.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+
+void channel_receiver::take_in(arrival& frame) {
+  message lease(frame);
+  const channel_protocol::news found = protocol_.take_in(lease.bytes());
+  if (found.voids_message) drop_message_under_way();
+  if (found.violation != nullptr) {
+    breakdown_ = {errc::protocol_error,
+                  text("the peer broke the channel protocol: ", found.violation)};
+  } else if (discarding_) {
+    if (found.kind == frame_kind::offer) protocol_.answer(offer_answer::declined);
+  } else if (costs_a_credit(found.kind)) {
+    frame.size = found.data_size;
+    frames_.push_back({found.kind, found.message_size, std::move(lease)});
+  } else if (found.kind == frame_kind::end) {
+    cause_ = {errc::closed, "the peer has ended its side of the channel"};
+  }
+}
+
+// It is the last that has begun, and so is either at the back or in the assembly.
+void channel_receiver::drop_message_under_way() {
+  while (!frames_.empty() && frames_.back().kind == frame_kind::part) frames_.pop_back();
+  if (frames_.empty()) {
+    assembly_.reset();
+  } else {
+    frames_.pop_back();
+  }
+}
+
+void channel_receiver::add(operation& started) {
+  if (const slice* into = destination_of(started)) {
+    if (!checker::check_slice(started, *into)) return;
+    wire_.note_use_of(*into);
+  }
+  waiting_.push_back(started);
+}
+
+// A message that was wanted is read to its end, since its sender cannot go on before.
+void channel_receiver::advance() {
+  for (bool went_on = true; went_on;) {
+    if (assembly_ && assembly_->is_offered && assembly_->filled != assembly_->size) {
+      went_on = read_on();
+      // One that waits for the message in the store need not wait to be turned away.
+      if (discarding_ && (!assembly_ || assembly_->stored)) fail_all(waiting_, cause_);
+    } else {
+      went_on = !is_empty(waiting_) && serve(waiting_.front());
+    }
+  }
+}
+
+bool channel_receiver::serve(operation& first) {
+  if (!assembly_ && frames_.empty()) {
+    if (is_set(cause_)) first.fail(cause_);
+    return is_set(cause_);
+  }
+  const std::size_t size = assembly_ ? assembly_->size : frames_.front().message_size;
+  if (const slice* into = destination_of(first); into != nullptr && size > into->size()) {
+    first.fail(
+        {errc::message_too_large, text("the next message has ", size, " bytes, but the slice has ",
+                                       into->size(), "; it stays for another recv")});
+    return true;
+  }
+  if (assembly_) return gather_parts(first);
+  begin_message(first);
+  return true;
+}
+
+void channel_receiver::begin_message(operation& first) {
+  waiting_frame& next = frames_.front();
+  const bool borrows = destination_of(first) == nullptr;
+  // A lease holds a credit, so beyond a few the message is copied.
+  if (borrows && next.kind == frame_kind::whole &&
+      wire_.leases_held() - frames_.size() < protocol_.most_lent()) {
+    count(next.message_size);
+    first.succeed(std::move(next.data));
+    return frames_.pop_front();
+  }
+  std::unique_ptr<stored_message> stored;
+  if (borrows) {
+    auto taken = store_->take(next.message_size);
+    if (!taken) return first.fail(taken.error());
+    stored = std::move(*taken);
+  }
+  assembly_.emplace(assembly{next.message_size, next.kind == frame_kind::offer, std::move(stored)});
+  if (assembly_->is_offered) {
+    protocol_.answer(offer_answer::want);
+    frames_.pop_front();
+  } else if (next.message_size == 0) {
+    frames_.pop_front();
+  }
+}
+
+bool channel_receiver::gather_parts(operation& first) {
+  assembly& whole = *assembly_;
+  const auto memory = whole.stored ? whole.stored->bytes() : destination_of(first)->bytes();
+  for (; whole.filled != whole.size && !frames_.empty(); frames_.pop_front()) {
+    const auto data = frames_.front().data.bytes();
+    copy_bytes(data, memory.data() + whole.filled);
+    whole.filled += data.size();
+  }
+  if (whole.filled != whole.size) return false;
+  deliver(first);
+  return true;
+}
+
+void channel_receiver::deliver(operation& first) {
+  const std::size_t size = assembly_->size;
+  std::unique_ptr<stored_message> stored = std::move(assembly_->stored);
+  assembly_.reset();
+  stopping_ = false;
+  count(size);
+  message whole = stored ? stored_message::lend(std::move(stored)) : message();
+  const slice* into = destination_of(first);
+  if (into == nullptr) return first.succeed(std::move(whole));
+  copy_bytes(whole.bytes(), into->bytes().data());
+  first.succeed(received{size, std::nullopt});
+}
+
+bool channel_receiver::read_on() {
+  assembly& whole = *assembly_;
+  if (is_reading()) {
+    if (!finish_read()) return false;
+    if (whole.filled == whole.size) {
+      protocol_.answer(offer_answer::taken);
+      if (discarding_ && whole.stored) assembly_.reset();
+    } else if (stopping_) {
+      stop(waiting_.front());
+    }
+    return true;
+  }
+  if (discarding_ || protocol_.is_called_off()) return decline(), true;
+  if (protocol_.incoming() != channel_protocol::offer_state::granted) return false;
+
+  const std::size_t size =
+      std::min({whole.size - whole.filled, longest_read, wire_.traits().max_transfer});
+  const slice into = whole.stored ? whole.stored->pin(whole.filled, size)
+                                  : destination_of(waiting_.front())->subslice(whole.filled, size);
+  const admission outcome = wire_.read(into, place_in(protocol_.granted_region(), whole.filled));
+  if (outcome == admission::no_room) return false;
+  if (outcome == admission::refused) return decline(), true;
+  whole.reading = size;
+  whole.read = wire_.last_ticket();
+  return true;
+}
+
+bool channel_receiver::finish_read() {
+  if (!wire_.has_finished(assembly_->read)) return false;
+  totals_.bytes_read += assembly_->reading;
+  assembly_->filled += std::exchange(assembly_->reading, 0);
+  return true;
+}
+
+// Unless it was withdrawn, the message then comes in parts.
+void channel_receiver::decline() {
+  protocol_.answer(offer_answer::declined);
+  assembly_.reset();
+}
+
+bool channel_receiver::uses(const operation& pending, const extent& memory) {
+  const slice* into = destination_of(pending);
+  return into != nullptr && slice_access::extent_of(*into) == &memory;
+}
+
+void channel_receiver::stop(operation& pending) {
+  if (is_first(pending) && assembly_ && !assembly_->stored) {
+    stopping_ = is_reading();
+    if (stopping_) return;
+    if (auto taken = store_->take(assembly_->size)) {
+      assembly_->stored = std::move(*taken);
+      copy_bytes(destination_of(pending)->bytes().first(assembly_->filled),
+                 assembly_->stored->bytes().data());
+    } else {
+      breakdown_ = taken.error();
+      discard(breakdown_);
+    }
+  }
+  pending.fail(pending.stop_reason());
+}
+
+void channel_receiver::discard(const error& cause) {
+  if (!std::exchange(discarding_, true)) cause_ = cause;
+  frames_.clear();
+  if (is_reading()) return;
+  assembly_.reset();
+  if (protocol_.incoming() != channel_protocol::offer_state::none) decline();
+}
+
+void channel_receiver::end(const error& cause) {
+  if (!is_set(cause_)) cause_ = cause;
+  const bool was_read = is_reading() && finish_read() && assembly_->filled == assembly_->size;
+  if (!was_read && protocol_.is_within_message()) {
+    drop_message_under_way();
+    if (stopping_) fail_stopped(cause);
+  }
+  advance();
+}
+
+}  // namespace cordma::detail

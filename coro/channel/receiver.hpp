@@ -1,0 +1,101 @@
+#pragma once
+
+#include <boost/circular_buffer.hpp>
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+
+#include <cordma/coro/channel/channel_half.hpp>
+#include <cordma/coro/channel/message_store.hpp>
+
+namespace cordma::detail {
+
+// The receiving half of a channel. Frames wait here, within the credits, until a receive takes
+// them.
+class channel_receiver final : public channel_half {
+ public:
+  // A cancelled receive waits for no more than this, and no more is pinned for it.
+  static constexpr std::size_t longest_read = std::size_t{1} << 20;
+
+  channel_receiver(carrier& wire, channel_protocol& protocol, channel_stats& totals)
+      : channel_half(wire, protocol, totals), frames_(protocol.window()) {}
+
+  // Whether nothing stands before a receive that starts now, and nothing is there for it.
+  bool is_idle() const {
+    return is_empty(waiting_) && frames_.empty() && !assembly_ && !is_set(cause_);
+  }
+  // The usual case of `take_in` and recv(), for when it is idle. False if nothing happened.
+  [[gnu::always_inline]] bool lend_at_once(arrival& frame) {
+    if (wire_.leases_held() > protocol_.most_lent() ||
+        !protocol_.take_in_plain({frame.data, frame.size})) {
+      return false;
+    }
+    frame.size -= frame_trailer::size;
+    count(frame.size);
+    return true;
+  }
+  // Any frame of the peer's. After a breakdown, no more may follow.
+  void take_in(arrival& frame);
+
+  // Puts the operation in line, or fails it.
+  void add(operation& started);
+  void advance();
+
+  // Whether the device is writing to its memory, so that it cannot end at once.
+  bool is_posted(const operation& pending) const {
+    return is_reading() && !assembly_->stored && is_first(pending);
+  }
+  bool is_reading() const { return assembly_ && assembly_->reading != 0; }
+  static bool uses(const operation& pending, const extent& memory);
+  // It ends at once unless it is posted. What it has got so far stays for the next.
+  void stop(operation& pending);
+
+  // Nothing more is delivered: what waits, and all that comes, fails with the cause.
+  void discard(const error& cause);
+  // After the connection's end. Whole messages are still delivered, unless discarded.
+  void end(const error& cause);
+
+ private:
+  struct waiting_frame {
+    frame_kind kind;
+    std::size_t message_size;
+    message data;
+  };
+  // A message that takes more than one step.
+  struct assembly {
+    std::size_t size;
+    bool is_offered;
+    std::unique_ptr<stored_message> stored;  // Without it, it goes into the first one's slice.
+    std::size_t filled = 0;
+    std::size_t reading = 0;
+    carrier::ticket read = 0;
+  };
+
+  // Null for one that borrows its message.
+  static const slice* destination_of(const operation& pending) {
+    return pending.plan().kind->argument_size != 0 ? &pending.arguments<slice>() : nullptr;
+  }
+  void count(std::size_t size) {
+    ++totals_.messages_received;
+    totals_.bytes_received += size;
+  }
+  // Each is false if it must wait for news.
+  bool serve(operation& first);
+  bool gather_parts(operation& first);
+  bool read_on();
+
+  void begin_message(operation& first);
+  void deliver(operation& first);
+  bool finish_read();
+  void decline();
+  void drop_message_under_way();
+
+  boost::circular_buffer<waiting_frame> frames_;
+  std::optional<assembly> assembly_;
+  std::shared_ptr<message_store> store_ = message_store::of_this_thread();
+  error cause_;  // for after the last message
+  bool discarding_ = false;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,183 @@
+#include <cordma/coro/channel/sender.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+
+void channel_sender::add_send(operation& started) {
+  const outgoing_message& given = *message_of(started);
+  if (is_set(refusal_)) {
+    // Remembered, since nothing warns of a result that the caller dropped.
+    lost_ |= !closed_here_ && !protocol_.has_ended();
+    return started.fail(refusal_);
+  }
+  if (given.registered && !checker::check_slice(started, *given.registered)) return;
+  if (given.bytes.size() > protocol_.max_message_size()) {
+    return started.fail(
+        {errc::message_too_large,
+         text("it has ", given.bytes.size(), " bytes, but max_message_size is ",
+              protocol_.max_message_size(), "; raise that in the channel_options of both sides")});
+  }
+  if (given.registered) wire_.note_use_of(*given.registered);
+  waiting_.push_back(started);
+}
+
+void channel_sender::add_shutdown(operation& started) {
+  if (protocol_.has_ended()) return started.succeed();
+  if (ended_) return started.fail(refusal_);
+  waiting_.push_back(started);
+}
+
+void channel_sender::advance() {
+  while (!is_empty(waiting_) && step(waiting_.front())) {
+  }
+}
+
+bool channel_sender::step(operation& first) {
+  const outgoing_message* given = message_of(first);
+  if (given == nullptr) {
+    if (!send_end()) return false;
+    first.succeed();
+    return true;
+  }
+  if (protocol_.has_ended()) {
+    first.fail(refusal_);
+    return true;
+  }
+  if (stage_ == stage::offered) return follow_offer(first, *given->registered);
+  if (stage_ == stage::in_parts || !given->registered || given->bytes.size() < smallest_offer) {
+    return send_part(first, given->bytes);
+  }
+  if (!protocol_.may_offer() || !frames_.announce(frame_kind::offer, {}, given->bytes.size())) {
+    return false;
+  }
+  stage_ = stage::offered;
+  return true;
+}
+
+bool channel_sender::send_part(operation& first, std::span<const std::byte> bytes) {
+  const std::size_t most = protocol_.max_body_size();
+  const bool begins_parts = sent_ == 0 && bytes.size() > most;
+  const auto data =
+      bytes.subspan(sent_, begins_parts ? most - size_field : std::min(most, bytes.size() - sent_));
+  if (begins_parts ? !frames_.announce(frame_kind::first, data, bytes.size())
+                   : !frames_.write(sent_ == 0 ? frame_kind::whole : frame_kind::part, data)) {
+    return false;
+  }
+  stage_ = stage::in_parts;
+  sent_ += data.size();
+  if (sent_ != bytes.size()) return true;
+  forget_first();
+  count(bytes.size());
+  first.succeed();
+  return true;
+}
+
+bool channel_sender::follow_offer(operation& first, const slice& memory) {
+  if (is_posted(first)) return false;
+  if (protocol_.was_taken()) {
+    forget_first();
+    ++totals_.messages_sent;
+    totals_.bytes_sent += memory.size();
+    first.succeed();
+    return true;
+  }
+  if (stopping_) {
+    stop(first);
+    return true;
+  }
+  if (protocol_.outgoing() == channel_protocol::offer_state::none) {  // It was declined.
+    forget_first();
+    stage_ = stage::in_parts;
+    return true;
+  }
+  if (protocol_.outgoing() != channel_protocol::offer_state::wanted) return false;
+  if (!exposure_) return expose(memory);
+  protocol_.grant();
+  return false;
+}
+
+// Memory that cannot be exposed, as for lack of locked memory, can still be copied.
+bool channel_sender::expose(const slice& memory) {
+  grant granted;
+  const admission outcome = wire_.expose(memory, granted);
+  if (outcome == admission::no_room) return false;
+  if (outcome == admission::refused) {
+    protocol_.withdraw_offer();
+    stage_ = stage::in_parts;
+  } else {
+    exposure_ = granted;
+    exposing_ = outcome == admission::borrowed ? wire_.last_ticket() : 0;
+  }
+  return true;
+}
+
+bool channel_sender::send_end() {
+  if (protocol_.has_ended()) return true;
+  if (!frames_.write(frame_kind::end)) return false;
+  refuse_sends({errc::closed, "shutdown_send was called on this side"});
+  return true;
+}
+
+void channel_sender::send_due(frame_kind kind) {
+  if (kind == frame_kind::grant) {
+    frames_.write(kind, exposure_->region.to_bytes());
+  } else {
+    frames_.write(kind);
+  }
+}
+
+bool channel_sender::is_posted(const operation& pending) const {
+  return exposure_ && is_first(pending) &&
+         (!wire_.has_finished(exposing_) ||
+          protocol_.outgoing() == channel_protocol::offer_state::granted);
+}
+
+bool channel_sender::uses(const operation& pending, const extent& memory) {
+  const outgoing_message* given = message_of(pending);
+  return given != nullptr && given->registered &&
+         slice_access::extent_of(*given->registered) == &memory;
+}
+
+void channel_sender::stop(operation& pending) {
+  if (is_first(pending)) {
+    if (stage_ == stage::offered) protocol_.withdraw_offer();
+    if (sent_ != 0) protocol_.abandon_parts();
+    stopping_ = is_posted(pending);
+    if (stopping_) return;
+    forget_first();
+  }
+  pending.fail(pending.stop_reason());
+}
+
+void channel_sender::forget_first() {
+  if (exposure_) {
+    if (auto revoked = wire_.revoke(*exposure_); !revoked) breakdown_ = revoked.error();
+  }
+  exposure_.reset();
+  stage_ = stage::fresh;
+  sent_ = 0;
+  stopping_ = false;
+}
+
+void channel_sender::close(const error& cause) {
+  refuse_sends(cause);
+  closed_here_ = true;
+}
+
+void channel_sender::refuse_sends(const error& cause) {
+  if (!is_set(refusal_)) refusal_ = cause;
+  short_below_ = 0;
+}
+
+void channel_sender::end(const error& cause) {
+  // The answer to an offer may have been the peer's last word.
+  if (stage_ == stage::offered && protocol_.was_taken()) step(waiting_.front());
+  refuse_sends(cause);
+  ended_ = true;
+  if (stopping_) fail_stopped(cause);
+  forget_first();
+  for (const operation& each : waiting_) lost_ |= message_of(each) != nullptr;
+  fail_all(waiting_, cause);
+}
+
+}  // namespace cordma::detail

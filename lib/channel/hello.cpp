@@ -1,0 +1,85 @@
+#include <algorithm>
+#include <cstring>
+#include <string_view>
+
+#include <cordma/lib/base/little_endian.hpp>
+#include <cordma/lib/channel/hello.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+constexpr std::string_view magic = "cordmach";
+enum field : std::size_t {
+  version_at = 8,
+  role_at = 10,
+  window_at = 12,
+  frame_size_at = 16,
+  limit_at = 20
+};
+
+std::uint16_t role_of(bool is_initiator) { return is_initiator ? 1 : 2; }
+
+error no_channel(std::string_view why) {
+  return {errc::protocol_error, text("the peer is no channel: ", why,
+                                     "; both ends must call channel::open on a fresh connection")};
+}
+
+}  // namespace
+
+result<channel_terms> channel_terms::of(std::uint32_t recv_depth, std::size_t receive_size,
+                                        std::size_t max_message_size) {
+  if (recv_depth <= reserved_receives || receive_size < smallest_frame) {
+    return error(errc::invalid_argument,
+                 text("a channel needs a connection with a recv_depth of at least ",
+                      reserved_receives + 1, " and a max_message_size of at least ", smallest_frame,
+                      ", but this one has ", recv_depth, " and ", receive_size));
+  }
+  if (max_message_size == 0) {
+    return error(errc::invalid_argument, "the channel's max_message_size must be at least 1");
+  }
+  return channel_terms{
+      std::min(recv_depth - reserved_receives, widest_window),
+      static_cast<std::uint32_t>(std::min<std::size_t>(receive_size, largest_frame)),
+      max_message_size};
+}
+
+bool channel_hello::is_meant(std::span<const std::byte> bytes) {
+  return bytes.size() >= role_at && std::memcmp(bytes.data(), magic.data(), magic.size()) == 0;
+}
+
+result<channel_terms> channel_hello::read(std::span<const std::byte> bytes, bool from_initiator) {
+  if (!is_meant(bytes)) return no_channel("its first message is no hello");
+  if (const auto spoken = load_little<std::uint16_t>(&bytes[version_at]); spoken != version) {
+    return error(errc::protocol_error, text("the peer speaks version ", spoken,
+                                            " of the channel protocol, and this side ", version,
+                                            "; upgrade the older one"));
+  }
+  if (bytes.size() != size) return no_channel("its hello has the wrong size");
+  if (load_little<std::uint16_t>(&bytes[role_at]) != role_of(from_initiator)) {
+    return no_channel("its hello has this side's role, as an echo would");
+  }
+  const channel_terms terms{load_little<std::uint32_t>(&bytes[window_at]),
+                            load_little<std::uint32_t>(&bytes[frame_size_at]),
+                            load_little<std::uint64_t>(&bytes[limit_at])};
+  if (terms.window == 0 || terms.window > channel_terms::widest_window ||
+      terms.frame_size < channel_terms::smallest_frame ||
+      terms.frame_size > channel_terms::largest_frame || terms.max_message_size == 0) {
+    return no_channel("its hello has impossible limits");
+  }
+  return terms;
+}
+
+std::array<std::byte, channel_hello::size> channel_hello::write(const channel_terms& terms,
+                                                                bool from_initiator) {
+  std::array<std::byte, size> bytes{};
+  std::memcpy(bytes.data(), magic.data(), magic.size());
+  store_little(&bytes[version_at], version);
+  store_little(&bytes[role_at], role_of(from_initiator));
+  store_little(&bytes[window_at], terms.window);
+  store_little(&bytes[frame_size_at], terms.frame_size);
+  store_little(&bytes[limit_at], terms.max_message_size);
+  return bytes;
+}
+
+}  // namespace cordma::detail

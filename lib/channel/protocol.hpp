@@ -1,0 +1,147 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+
+#include <cordma/lib/base/little_endian.hpp>
+#include <cordma/lib/channel/frame.hpp>
+#include <cordma/lib/channel/hello.hpp>
+#include <cordma/lib/memory/remote_region.hpp>
+
+namespace cordma::detail {
+
+// One side of a channel after the hellos, with no I/O and no memory: which frame may go, what its
+// trailer says, and whether the peer's frames keep the rules. Each frame has a receive of its own
+// at the peer, so none ever finds that not ready.
+class channel_protocol {
+ public:
+  enum class offer_state : std::uint8_t {
+    none,
+    offered,
+    wanted,
+    granted,  // The receiver may be reading.
+  };
+
+  // A frame of the peer's, checked.
+  struct news {
+    const char* violation = nullptr;  // If set, nothing else holds, and the channel must end.
+    bool voids_message = false;       // the one under way, before this frame counts
+    frame_kind kind{};
+    std::size_t data_size = 0;       // of the message's bytes, at the start of the frame
+    std::uint64_t message_size = 0;  // in a frame that begins one
+  };
+
+  channel_protocol(const channel_terms& own, const channel_terms& peer)
+      : own_(own), peer_(peer), credits_(peer.window) {}
+
+  std::uint64_t max_message_size() const {
+    return std::min(own_.max_message_size, peer_.max_message_size);
+  }
+  std::size_t max_body_size() const {
+    return std::min(own_.frame_size, peer_.frame_size) - frame_trailer::size;
+  }
+  std::uint32_t window() const { return own_.window; }
+  // So many frames may be held for any time, and the peer still gets credits.
+  std::uint32_t most_lent() const { return own_.window / 2; }
+
+  // Sending. `held` counts the peer's frames whose receives are not yet posted again.
+  bool has_credit() const { return credits_ != 0; }
+  bool may_offer() const { return outgoing_ == offer_state::none; }
+  bool has_ended() const { return ended_; }
+  frame_trailer trailer_for(frame_kind kind, std::size_t held) const {
+    return {kind, ack_due_, withdraw_due_, answer_due_, owed(held)};
+  }
+  void note_sent(const frame_trailer& sent) {
+    in_use_ -= sent.credits;
+    ack_due_ = withdraw_due_ = false;
+    answer_due_ = offer_answer::none;
+    if (costs_a_credit(sent.kind)) --credits_;
+    if (sent.kind >= frame_kind::offer) [[unlikely]] {
+      note_sent_without_data(sent.kind);
+    }
+  }
+  // The note, grant or ack that must go now, if any. Try other frames first, as they say the same.
+  std::optional<frame_kind> due_frame(std::size_t held) const {
+    if (!awaits_ack_) {
+      if (grant_due_) return frame_kind::grant;
+      const bool credits_due = owed(held) >= own_.window - most_lent() && !peer_ended_;
+      if (credits_due || withdraw_due_ || answer_due_ != offer_answer::none) {
+        return frame_kind::note;
+      }
+    }
+    return ack_due_ ? std::optional(frame_kind::ack) : std::nullopt;
+  }
+
+  // Our own message under way.
+  offer_state outgoing() const { return outgoing_; }
+  bool was_taken() const { return taken_; }  // the last offer, once `outgoing` is none again
+  void grant() { grant_due_ = true; }        // when it is wanted
+  // A granted offer may still be taken. After any other, frames may follow at once.
+  void withdraw_offer();
+  void abandon_parts() { withdraw_due_ = true; }
+
+  // Receiving.
+  news take_in(std::span<const std::byte> frame);
+  // The usual case of that, a whole message that brings only credits. False if nothing happened.
+  bool take_in_plain(std::span<const std::byte> frame) {
+    const std::size_t size = frame.size() - frame_trailer::size;  // It wraps if too short.
+    if (size > std::min<std::uint64_t>(own_.max_message_size, channel_terms::largest_frame)) {
+      return false;
+    }
+    const auto bits = load_little<frame_trailer::word>(&frame[size]);
+    const std::uint32_t credits = bits >> frame_trailer::credits_shift;
+    if (bits != frame_trailer{.kind = frame_kind::whole, .credits = credits}.pack() ||
+        credits > peer_.window - credits_ || in_use_ == own_.window || is_within_message() ||
+        peer_ended_) {
+      return false;
+    }
+    credits_ += credits;
+    ++in_use_;
+    return true;
+  }
+  bool peer_has_ended() const { return peer_ended_; }
+  bool is_within_message() const { return missing_ != 0 || incoming_ != offer_state::none; }
+
+  // The peer's offer.
+  offer_state incoming() const { return incoming_; }
+  const remote_region& granted_region() const { return granted_; }
+  bool is_called_off() const { return called_off_; }  // though granted: stop reading, and answer
+  // Once nothing reads any more, unless it is `want`.
+  void answer(offer_answer given);
+  // Whether the peer's send waits for this side to go on, even if nobody here waits for it.
+  bool is_in_transfer() const {
+    return incoming_ >= offer_state::wanted || answer_due_ == offer_answer::taken;
+  }
+
+ private:
+  std::uint32_t owed(std::size_t held) const { return in_use_ - static_cast<std::uint32_t>(held); }
+  void note_sent_without_data(frame_kind kind);
+  // Each gives the violation, or null.
+  const char* take_trailer(const frame_trailer& trailer, news& found);
+  const char* take_answer(offer_answer given);
+  const char* take_data(std::span<const std::byte> body, news& found);
+  const char* take_control(std::span<const std::byte> body, const frame_trailer& trailer);
+  const char* take_grant(std::span<const std::byte> body);
+
+  channel_terms own_, peer_;
+  std::uint32_t credits_;
+  std::uint32_t in_use_ = 0;  // the peer's frames that came, and whose credits are not yet returned
+  bool ack_due_ = false, withdraw_due_ = false, grant_due_ = false;
+  offer_answer answer_due_ = offer_answer::none;
+  bool awaits_ack_ = false;
+  bool ended_ = false, peer_ended_ = false;
+
+  offer_state outgoing_ = offer_state::none;
+  bool taken_ = false;
+
+  std::uint64_t missing_ = 0;  // bytes of a message that comes in parts
+  offer_state incoming_ = offer_state::none;
+  std::uint64_t offered_size_ = 0;
+  remote_region granted_;
+  bool called_off_ = false;
+};
+
+}  // namespace cordma::detail
