@@ -15,9 +15,23 @@ namespace {
 
 using workloads = std::vector<std::unique_ptr<workload>>;
 
-cordma::task<std::unique_ptr<workload>> make_workload(cordma::context& context,
-                                                      cordma::connection& peer, const plan& given,
-                                                      job wanted, histogram& times) {
+// A channel takes its connection over.
+struct far_end {
+  cordma::connection plain;
+  cordma::channel framed;
+};
+
+cordma::task<std::unique_ptr<workload>> make_workload(cordma::context& context, far_end& far,
+                                                      const plan& given, job wanted,
+                                                      histogram& times) {
+  cordma::connection& peer = far.plain;
+  if (wanted.over != layer::connection) {
+    far.framed = (co_await cordma::channel::open(std::move(peer))).value();
+    if (given.is_latency()) co_return make_ping_pong(far.framed, wanted.size, times);
+    if (wanted.over == layer::channel)
+      co_return make_send_stream(far.framed, wanted.size, given.depth);
+    co_return make_slice_stream(context, far.framed, wanted.size, given.depth);
+  }
   if (wanted.kind == job_kind::ping_pong) co_return make_ping_pong(peer, wanted.size, times);
   if (wanted.kind == job_kind::stream) co_return make_send_stream(peer, wanted.size, given.depth);
   histogram* const wanted_times = given.is_latency() ? &times : nullptr;
@@ -41,20 +55,22 @@ latencies summarize(const histogram& times, job_kind kind) {
 
 cordma::task<row> measure(cordma::context& context, const plan& given, std::size_t index,
                           progress& shown) {
-  const job wanted{given.kind(), given.sizes[index]};
+  const job wanted = given.job_for(given.sizes[index]);
   const std::string name = "row " + std::to_string(index + 1) + " of " +
                            std::to_string(given.sizes.size()) + ", " + size_text(wanted.size);
   histogram times;
-  std::deque<cordma::connection> peers;
+  std::deque<far_end> peers;
+  row found;
   workloads all;
   while (peers.size() < given.connections) {
     shown.report(name + ", connecting",
                  static_cast<double>(peers.size()) / static_cast<double>(given.connections));
-    peers.push_back(co_await dial(context, given.address, given.source, wanted));
+    cordma::connection peer = co_await dial(context, given.address, given.source, wanted);
+    found = {std::string(peer.transport()), peer.info().device, wanted.size};
+    peers.push_back({std::move(peer), {}});
     all.push_back(co_await make_workload(context, peers.back(), given, wanted, times));
   }
 
-  row found{std::string(peers.front().transport()), peers.front().info().device, wanted.size};
   co_await run_all(all, &workload::warm_up, given.time / 10, name + ", warm-up", shown);
   found.seconds = co_await run_all(all, &workload::run, given.time, name, shown);
   for (const auto& each : all) {
@@ -63,7 +79,10 @@ cordma::task<row> measure(cordma::context& context, const plan& given, std::size
     found.operations += each->timed_operations;
   }
   if (given.is_latency()) found.latency = summarize(times, wanted.kind);
-  for (cordma::connection& peer : peers) (co_await peer.close()).value();
+  for (far_end& peer : peers) {
+    auto closing = wanted.over == layer::connection ? peer.plain.close() : peer.framed.close();
+    (co_await std::move(closing)).value();
+  }
   co_return found;
 }
 

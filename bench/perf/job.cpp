@@ -14,8 +14,12 @@ namespace {
 // In the order of job_kind.
 constexpr auto kind_names = std::to_array<std::string_view>(
     {"ping-pong", "stream", "write", "read", "atomics", "idle", "meter"});
+// In the order of layer.
+constexpr auto layer_prefixes = std::to_array<std::string_view>({"", "channel/", "slices/"});
 
-std::size_t largest_size(job_kind kind) {
+std::size_t largest_size(job wanted) {
+  const job_kind kind = wanted.kind;
+  if (wanted.over != layer::connection) return std::size_t{256} << 20;
   // Each side keeps room for recv_depth messages.
   if (kind == job_kind::ping_pong || kind == job_kind::stream) return std::size_t{8} << 20;
   if (kind == job_kind::write || kind == job_kind::read) return std::size_t{256} << 20;
@@ -32,16 +36,20 @@ bool is_one_sided(job_kind kind) {
   return kind == job_kind::write || kind == job_kind::read || kind == job_kind::atomics;
 }
 
+bool needs_target(job wanted) {
+  return is_one_sided(wanted.kind) || wanted.over == layer::channel_slices;
+}
+
 cordma::connection_options options_for(job wanted) {
   cordma::connection_options options;
-  if (!is_one_sided(wanted.kind)) {
+  if (!is_one_sided(wanted.kind) && wanted.over == layer::connection) {
     options.max_message_size = std::max(options.max_message_size, wanted.size);
   }
   return options;
 }
 
 void check_size(job wanted) {
-  const std::size_t largest = largest_size(wanted.kind);
+  const std::size_t largest = largest_size(wanted);
   if (wanted.size >= word_size && wanted.size <= largest) return;
   const std::string allowed = largest == word_size ? "8 B" : "from 8 B to " + size_text(largest);
   const bool sends = wanted.kind == job_kind::ping_pong || wanted.kind == job_kind::stream;
@@ -58,16 +66,26 @@ job read_job(std::span<const std::byte> private_data) {
   std::istringstream words(text.substr(greeting.size()));
   std::string kind, size;
   std::getline(words >> kind >> std::ws, size);
+  layer over = layer::connection;
+  for (const layer each : {layer::channel, layer::channel_slices}) {
+    const std::string prefix(layer_prefixes.at(static_cast<std::size_t>(each)));
+    if (kind != prefix + "stream" && (kind != prefix + "ping-pong" || each != layer::channel))
+      continue;
+    kind.erase(0, prefix.size());
+    over = each;
+  }
   const auto index =
       static_cast<std::size_t>(std::ranges::find(kind_names, kind) - kind_names.begin());
   if (index == kind_names.size()) throw std::invalid_argument("there is no job \"" + kind + '"');
-  const job wanted{static_cast<job_kind>(index), read_size(size)};
+  const job wanted{static_cast<job_kind>(index), read_size(size), over};
   check_size(wanted);
   return wanted;
 }
 
 std::string job_text(job wanted) {
-  return std::string(greeting) + ' ' + name_of(wanted.kind) + ' ' + std::to_string(wanted.size);
+  const std::string prefix(layer_prefixes.at(static_cast<std::size_t>(wanted.over)));
+  return std::string(greeting) + ' ' + prefix + name_of(wanted.kind) + ' ' +
+         std::to_string(wanted.size);
 }
 
 std::string text_of(std::span<const std::byte> private_data) {

@@ -1,5 +1,6 @@
 // What a client asks of one connection. It travels as text in the handshake's private data, such as
-// "cordma-perf 1 stream 64"; the server accepts with the first two words, or rejects with a reason.
+// "cordma-perf 1 stream 64" or "cordma-perf 1 channel/stream 64"; the server accepts with the first
+// two words, or rejects with a reason.
 #pragma once
 
 #include <cstddef>
@@ -16,12 +17,17 @@ inline constexpr std::string_view greeting = "cordma-perf 1";
 
 enum class job_kind { ping_pong, stream, write, read, atomics, idle, meter };
 
+// What messages go over. On the last they go from and into registered memory.
+enum class layer { connection, channel, channel_slices };
+
 struct job {
   job_kind kind;
   std::size_t size = 8;  // of a message, or of the server's target
+  layer over = layer::connection;
 };
 
 bool is_one_sided(job_kind kind);
+bool needs_target(job wanted);  // of registered memory, at the server
 // The defaults, unless the messages need more room.
 cordma::connection_options options_for(job wanted);
 

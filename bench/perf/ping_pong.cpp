@@ -6,16 +6,17 @@
 namespace bench {
 namespace {
 
+template <class Peer>
 class ping_pong final : public workload {
  public:
-  ping_pong(cordma::connection& peer, std::size_t size, histogram& times)
+  ping_pong(Peer& peer, std::size_t size, histogram& times)
       : peer_(peer), message_(size), times_(times) {}
 
   cordma::task<> warm_up(pacer& pace) override {
     while (pace.goes_on() || warm_up_operations < fewest_warm_up_messages) {
       const std::uint64_t number = warm_up_operations++;
       fill_pattern(message_, number);
-      (co_await peer_.send(message_)).value();
+      must(co_await peer_.send(message_));
       const auto reply = co_await peer_.recv();
       if (!is_pattern(reply.value().bytes(), message_.size(), number)) {
         throw wrong_data("a reply in the warm-up differs from what was sent");
@@ -29,13 +30,13 @@ class ping_pong final : public workload {
     const std::span<std::byte> message = message_;
     std::uint64_t number = first_timed;
     store_word(message, number);
-    (co_await peer_.send(message)).value();
+    must(co_await peer_.send(message));
     clock::time_point last_send = clock::now();
     do {
       const auto reply = co_await peer_.recv();
       check(reply.value(), number);
       store_word(message, ++number);
-      (co_await peer_.send(message)).value();
+      must(co_await peer_.send(message));
       const clock::time_point now = clock::now();
       times_.add(now - std::exchange(last_send, now));
     } while (pace.goes_on_at(last_send));
@@ -54,16 +55,19 @@ class ping_pong final : public workload {
     }
   }
 
-  cordma::connection& peer_;
+  Peer& peer_;
   std::vector<std::byte> message_;
   histogram& times_;
 };
 
 }  // namespace
 
-std::unique_ptr<workload> make_ping_pong(cordma::connection& peer, std::size_t size,
-                                         histogram& times) {
-  return std::make_unique<ping_pong>(peer, size, times);
+template <class Peer>
+std::unique_ptr<workload> make_ping_pong(Peer& peer, std::size_t size, histogram& times) {
+  return std::make_unique<ping_pong<Peer>>(peer, size, times);
 }
+
+template std::unique_ptr<workload> make_ping_pong(cordma::connection&, std::size_t, histogram&);
+template std::unique_ptr<workload> make_ping_pong(cordma::channel&, std::size_t, histogram&);
 
 }  // namespace bench

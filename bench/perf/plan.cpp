@@ -32,16 +32,19 @@ void plan::add_flags(example::program& program) {
   program.option(
       "--max-memory", [this](const std::string& given) { max_memory = read_size(given); },
       "The most that a server sets aside for all its clients; by default 4G");
-  program.choice("--op", operation, {"send", "write", "read", "atomics"},
-                 "The operation; atomics is fetch_add");
+  program.choice("--op", operation,
+                 {"send", "write", "read", "atomics", "channel", "channel-slices"},
+                 "The operation; atomics is fetch_add, channel sends ordinary memory over a "
+                 "channel, and channel-slices streams from and into registered memory");
   program.choice("--mode", mode, {"latency", "stream"},
                  "Time each operation, or count as many as go through");
   program.option(
       "--size", [this](const std::string& given) { sizes = read_sizes(given); },
       "A row for each size, such as 64,4K,1M, or 8..1M, which doubles; from 8, and for send up to "
       "8M; by default 64, and 8 for atomics");
-  program.option("--depth", depth,
-                 "Operations in flight on each connection of a stream; 0 is 1 for send, else 64");
+  program.option(
+      "--depth", depth,
+      "Operations in flight on each connection of a stream; 0 is 1 for messages, else 64");
   program.option("--connections", connections, "Busy connections, all on one thread");
   program.option("--idle", idle_connections, "Idle connections beside them; their cost is shown");
   program.option(
@@ -66,8 +69,11 @@ void plan::complete(const example::program& program) {
     throw std::invalid_argument("--max-memory is for the server");
   }
   if (sizes.empty()) sizes.push_back(kind() == job_kind::atomics ? word_size : 64);
-  for (const std::size_t size : sizes) check_size({kind(), size});
-  if (depth == 0) depth = is_latency() || operation == "send" ? 1 : 64;
+  for (const std::size_t size : sizes) check_size(job_for(size));
+  if (is_latency() && operation == "channel-slices") {
+    throw std::invalid_argument("--op channel-slices needs --mode stream");
+  }
+  if (depth == 0) depth = !is_latency() && is_one_sided(kind()) ? 64 : 1;
   if (is_latency() && depth != 1) throw std::invalid_argument("--depth needs --mode stream");
   check_range("--connections", connections, 1, most_in_flight);
   check_range("--depth", depth, 1, most_in_flight / connections);
@@ -85,6 +91,11 @@ job_kind plan::kind() const {
   if (operation == "read") return job_kind::read;
   if (operation == "atomics") return job_kind::atomics;
   return is_latency() ? job_kind::ping_pong : job_kind::stream;
+}
+
+job plan::job_for(std::size_t size) const {
+  if (operation == "channel") return {kind(), size, layer::channel};
+  return {kind(), size, operation == "channel-slices" ? layer::channel_slices : layer::connection};
 }
 
 }  // namespace bench

@@ -38,6 +38,7 @@ struct plan {
 
   bool is_latency() const { return mode == "latency"; }
   job_kind kind() const;
+  job job_for(std::size_t size) const;
 };
 
 }  // namespace bench

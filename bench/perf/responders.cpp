@@ -3,21 +3,24 @@
 #include <cstring>
 #include <stdexcept>
 
+#include <cordma/channel.hpp>
+
 #include "bench/perf/memory_use.hpp"
 #include "bench/perf/messages.hpp"
 
 namespace bench {
 namespace {
 
-cordma::task<> echo(cordma::connection& peer) {
+template <class Peer>
+cordma::task<> echo(Peer& peer) {
   for (;;) {
     const auto message = co_await peer.recv();
-    (co_await peer.send(message.value().bytes())).value();
+    must(co_await peer.send(message.value().bytes()));
   }
 }
 
-template <auto is_right>
-cordma::task<> count_messages(cordma::connection& peer, std::size_t size, std::uint64_t first) {
+template <auto is_right, class Peer>
+cordma::task<> count_messages(Peer& peer, std::size_t size, std::uint64_t first) {
   std::uint64_t number = first;
   std::uint64_t wrong = 0;
   for (;; ++number) {
@@ -31,9 +34,33 @@ cordma::task<> count_messages(cordma::connection& peer, std::size_t size, std::u
   co_await send_words(peer, tally);
 }
 
-cordma::task<> take_stream(cordma::connection& peer, std::size_t size) {
+template <class Peer>
+cordma::task<> take_stream(Peer& peer, std::size_t size) {
   co_await count_messages<is_pattern>(peer, size, 0);
   co_await count_messages<is_message>(peer, size, first_timed);
+}
+
+template <auto is_right>
+cordma::task<> count_in_place(cordma::channel& peer, cordma::slice target, std::uint64_t first) {
+  words<2> tally{};
+  for (;; ++tally[0]) {
+    const auto got = co_await peer.recv(target);
+    if (got.value().size == 0) break;
+    if (!is_right(target.bytes().first(got->size), target.size(), first + tally[0])) ++tally[1];
+  }
+  co_await send_words(peer, tally);
+}
+
+cordma::task<> respond_on_channel(cordma::connection fresh, job wanted, cordma::slice target) {
+  auto peer = (co_await cordma::channel::open(std::move(fresh))).value();
+  if (wanted.kind == job_kind::ping_pong) {
+    co_await echo(peer);
+  } else if (wanted.over == layer::channel) {
+    co_await take_stream(peer, wanted.size);
+  } else {
+    co_await count_in_place<is_pattern>(peer, target, 0);
+    co_await count_in_place<is_message>(peer, target, first_timed);
+  }
 }
 
 std::uint64_t carry_out(order given, std::uint64_t pattern, std::span<std::byte> target) {
@@ -80,6 +107,7 @@ cordma::task<> report_memory(cordma::connection& peer) {
 }  // namespace
 
 cordma::task<> respond(cordma::connection& peer, job wanted, cordma::slice target) {
+  if (wanted.over != layer::connection) return respond_on_channel(std::move(peer), wanted, target);
   switch (wanted.kind) {
     case job_kind::ping_pong:
       return echo(peer);

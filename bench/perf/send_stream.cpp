@@ -6,15 +6,21 @@
 namespace bench {
 namespace {
 
+std::span<std::byte> view_of(std::vector<std::byte>& memory) { return memory; }
+cordma::slice view_of(cordma::buffer& memory) { return memory; }
+std::span<std::byte> bytes_in(std::span<std::byte> view) { return view; }
+std::span<std::byte> bytes_in(const cordma::slice& view) { return view.bytes(); }
+
+template <class Peer, class Memory>
 class send_stream final : public workload {
  public:
-  send_stream(cordma::connection& peer, std::size_t size, std::size_t depth)
-      : peer_(peer), messages_(depth, std::vector<std::byte>(size)) {}
+  send_stream(Peer& peer, std::vector<Memory> messages)
+      : peer_(peer), messages_(std::move(messages)) {}
 
   cordma::task<> warm_up(pacer& pace) override {
     while (pace.goes_on() || warm_up_operations < fewest_warm_up_messages) {
-      fill_pattern(messages_.front(), warm_up_operations++);
-      (co_await peer_.send(messages_.front())).value();
+      fill_pattern(bytes_in(view_of(messages_.front())), warm_up_operations++);
+      must(co_await peer_.send(view_of(messages_.front())));
     }
     const words<2> tally = co_await ask_for_tally();
     check(tally, warm_up_operations, "in the warm-up");
@@ -33,21 +39,21 @@ class send_stream final : public workload {
  private:
   cordma::task<> start_senders(pacer& pace) {
     return side_by_side(messages_.size(), [&](std::size_t index) {
-      return keep_sending(peer_, messages_[index], timed_operations, pace);
+      return keep_sending(peer_, view_of(messages_[index]), timed_operations, pace);
     });
   }
 
-  static cordma::task<> keep_sending(cordma::connection& peer, std::span<std::byte> message,
-                                     std::uint64_t& sent, pacer& pace) {
+  template <class View>
+  static cordma::task<> keep_sending(Peer& peer, View message, std::uint64_t& sent, pacer& pace) {
     do {
-      store_word(message, first_timed + sent++);
+      store_word(bytes_in(message), first_timed + sent++);
       const auto outcome = co_await peer.send(message);
       if (!outcome) throw cordma::failure(outcome.error());
     } while (pace.goes_on());
   }
 
   cordma::task<words<2>> ask_for_tally() {
-    (co_await peer_.send(std::span<const std::byte>())).value();
+    must(co_await peer_.send(std::span<const std::byte>()));
     co_return co_await receive_words<2>(peer_);
   }
 
@@ -58,16 +64,27 @@ class send_stream final : public workload {
                      std::to_string(received) + ", and found " + std::to_string(wrong) + " wrong");
   }
 
-  cordma::connection& peer_;
-  std::vector<std::vector<std::byte>> messages_;  // one for each send in flight
+  Peer& peer_;
+  std::vector<Memory> messages_;  // one for each send in flight
   words<2> timed_tally_{};
 };
 
 }  // namespace
 
-std::unique_ptr<workload> make_send_stream(cordma::connection& peer, std::size_t size,
-                                           std::size_t depth) {
-  return std::make_unique<send_stream>(peer, size, depth);
+template <class Peer>
+std::unique_ptr<workload> make_send_stream(Peer& peer, std::size_t size, std::size_t depth) {
+  using memory = std::vector<std::byte>;
+  return std::make_unique<send_stream<Peer, memory>>(peer, std::vector(depth, memory(size)));
+}
+
+template std::unique_ptr<workload> make_send_stream(cordma::connection&, std::size_t, std::size_t);
+template std::unique_ptr<workload> make_send_stream(cordma::channel&, std::size_t, std::size_t);
+
+std::unique_ptr<workload> make_slice_stream(cordma::context& context, cordma::channel& peer,
+                                            std::size_t size, std::size_t depth) {
+  std::vector<cordma::buffer> messages;
+  while (messages.size() < depth) messages.push_back(context.allocate(size).value());
+  return std::make_unique<send_stream<cordma::channel, cordma::buffer>>(peer, std::move(messages));
 }
 
 }  // namespace bench

@@ -41,7 +41,7 @@ cordma::task<> serve_client(cordma::context& context, cordma::connection_request
     const job wanted = read_job(request.private_data());
     const memory_claim claim(unclaimed, wanted);
     cordma::buffer target;
-    if (is_one_sided(wanted.kind)) target = context.allocate(wanted.size).value();
+    if (needs_target(wanted)) target = context.allocate(wanted.size).value();
     cordma::connection_options options = options_for(wanted);
     options.private_data = bytes_of(greeting);
     auto peer = (co_await request.accept(options)).value();

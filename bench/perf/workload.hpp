@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include <cordma/cordma.hpp>
+#include <cordma/channel.hpp>
 
 #include "bench/common/pacer.hpp"
 #include "bench/perf/histogram.hpp"
@@ -41,11 +41,13 @@ class workload {
   std::uint64_t timed_operations = 0;
 };
 
-// Records whole round trips.
-std::unique_ptr<workload> make_ping_pong(cordma::connection& peer, std::size_t size,
-                                         histogram& times);
-std::unique_ptr<workload> make_send_stream(cordma::connection& peer, std::size_t size,
-                                           std::size_t depth);
+// These two take a connection or a channel. The first records whole round trips.
+template <class Peer>
+std::unique_ptr<workload> make_ping_pong(Peer& peer, std::size_t size, histogram& times);
+template <class Peer>
+std::unique_ptr<workload> make_send_stream(Peer& peer, std::size_t size, std::size_t depth);
+std::unique_ptr<workload> make_slice_stream(cordma::context& context, cordma::channel& peer,
+                                            std::size_t size, std::size_t depth);
 // With `times` it times one operation after the other; without, it keeps `depth` in flight.
 cordma::task<std::unique_ptr<workload>> make_one_sided(cordma::context& context,
                                                        cordma::connection& peer, job wanted,

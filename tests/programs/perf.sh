@@ -21,12 +21,13 @@ start_relay() { # SERVER WHAT_TO_SPOIL
 every_operation_runs_in_both_modes() { # REACTOR SIGNAL
   start_server "$perf" --server "$listen_on" --reactor "$1"
   local op
-  for op in send write read; do
+  for op in send write read channel; do
     client 0 "$op latency*transport $transport*reactor $1*p99.9*8 B*13 B*9 KiB" \
       --op $op --size 8..13,9K --reactor "$1" --source "${CORDMA_TEST_SOURCE:-}"
     client 0 "$op stream*connections 2, depth 3*MB/s*64 B*9 KiB" \
       --op $op --mode stream --size 64,9K --connections 2 --depth 3 --reactor "$1"
   done
+  client 0 'channel-slices stream*64 B*65 KiB' --op channel-slices --mode stream --size 64,65K
   client 0 'depth 1,*spin 0 us*64 B' --mode stream --spin 0
   client 0 'atomics latency*spin max*8 B' --op atomics --spin max
   client 0 'atomics stream*depth 64*8 B' --op atomics --mode stream --connections 2
@@ -141,7 +142,8 @@ bad_flags_are_named() {
   client 1 '--depth needs --mode stream' --depth 2
   client 1 '--depth must be from 1' --mode stream --depth 100000
   client 1 '--connections must be from 1' --connections 0
-  client 1 'recv not in {send,write,read,atomics}' --op recv
+  client 1 'recv not in {send,write,read,atomics,*}' --op recv
+  client 1 'channel-slices needs --mode stream' --op channel-slices
 }
 
 references_run() {

@@ -9,11 +9,12 @@ from . import machine
 from .errors import BenchError
 from .options import SECTIONS, Options, read_options
 from .page import replace_part
-from .sections import asio, growth, others, shm, sweep, verbs
+from .sections import asio, channel, growth, others, shm, sweep, verbs
 
 PAGE = Path("docs/performance.md")
 MEASURE = {
     "shm": shm.measure,
+    "channel": channel.measure,
     "others": others.measure,
     "asio": asio.measure,
     "growth": growth.measure,
