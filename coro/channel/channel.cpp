@@ -80,8 +80,11 @@ channel_stats channel::stats() const {
 }
 
 std::size_t detail::channel_access::max_short_message(const channel& open) {
-  if (open.state() == nullptr) return 0;
-  return std::min(open.state()->protocol().max_body_size(), open.max_message_size());
+  return open.state() != nullptr ? protocol_of(open).max_short_message() : 0;
+}
+
+const channel_protocol& detail::channel_access::protocol_of(const channel& open) {
+  return open.state()->protocol();
 }
 
 }  // namespace cordma

@@ -11,6 +11,7 @@
 
 namespace cordma {
 namespace detail {
+class channel_protocol;
 class channel_state;
 struct channel_access;
 }  // namespace detail
@@ -100,6 +101,7 @@ struct channel_access {
   static channel make(const operation_target& state) { return channel(state); }
   // The largest message that is one frame, and so is sent in one step and lent with no copy.
   static std::size_t max_short_message(const channel& open);
+  static const channel_protocol& protocol_of(const channel& open);
 };
 
 }  // namespace detail

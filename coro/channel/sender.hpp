@@ -83,8 +83,7 @@ class channel_sender final : public channel_half {
   void forget_first();
 
   frame_writer frames_;
-  std::size_t short_below_ =
-      std::min<std::size_t>(protocol_.max_body_size(), protocol_.max_message_size()) + 1;
+  std::size_t short_below_ = protocol_.max_short_message() + 1;
   error refusal_;
   bool closed_here_ = false;
   bool ended_ = false;

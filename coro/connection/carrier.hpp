@@ -49,6 +49,7 @@ class carrier : pinned {
 
   // The memory is in use until `last_ticket` has finished, or the connection has ended.
   admission read(const slice& into, remote_place from) {
+    if (traits().info.read_depth == 0) return admission::refused;
     return add([&] { return link_.add_read(into, from); });
   }
   admission expose(const slice& memory, grant& granted) {

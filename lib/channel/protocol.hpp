@@ -43,6 +43,9 @@ class channel_protocol {
   std::size_t max_body_size() const {
     return std::min(own_.frame_size, peer_.frame_size) - frame_trailer::size;
   }
+  std::size_t max_short_message() const {
+    return std::min<std::uint64_t>(max_body_size(), max_message_size());
+  }
   std::uint32_t window() const { return own_.window; }
   // So many frames may be held for any time, and the peer still gets credits.
   std::uint32_t most_lent() const { return own_.window / 2; }

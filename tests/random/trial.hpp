@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "tests/random/activity.hpp"
-#include "tests/random/dice.hpp"
 #include "tests/random/ledger.hpp"
 #include "tests/random/other_thread.hpp"
+#include "tests/support/dice.hpp"
 
 namespace test {
 

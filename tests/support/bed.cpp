@@ -65,25 +65,4 @@ void run_as_client(const std::string& address, task<> (*body)(bed&, connection&)
   loop->run(connect_and_run());
 }
 
-task<> send_patterns(connection& peer, std::size_t count, std::size_t size) {
-  for (std::size_t number = 0; number < count; ++number) {
-    const auto bytes = pattern(size, number);
-    must(co_await peer.send(bytes));
-  }
-}
-
-task<> expect_patterns(connection& peer, std::size_t count, std::size_t size) {
-  for (std::size_t number = 0; number < count; ++number) {
-    const message next = must(co_await peer.recv());
-    REQUIRE_MESSAGE(holds_pattern(next.bytes(), size, number), "message ", number);
-  }
-}
-
-task<> expect_healthy(ends& both) {
-  co_await send_patterns(both.client, 1, 33);
-  co_await expect_patterns(both.server, 1, 33);
-  co_await send_patterns(both.server, 1, 34);
-  co_await expect_patterns(both.client, 1, 34);
-}
-
 }  // namespace test

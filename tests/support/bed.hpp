@@ -48,10 +48,30 @@ struct bed {
 void run_as_client(const std::string& address, task<> (*body)(bed&, connection&),
                    reactor_kind kind = reactor_kind::uring);
 
-// Message n has `size` bytes of pattern n.
-task<> send_patterns(connection& peer, std::size_t count, std::size_t size);
-task<> expect_patterns(connection& peer, std::size_t count, std::size_t size);
+// On a connection or a channel. Message n has `size` bytes of pattern n.
+template <class Peer>
+task<> send_patterns(Peer& peer, std::size_t count, std::size_t size) {
+  for (std::size_t number = 0; number < count; ++number) {
+    const auto bytes = pattern(size, number);
+    must(co_await peer.send(bytes));
+  }
+}
+
+template <class Peer>
+task<> expect_patterns(Peer& peer, std::size_t count, std::size_t size) {
+  for (std::size_t number = 0; number < count; ++number) {
+    const message next = must(co_await peer.recv());
+    REQUIRE_MESSAGE(holds_pattern(next.bytes(), size, number), "message ", number);
+  }
+}
+
 // Shows that both directions still work.
-task<> expect_healthy(ends& both);
+template <class Ends>
+task<> expect_healthy(Ends& both) {
+  co_await send_patterns(both.client, 1, 33);
+  co_await expect_patterns(both.server, 1, 33);
+  co_await send_patterns(both.server, 1, 34);
+  co_await expect_patterns(both.client, 1, 34);
+}
 
 }  // namespace test

@@ -1,9 +1,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <cstring>
 #include <fstream>
 
-#include "tests/support/bed.hpp"
+#include <cordma/lib/memory/mapping.hpp>
+
+#include "tests/support/channels.hpp"
 #include "tests/support/child.hpp"
 #include "tests/verbs/process_state.hpp"
 
@@ -134,7 +137,54 @@ const role with_one_large_buffer("with_one_large_buffer", [](const std::string&)
   run_on(reactor_kind::uring, body);
 });
 
+// Only a stamp in each mebibyte is written, so the source takes next to no memory.
+const role with_a_huge_message("with_a_huge_message", [](const std::string&) {
+  const unprivileged user(8 << 20);
+  const auto body = +[](bed& t) -> task<> {
+    channel_ends both = co_await connect_channels(t);
+    const auto source = must(detail::mapping::anonymous(1 << 30));
+    for (std::size_t at = 0; at < source.bytes().size(); at += 1 << 20) {
+      fill(source.bytes().subspan(at + at / (1 << 20), 64), at);
+    }
+    auto [sent, got] = co_await when_all(both.client.send(source.bytes()), both.server.recv());
+    must(sent);
+    if (got.value().size() != 1 << 30 ||
+        std::memcmp(got->bytes().data(), source.bytes().data(), 1 << 30) != 0) {
+      throw std::runtime_error("the message differs");
+    }
+  };
+  run_on(reactor_kind::uring, body);
+});
+
+const role reading_in_pieces("reading_in_pieces", [](const std::string&) {
+  const unprivileged user(8 << 20);
+  const auto body = +[](bed& t) -> task<> {
+    channel_ends both = co_await connect_channels(t);
+    const buffer source = t.allocate_pattern(3 << 20, 1);
+    std::vector<message> held;  // Together they are over the limit.
+    // At last there is no room to pin even a piece, and the message is copied instead.
+    for (const rlim_t limit : {8 << 20, 8 << 20, 8 << 20, 0}) {
+      limit_locked_memory(limit);
+      auto [sent, got] = co_await when_all(both.client.send(source), both.server.recv());
+      must(sent);
+      held.push_back(must(std::move(got)));
+      if (!holds_pattern(held.back().bytes(), 3 << 20, 1)) throw std::runtime_error("it differs");
+    }
+    expect_in(std::to_string(both.server.stats().bytes_read), std::to_string(9 << 20));
+  };
+  run_on(reactor_kind::uring, body);
+});
+
 }  // namespace
+
+TEST_CASE("a channel carries 1 GiB of ordinary memory under 8 MiB of locked memory") {
+  alarm(600);  // Emulated, it takes about as long as other cases are given.
+  CHECK(child(with_a_huge_message, "").wait() == 0);
+}
+
+TEST_CASE("a channel pins only a piece of what it reads, and copies where it cannot") {
+  CHECK(child(reading_in_pieces, "").wait() == 0);
+}
 
 TEST_CASE("the locked-memory limit is named, with its value and the fix") {
   CHECK(child(with_64_kib, "").wait() == 0);

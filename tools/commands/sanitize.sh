@@ -1,13 +1,13 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
-native_suites=(//tests/{unit,reactor,shm,conformance,random,scripted,cost:batching}
+native_suites=(//tests/{unit,reactor,shm,conformance,channel,random,scripted,cost:batching}
   //tests/stand_in:{conformance,device,random})
 
 run_sanitized_suites() { # COMPILER CHECK
   local config=${2/guest/asan} flags=() suites=("${native_suites[@]}")
   local name=$1-$config
   [[ $1 == gcc ]] || flags=(--config=clang)
-  [[ $2 != guest ]] || suites=(//tests/{shm,conformance,random,verbs,faults})
+  [[ $2 != guest ]] || suites=(//tests/{shm,conformance,channel,random,verbs,faults})
   say "checking with $1: $2"
   "$bazel" build "--config=$config" "${flags[@]}" "--platform_suffix=$name" \
     "--symlink_prefix=bazel-$name-" "${suites[@]}" || return
@@ -38,9 +38,9 @@ run_sanitize() {
   run_and_count "${runs[@]}"
 }
 
-run_fuzzer() { # LIMIT_FLAGS...
-  "$bazel" build --config=fuzz --symlink_prefix=bazel-fuzz- //tests/fuzz:shm_fuzzer &&
-    bazel-fuzz-bin/tests/fuzz/shm_fuzzer "$@" -timeout=20 -max_len=1024 -verbosity=0 -print_funcs=0 \
+run_fuzzer() { # NAME LIMIT_FLAGS...
+  "$bazel" build --config=fuzz --symlink_prefix=bazel-fuzz- "//tests/fuzz:$1" &&
+    "bazel-fuzz-bin/tests/fuzz/$1" "${@:2}" -timeout=20 -max_len=1024 -verbosity=0 -print_funcs=0 \
       -print_final_stats=1 -artifact_prefix="$cache/" &&
     echo "cases: 1 passed, 0 failed"
 }
@@ -50,9 +50,6 @@ run_fuzz() {
   need_build_tools
   need_packages clang-19 libclang-rt-19-dev
   mkdir -p "$cache"
-  if (($#)); then
-    run_and_count "run_fuzzer -max_total_time=$1"
-  else
-    run_and_count "run_fuzzer -seed=1 -runs=30000"
-  fi
+  local limit=${1:+-max_total_time=$1}
+  run_and_count "run_fuzzer "{shm,channel}"_fuzzer ${limit:--seed=1 -runs=30000}"
 }
