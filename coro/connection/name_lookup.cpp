@@ -1,10 +1,5 @@
-#include <pthread.h>
-
-#include <csignal>
-#include <thread>
-
 #include <cordma/coro/connection/name_lookup.hpp>
-#include <cordma/lib/error/explain.hpp>
+#include <cordma/coro/core/background_thread.hpp>
 
 namespace cordma::detail {
 
@@ -32,20 +27,10 @@ result<> name_lookup::start(strand& home, const address& where, callback on_answ
     shared->until_delivered = shared;
     home->dispatch(shared->delivery);
   };
-
-  // The thread inherits this mask, so that it never takes a signal meant for the program.
-  sigset_t all;
-  sigset_t before;
-  ::sigfillset(&all);
-  ::pthread_sigmask(SIG_SETMASK, &all, &before);
-  result<> started;
-  try {
-    std::thread(std::move(work)).detach();
-  } catch (const std::system_error& refusal) {
-    started = from_errno("starting a thread for the name look-up", refusal.code().value());
-  }
-  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return started;
+  auto started = start_background_thread("the name look-up", std::move(work));
+  if (!started) return started.error();
+  started->detach();
+  return {};
 }
 
 name_lookup::answer name_lookup::take_answer() { return std::move(errand_->found); }
