@@ -6,3 +6,4 @@
 #include <cordma/coro/reactor/task_group.hpp>
 #include <cordma/coro/reactor/uring_reactor.hpp>
 #include <cordma/coro/task/when.hpp>
+#include <cordma/coro/thread/reactor_thread.hpp>

@@ -1,0 +1,181 @@
+#include <sched.h>
+
+#include <algorithm>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <string>
+#include <thread>
+#include <vector>
+
+#include <cordma/coro/core/background_thread.hpp>
+#include <cordma/coro/reactor/sync.hpp>
+#include <cordma/coro/reactor/uring_reactor.hpp>
+#include <cordma/coro/thread/blocked_caller.hpp>
+#include <cordma/coro/thread/reactor_thread.hpp>
+#include <cordma/lib/base/keep_for_ever.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma {
+namespace {
+
+using namespace detail;
+
+void pin_this_thread(unsigned cpu) {
+  constexpr unsigned most_sets = 64;  // A CPU beyond them leaves them empty, which is refused.
+  std::vector<cpu_set_t> sets(std::min(cpu / CPU_SETSIZE + 1, most_sets));
+  const std::size_t size = sets.size() * sizeof(cpu_set_t);
+  CPU_SET_S(cpu, size, sets.data());
+  if (::sched_setaffinity(0, size, sets.data()) == 0) return;
+  throw failure({errc::invalid_argument,
+                 text("a reactor_thread cannot be pinned to CPU ", cpu,
+                      "; choose one that sched_getaffinity or `taskset -cp PID` lists")});
+}
+
+std::string words_of(const std::exception_ptr& escaped) {
+  try {
+    std::rethrow_exception(escaped);
+  } catch (const std::exception& problem) {
+    return problem.what();
+  } catch (...) {
+    return "no std::exception";
+  }
+}
+
+}  // namespace
+
+// The thread shares it, so that a task may destroy the handle.
+class reactor_thread::state : pinned {
+ public:
+  state(std::unique_ptr<cordma::reactor> given, const context_options& options)
+      : loop(std::move(given)), context(*loop, options) {}
+
+  // The thread's whole life.
+  void run(std::optional<unsigned> cpu) {
+    own_thread_ = std::this_thread::get_id();
+    std::exception_ptr escaped;
+    try {
+      if (cpu) pin_this_thread(*cpu);
+      loop->run(stay_until_stopped());
+    } catch (...) {
+      escaped = std::current_exception();
+    }
+    stop.request_stop();
+    change([&] {
+      if (escaped) why_ = text(", as a spawned task threw: ", words_of(escaped));
+      escaped_ = std::move(escaped);
+    });
+    // Nobody drives it any more, so peers and callers that slipped in must not be left waiting.
+    home().close();
+    change([this] { ended_ = true; });
+  }
+
+  void wait_for_start() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return started_ || ended_; });
+    if (started_) return;
+    thread.join();
+    std::rethrow_exception(escaped_);
+  }
+
+  void wait_for_end() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return ended_; });
+    if (escaped_) std::rethrow_exception(escaped_);
+  }
+
+  // Under the lock, so that what it takes is with the reactor before that closes.
+  result<> spawn_unless_stopping(task<>& work, std::stop_token token) {
+    const std::lock_guard lock(mutex_);
+    if (stop.stop_requested()) {
+      return error(errc::cancelled, text("the reactor_thread has stopped", why_));
+    }
+    loop->spawn(std::move(work), std::move(token));
+    return {};
+  }
+
+  result<> may_wait(const char* call) const {
+    if (home().is_inherited()) return made_before_fork();
+    if (!is_own_thread()) return {};
+    return error(errc::invalid_argument,
+                 text(call,
+                      " was called on the reactor_thread's own thread, where it would wait "
+                      "for ever; a task there uses co_await"));
+  }
+
+  bool is_own_thread() const { return own_thread_ == std::this_thread::get_id(); }
+  scheduler& home() const { return *reactor_access::scheduler_of(*loop); }
+
+  const std::unique_ptr<cordma::reactor> loop;
+  cordma::context context;
+  std::stop_source stop;
+  std::thread thread;
+
+ private:
+  task<> stay_until_stopped() {
+    change([this] { started_ = true; });
+    const std::stop_token after_exception = co_await this_stop_token{};
+    const std::stop_callback forward(after_exception, stop_forwarder{stop});
+    event never_set(*loop);
+    (void)co_await never_set.wait().stop_on(stop.get_token());
+  }
+
+  template <class Change>
+  void change(Change apply) {
+    const std::lock_guard lock(mutex_);
+    apply();
+    changed_.notify_all();
+  }
+
+  std::thread::id own_thread_;
+  std::mutex mutex_;  // guards the rest
+  std::condition_variable changed_;
+  bool started_ = false;
+  bool ended_ = false;
+  std::exception_ptr escaped_;
+  std::string why_;
+};
+
+reactor_thread::reactor_thread(reactor_thread_options options)
+    : reactor_thread(std::make_unique<uring_reactor>(), options) {}
+
+reactor_thread::reactor_thread(std::unique_ptr<cordma::reactor> loop,
+                               reactor_thread_options options) {
+  if (!loop) throw failure({errc::invalid_argument, "reactor_thread was given a null reactor"});
+  state_ = std::make_shared<state>(std::move(loop), options.context);
+  const auto body = [shared = state_, cpu = options.cpu] { shared->run(cpu); };
+  state_->thread = start_background_thread("a reactor", body).value();
+  state_->wait_for_start();
+}
+
+reactor_thread::~reactor_thread() {
+  if (state_->home().is_inherited()) {
+    keep_for_ever(state_);  // The thread is the parent's.
+    return;
+  }
+  request_stop();
+  state_->is_own_thread() ? state_->thread.detach() : state_->thread.join();
+}
+
+reactor& reactor_thread::reactor() const { return *state_->loop; }
+
+context& reactor_thread::context() const { return state_->context; }
+
+void reactor_thread::request_stop() { state_->stop.request_stop(); }
+
+void reactor_thread::join() {
+  state_->may_wait("join()").value();
+  state_->wait_for_end();
+}
+
+result<> reactor_thread::run_and_wait(task<> work, std::stop_token token) {
+  if (auto allowed = state_->may_wait("block_on()"); !allowed) return allowed;
+  blocked_caller caller;
+  task<> watched = caller.watch(std::move(work));
+  if (auto taken = state_->spawn_unless_stopping(watched, std::move(token)); !taken) return taken;
+  // From here on, another thread may destroy this.
+  if (caller.wait()) return {};
+  return error(errc::cancelled, "the reactor_thread stopped before the task could start");
+}
+
+}  // namespace cordma
