@@ -101,6 +101,8 @@ int program::run_task(int argc, char** argv,
   });
 }
 
+std::unique_ptr<cordma::reactor> any_reactor() { return cordma::make_reactor(); }
+
 cordma::task<> until_signal(cordma::reactor& reactor, cordma::task<> work) {
   sigset_t signals;
   sigemptyset(&signals);

@@ -42,6 +42,9 @@ class program {
   std::unique_ptr<CLI::App> flags_;
 };
 
+// cordma::make_reactor(), for a program that includes no Asio header.
+std::unique_ptr<cordma::reactor> any_reactor();
+
 // Runs the task, and stops it on SIGINT or SIGTERM.
 cordma::task<> until_signal(cordma::reactor& reactor, cordma::task<> work);
 

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <chrono>
+
+#include <cordma/cordma.hpp>
+
+#include "examples/kv/store.hpp"
+
+namespace kv {
+
+// Answers one client until it leaves. A stop ends it too, but only between requests.
+// Throws if the connection fails, or a request takes longer than `time_limit`.
+cordma::task<> run_session(cordma::context& context, cordma::connection& peer, store& values,
+                           std::chrono::milliseconds time_limit);
+
+}  // namespace kv
