@@ -28,6 +28,11 @@ struct connection_options {
   std::chrono::milliseconds cancel_grace{1000};
   std::chrono::milliseconds keepalive{5000};  // 0: off
   std::string_view source_address = {};       // an IP address, which picks the local device
+  // Unless 0: on verbs, receive into one pool of this many bytes, which serves all the context's
+  // connections on a device that have the same value and max_message_size. recv_depth then limits
+  // only the leases. A peer that floods a reader which has stopped is not held back, but ends the
+  // connection with resource_limit. On shared memory it changes nothing.
+  std::size_t shared_receive_memory = 0;
 };
 
 struct connection_info {

@@ -10,6 +10,17 @@ namespace {
 constexpr std::size_t largest_message = std::size_t{1} << 30;
 constexpr std::uint32_t deepest_queue = 1U << 20;
 
+std::string find_problem_with_sharing(const connection_options& given) {
+  constexpr std::size_t fewest_buffers = 4;
+  if (given.recv_depth == 0) {
+    return "with recv_depth 0 the caller brings the memory, so shared_receive_memory must be 0";
+  }
+  const std::size_t least = fewest_buffers * receive_stride(given.max_message_size);
+  if (given.shared_receive_memory >= least) return {};
+  return text("shared_receive_memory is ", given.shared_receive_memory, " bytes, but must hold ",
+              fewest_buffers, " messages of max_message_size: give at least ", least);
+}
+
 std::string find_problem(const connection_options& given) {
   if (given.max_message_size == 0 || given.max_message_size > largest_message) {
     return text("max_message_size is ", given.max_message_size, ", but must be from 1 to ",
@@ -21,7 +32,7 @@ std::string find_problem(const connection_options& given) {
           .count() < 0) {
     return "connect_timeout, close_timeout, cancel_grace and keepalive must not be negative";
   }
-  return {};
+  return given.shared_receive_memory != 0 ? find_problem_with_sharing(given) : std::string();
 }
 
 }  // namespace

@@ -19,6 +19,11 @@ struct settings {
   std::optional<socket_address> source;
 };
 
+// The memory that one receive takes.
+constexpr std::size_t receive_stride(std::size_t message_size) {
+  return (message_size + 63) / 64 * 64;
+}
+
 result<> check_private_data(const settings& wanted, std::size_t limit);
 
 }  // namespace cordma::detail

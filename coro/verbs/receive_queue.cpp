@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <cordma/coro/transport/settings.hpp>
 #include <cordma/coro/verbs/receive_queue.hpp>
 #include <cordma/coro/verbs/request_id.hpp>
 
@@ -13,7 +14,7 @@ receive_queue::receive_queue(const shape& limits)
       requests_(limits.capacity) {}
 
 result<> receive_queue::allocate_slots(device& adapter, std::span<arrival> slots) {
-  const std::size_t stride = round_up(limits_.message_size, 64);
+  const std::size_t stride = receive_stride(limits_.message_size);
   auto pages = registered_pages::make(adapter.domain(), stride * slots.size());
   if (!pages) return pages.error();
   slot_pages_ = std::move(*pages);

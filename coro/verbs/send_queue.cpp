@@ -17,10 +17,11 @@ const char* name_of(verb kind) {
 
 }  // namespace
 
-std::size_t send_queue::staging_size(std::size_t max_message_size) {
-  constexpr std::size_t least = std::size_t{128} << 10;
+std::size_t send_queue::staging_size(const connection_options& options) {
+  // Those that share their receives are many, and fill the wire together.
+  const std::size_t least = std::size_t{options.shared_receive_memory != 0 ? 32U : 128U} << 10;
   constexpr std::size_t most_extra = std::size_t{1} << 20;
-  const std::size_t one = round_up(max_message_size, staging_ring::alignment);
+  const std::size_t one = round_up(options.max_message_size, staging_ring::alignment);
   return std::max(least, one + std::min(one, most_extra));
 }
 

@@ -34,12 +34,19 @@ class send_queue : pinned {
   };
 
   // Enough to keep messages of the largest size flowing, up to a point.
-  static std::size_t staging_size(std::size_t max_message_size);
+  static std::size_t staging_size(const connection_options& options);
 
   send_queue(const shape& limits, registered_pages staging, link_counters& counters);
 
   bool has_room() const { return window_.has_room(); }
   bool is_idle() const { return window_.idle(); }
+
+  // Staging memory may come unpinned. It must be pinned before an atomic, or a copy that needs it.
+  bool lacks_staging() const { return !staging_.region; }
+  bool lacks_staging_for(std::size_t size) const {
+    return lacks_staging() && size > limits_.max_inline;
+  }
+  result<> pin_staging(ibv_pd& domain) { return staging_.pin(domain); }
 
   // The usual send or write: short enough to go inline, with no immediate and nothing to signal.
   bool takes_plain_send(std::size_t size) const {

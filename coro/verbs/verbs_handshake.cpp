@@ -65,7 +65,7 @@ void verbs_link::on_event(cm_event& event) {
   if (!is_set(cause)) return;
   id_is_finished_ = true;
   // A client may have sent and left with its confirmation lost, and its messages not yet polled.
-  if (accepted_ && !established_) queues_->drain(seat_);
+  if (accepted_ && !established_) drain();
   if (cause == errc::device_removed && queues_ != nullptr) queues_->fail_all(cause);
   if (accepted_ && event.type == RDMA_CM_EVENT_REJECTED)
     cause = client_gave_up(name_and_status(event));
@@ -109,7 +109,9 @@ result<> verbs_link::open_queues() {
   const device_traits& own = adapter.traits();
   const connection_options& options = wanted_.options;
   traits_.max_transfer = max_transfer_of(*id_.native());
-  if (options.recv_depth > own.max_queue_depth || options.max_message_size > traits_.max_transfer) {
+  const bool shares = options.shared_receive_memory != 0;
+  if ((!shares && options.recv_depth > own.max_queue_depth) ||
+      options.max_message_size > traits_.max_transfer) {
     return error(errc::invalid_argument,
                  text(own.name, " allows a recv_depth of at most ", own.max_queue_depth,
                       ", and a max_message_size of at most ", traits_.max_transfer));
@@ -117,8 +119,8 @@ result<> verbs_link::open_queues() {
   // A shallower send queue only makes operations wait in software instead.
   const std::uint32_t send_depth =
       std::min({options.send_depth, own.max_queue_depth, deepest_send_queue});
-  const queue_pair_shape shape{send_depth,
-                               options.recv_depth != 0 ? options.recv_depth : send_depth,
+  const std::uint32_t receive_depth = options.recv_depth != 0 ? options.recv_depth : send_depth;
+  const queue_pair_shape shape{send_depth, shares ? 0 : receive_depth,
                                std::min(own.max_gather, preferred_gather)};
 
   const auto seat = (*queues)->join(*this, shape.send_depth + shape.receive_depth);
@@ -126,22 +128,48 @@ result<> verbs_link::open_queues() {
   queues_ = *queues;
   adapter_ = &adapter;
   seat_ = seat->id;
-  auto staging =
-      registered_pages::make(adapter.domain(), send_queue::staging_size(options.max_message_size));
+  const std::size_t staging_size = send_queue::staging_size(options);
+  auto staging = shares ? registered_pages::reserve(staging_size)
+                        : registered_pages::make(adapter.domain(), staging_size);
   if (!staging) return staging.error();
-  receives_.emplace(receive_queue::shape{seat_, shape.receive_depth, options.max_message_size});
-  if (options.recv_depth != 0) {
-    if (auto allocated = receives_->allocate_slots(adapter, slots()); !allocated) return allocated;
-  }
-  auto opened = queue_pair::open(id_, adapter, *seat->queue, shape);
-  if (!opened) return opened.error();
-  queue_pair_ = std::move(*opened);
+  auto opened = shares ? open_with_shared_receives(*seat->queue, shape)
+                       : open_with_own_receives(*seat->queue, shape);
+  if (!opened) return opened;
   queues_->events().follow(queue_pair_.native());
   sends_.emplace(send_queue::shape{seat_, send_depth, shape.max_gather, queue_pair_.max_inline()},
                  std::move(*staging), counters);
   describe(shape.max_gather);
   post();
   if (is_set(fault_)) return fault_;
+  return {};
+}
+
+result<> verbs_link::open_with_own_receives(completion_queue& completions,
+                                            const queue_pair_shape& shape) {
+  const connection_options& options = wanted_.options;
+  receives_.emplace(receive_queue::shape{seat_, shape.receive_depth, options.max_message_size});
+  if (options.recv_depth != 0) {
+    if (auto allocated = receives_->allocate_slots(*adapter_, slots()); !allocated)
+      return allocated;
+  }
+  auto opened = queue_pair::open(id_, *adapter_, completions, shape);
+  if (!opened) return opened.error();
+  queue_pair_ = std::move(*opened);
+  return {};
+}
+
+result<> verbs_link::open_with_shared_receives(completion_queue& completions,
+                                               queue_pair_shape shape) {
+  auto source = owner_.shared_receives_on(*queues_, wanted_.options);
+  if (!source) return source.error();
+  shape.shared_receives = (*source)->native();
+  shape.shared_completions = (*source)->completions().native();
+  auto opened = queue_pair::open(id_, *adapter_, completions, shape);
+  if (!opened) return opened.error();
+  queue_pair_ = std::move(*opened);
+  shared_receive_queue::member& receiver = *this;
+  inbox_ = std::make_unique<shared_inbox>(std::move(*source), queue_pair_.native()->qp_num,
+                                          receiver, wanted_.options.max_message_size, slots());
   return {};
 }
 
@@ -156,8 +184,8 @@ void verbs_link::describe(std::uint32_t max_gather) {
                   .has_immediates = !own.is_iwarp,
                   .has_atomics = own.has_atomics,
                   .has_memory_windows = own.has_windows};
-  traits_.max_copied_write = std::min(
-      send_queue::staging_size(wanted_.options.max_message_size) / 4, traits_.max_transfer);
+  traits_.max_copied_write =
+      std::min(send_queue::staging_size(wanted_.options) / 4, traits_.max_transfer);
   traits_.peer_address = text(verbs_transport::name, "://", id_.peer_address().to_string());
 }
 

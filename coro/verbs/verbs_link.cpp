@@ -43,7 +43,15 @@ admission verbs_link::add_send(std::span<const std::byte> bytes, immediate_value
   return admission::copied;
 }
 
+// False if the request must be refused.
+bool verbs_link::pin_staging() {
+  const result<> pinned = sends_->pin_staging(adapter_->domain());
+  if (!pinned) refuse(pinned.error());
+  return pinned.has_value();
+}
+
 admission verbs_link::add_any_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  if (sends_->lacks_staging_for(bytes.size()) && !pin_staging()) return admission::refused;
   return sends_->add_copy<verb::send>(bytes.size(), {}, immediate,
                                       [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
@@ -52,6 +60,7 @@ admission verbs_link::add_gather(std::span<const slice> parts, immediate_value i
   const std::size_t size = size_of(parts);
   // A short send would be copied by the post anyway; copying it now spares the caller a wait.
   if (size <= traits_.info.max_inline || parts.size() > traits_.info.max_gather) {
+    if (sends_->lacks_staging_for(size) && !pin_staging()) return admission::refused;
     return sends_->add_copy<verb::send>(size, {}, immediate,
                                         [parts](std::byte* out) { gather(parts, out); });
   }
@@ -69,6 +78,7 @@ admission verbs_link::add_gather(std::span<const slice> parts, immediate_value i
 admission verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
                                        immediate_value immediate) {
   if (has_wide_key(to)) return refuse(wide_key());
+  if (sends_->lacks_staging_for(from.size()) && !pin_staging()) return admission::refused;
   return sends_->add_copy<verb::write>(from.size(), to, immediate,
                                        [from](std::byte* out) { copy_bytes(from, out); });
 }
@@ -112,6 +122,7 @@ template <verb Verb>
 
 admission verbs_link::add_atomic(const atomic_update& update) {
   if (has_wide_key(update.target)) return refuse(wide_key());
+  if (sends_->lacks_staging() && !pin_staging()) return admission::refused;
   return sends_->add_atomic(update);
 }
 
@@ -136,13 +147,32 @@ admission verbs_link::add_receive(const slice& into) {
   return admission::borrowed;
 }
 
+void verbs_link::absorb_arrivals() {
+  absorbing_ = true;
+  if (inbox_ && queue_pair_) inbox_->absorb();
+}
+
+arrival* verbs_link::fetch() {
+  if (!inbox_) return nullptr;
+  inbox_->take_back(std::exchange(released_, nullptr));
+  return inbox_->lend();
+}
+
 // Receives go first: a send may tell the peer that they are there.
 void verbs_link::post() {
+  if (inbox_) return post_with_shared_receives();
   if (!queue_pair_ || is_set(fault_)) return;
   receives_->take_back(std::exchange(released_, nullptr));
   if (absorbing_) receives_->absorb(*adapter_);
   post_chain("ibv_post_recv", receives_->take_chain());
   post_chain("ibv_post_send", sends_->take_chain());
+}
+
+// The buffers go back even after a fault, since the other links need them.
+void verbs_link::post_with_shared_receives() {
+  inbox_->take_back(std::exchange(released_, nullptr));
+  inbox_->replenish();
+  if (queue_pair_ && !is_set(fault_)) post_chain("ibv_post_send", sends_->take_chain());
 }
 
 template <class Request>
@@ -161,7 +191,8 @@ inline void verbs_link::post_chain(const char* call, Request* chain) {
 std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
   std::size_t taken = 0;
   while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == seat_) {
-    if (const std::size_t messages = receives_->take_in(entries.subspan(taken), ready_)) {
+    if (const std::size_t messages =
+            receives_ ? receives_->take_in(entries.subspan(taken), ready_) : 0) {
       if (!established_) note_early_data();
       taken += messages;
     } else {
@@ -171,6 +202,18 @@ std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
   counters.completions += taken;
   announce();
   return taken;
+}
+
+void verbs_link::on_parcel(parcel& arrived) {
+  ++counters.completions;
+  if (!established_) note_early_data();
+  if (const result<> added = inbox_->add(arrived); !added) on_failure(added.error());
+  announce();
+}
+
+void verbs_link::drain() {
+  queues_->drain(seat_);
+  if (inbox_) inbox_->drain();
 }
 
 // Anything but a receive that succeeded.
@@ -207,6 +250,10 @@ void verbs_link::on_flush(error cause) {
 void verbs_link::on_device_event(const device_event& event) {
   if (event.subject != queue_pair_.native()) return;
   if (event.type == IBV_EVENT_COMM_EST) return note_early_data();
+  // A queue pair that fails flushes no shared receives, so this is the only sign.
+  if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    return on_flush(from_completion({.status = IBV_WC_WR_FLUSH_ERR}, "receive"));
+  }
   const bool forbidden = event.type == IBV_EVENT_QP_ACCESS_ERR;
   on_failure({forbidden ? errc::access_denied : errc::device_error,
               text("the device reports \"", ::ibv_event_type_str(event.type), "\"",
@@ -234,10 +281,14 @@ void verbs_link::close_queues() {
     if (fault_is_a_flush_) queues_->take_device_events();
     queues_->events().unfollow(queue_pair_.native());
     queue_pair_.halt();
-    queues_->drain(seat_);
+    drain();
   }
   windows_.revoke_all();
   queue_pair_ = {};
+  if (inbox_) {
+    inbox_->take_back(std::exchange(released_, nullptr));
+    inbox_->leave();
+  }
   windows_.close(queues_->is_dead());
   queues_->leave(seat_);
   sends_.reset();

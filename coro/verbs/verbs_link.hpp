@@ -7,6 +7,7 @@
 #include <cordma/coro/verbs/device_queues.hpp>
 #include <cordma/coro/verbs/receive_queue.hpp>
 #include <cordma/coro/verbs/send_queue.hpp>
+#include <cordma/coro/verbs/shared_inbox.hpp>
 #include <cordma/coro/verbs/verbs_transport.hpp>
 #include <cordma/coro/verbs/window_table.hpp>
 #include <cordma/lib/rdmacm/event.hpp>
@@ -15,7 +16,7 @@
 namespace cordma::detail {
 
 // One reliable queue pair with its rdmacm id, and nothing of ours on the wire.
-class verbs_link final : public link, cm_handler, completion_sink {
+class verbs_link final : public link, cm_handler, completion_sink, shared_receive_queue::member {
  public:
   verbs_link(verbs_transport& owner, cm_id id, settings wanted);
   ~verbs_link() override { shut_down(); }
@@ -34,10 +35,10 @@ class verbs_link final : public link, cm_handler, completion_sink {
   admission add_exposure(const slice& memory, rights access, grant& granted) override;
   admission add_probe() override;
   void post() override;
-  const arrival* peek() override { return ready_; }
-  void skip() override { release(*lend()); }
+  const arrival* peek() override { return inbox_ ? inbox_->peek() : ready_; }
+  void skip() override { inbox_ ? inbox_->skip() : release(*lend()); }
   admission add_receive(const slice& into) override;
-  void absorb_arrivals() override { absorbing_ = true; }
+  void absorb_arrivals() override;
   result<bool> try_revoke(const grant& granted) override { return windows_.revoke(granted.id); }
   void shut_down() override;
   native_handles native() const override { return {queue_pair_.native(), id_.native()}; }
@@ -49,10 +50,13 @@ class verbs_link final : public link, cm_handler, completion_sink {
   result<> offer_connection();
   result<> answer(const cm_event& request);
   result<> open_queues();
+  result<> open_with_own_receives(completion_queue& completions, const queue_pair_shape& shape);
+  result<> open_with_shared_receives(completion_queue& completions, queue_pair_shape shape);
   void describe(std::uint32_t max_gather);
   void note_early_data();
   void establish();
 
+  [[gnu::noinline]] bool pin_staging();
   [[gnu::noinline]] admission add_any_send(std::span<const std::byte> bytes,
                                            immediate_value immediate);
   template <verb Verb>
@@ -60,11 +64,17 @@ class verbs_link final : public link, cm_handler, completion_sink {
   template <verb Verb>
   admission add_first_transfer(const slice& memory, remote_place target, immediate_value immediate);
 
+  arrival* fetch() override;
+  void on_parcel(parcel& arrived) override;
+  void on_tick() override { inbox_->tick(); }
+  [[gnu::noinline]] void post_with_shared_receives();
+
+  void drain();
   std::size_t on_completions(std::span<const ibv_wc> entries) override;
   void on_other_entry(const ibv_wc& entry);
   void on_device_event(const device_event& event) override;
   void on_failure(error cause) override;
-  void on_failed_entry(const ibv_wc& entry, error cause);
+  void on_failed_entry(const ibv_wc& entry, error cause) override;
   void on_flush(error cause);
   template <class Request>
   void post_chain(const char* call, Request* chain);
@@ -81,7 +91,8 @@ class verbs_link final : public link, cm_handler, completion_sink {
   std::uint64_t seat_ = 0;
   queue_pair queue_pair_;
   std::optional<send_queue> sends_;
-  std::optional<receive_queue> receives_;
+  std::optional<receive_queue> receives_;  // or else the next
+  std::unique_ptr<shared_inbox> inbox_;
   window_table windows_;
   error early_flush_;  // seen before it was established
   bool accepted_ = false;

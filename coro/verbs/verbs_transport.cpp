@@ -120,6 +120,16 @@ result<device_queues*> verbs_transport::queues_on(ibv_context& context) {
   return devices_.emplace_back(std::move(*opened)).get();
 }
 
+result<std::shared_ptr<shared_receive_queue>> verbs_transport::shared_receives_on(
+    device_queues& queues, const connection_options& options) {
+  for (shared_receive_queue& each : shared_receives_) {
+    if (each.serves(queues, options)) return each.shared_from_this();
+  }
+  auto opened = shared_receive_queue::open(queues, descriptors_, options);
+  if (opened) shared_receives_.push_back(**opened);
+  return opened;
+}
+
 void verbs_transport::await_disconnection(cm_id id) {
   if (departures_.size() == most_departures) departures_.pop_back();
   departure& added = departures_.emplace_front(departures_, std::move(id));

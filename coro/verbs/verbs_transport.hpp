@@ -7,6 +7,7 @@
 
 #include <cordma/coro/transport/transport.hpp>
 #include <cordma/coro/verbs/device_queues.hpp>
+#include <cordma/coro/verbs/shared_receive_queue.hpp>
 #include <cordma/lib/rdmacm/channel.hpp>
 
 namespace cordma::detail {
@@ -30,12 +31,14 @@ class verbs_transport final : public transport {
 
   // For links.
   result<device_queues*> queues_on(ibv_context& context);
+  result<std::shared_ptr<shared_receive_queue>> shared_receives_on(
+      device_queues& queues, const connection_options& options);
   // Keeps the id until the peer has answered, so that the kernel repeats a request that gets lost.
   void await_disconnection(cm_id id);
 
  private:
   struct departure final : cm_handler {
-    departure(std::list<departure>& list, cm_id leaving) : all(list), id(std::move(leaving)) {}
+    departure(std::list<departure>& others, cm_id leaving) : all(others), id(std::move(leaving)) {}
     void on_event(cm_event& event) override;
 
     std::list<departure>& all;
@@ -53,6 +56,7 @@ class verbs_transport final : public transport {
   std::shared_ptr<cm_channel> channel_;
   watcher::subscription channel_watch_;
   std::vector<std::unique_ptr<device_queues>> devices_;
+  list<shared_receive_queue> shared_receives_;
   std::list<departure> departures_;
 };
 

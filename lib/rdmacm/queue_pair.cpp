@@ -20,6 +20,8 @@ result<queue_pair> queue_pair::open(cm_id& id, device& adapter, completion_queue
     ibv_qp_init_attr attributes{};
     attributes.qp_type = IBV_QPT_RC;
     attributes.send_cq = attributes.recv_cq = completions.native();
+    attributes.srq = shape.shared_receives;
+    if (attributes.srq != nullptr) attributes.recv_cq = shape.shared_completions;
     attributes.cap = {.max_send_wr = shape.send_depth,
                       .max_recv_wr = shape.receive_depth,
                       .max_send_sge = shape.max_gather,

@@ -16,6 +16,9 @@ struct queue_pair_shape {
   std::uint32_t send_depth = 0;
   std::uint32_t receive_depth = 0;
   std::uint32_t max_gather = 0;
+  // If it has no receive queue of its own: the shared one, and where its receives complete.
+  ibv_srq* shared_receives = nullptr;
+  ibv_cq* shared_completions = nullptr;
 };
 
 // A reliable queue pair whose states rdmacm drives. It must go before its id and completion queue.

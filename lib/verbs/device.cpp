@@ -34,6 +34,7 @@ device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
       .name = ::ibv_get_device_name(&adapter),
       .numa_node = numa_node_of(adapter),
       .max_queue_depth = static_cast<std::uint32_t>(limits.max_qp_wr),
+      .max_shared_receives = static_cast<std::uint32_t>(limits.max_srq > 0 ? limits.max_srq_wr : 0),
       .max_gather = static_cast<std::uint32_t>(limits.max_sge),
       .max_completion_entries = static_cast<std::uint32_t>(limits.max_cqe),
       .max_reads_issued = read_depth(limits.max_qp_init_rd_atom),

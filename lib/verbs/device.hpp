@@ -20,6 +20,7 @@ struct device_traits {
   std::string name;
   int numa_node = -1;
   std::uint32_t max_queue_depth = 0;
+  std::uint32_t max_shared_receives = 0;  // 0 without shared receive queues
   std::uint32_t max_gather = 0;
   std::uint32_t max_completion_entries = 0;
   std::uint8_t max_reads_issued = 0;

@@ -15,10 +15,13 @@ std::optional<device_event> copy_if_relevant(const ibv_async_event& event) {
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
     case IBV_EVENT_COMM_EST:
       return device_event{.type = event.event_type, .subject = event.element.qp};
     case IBV_EVENT_CQ_ERR:
       return device_event{.type = event.event_type, .subject = event.element.cq};
+    case IBV_EVENT_SRQ_ERR:
+      return device_event{.type = event.event_type, .subject = event.element.srq};
     case IBV_EVENT_DEVICE_FATAL:
       return device_event{.type = event.event_type};
     default:

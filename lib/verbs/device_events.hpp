@@ -17,7 +17,7 @@ namespace cordma::detail {
 // A copy of an asynchronous event that was acknowledged already, so its object may be gone.
 struct device_event {
   ibv_event_type type;
-  const void* subject = nullptr;  // the ibv_qp or ibv_cq; null for the device itself
+  const void* subject = nullptr;  // the ibv_qp, ibv_cq or ibv_srq; null for the device itself
   int read_errno = 0;             // if it stands for the failure of the descriptor
 };
 

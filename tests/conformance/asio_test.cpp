@@ -93,7 +93,8 @@ TEST_CASE_FIXTURE(connected, "only a terminal cancellation may abort the connect
   CHECK(mentions(outcome.value(), "the connection was aborted"));
 }
 
-TEST_CASE_FIXTURE(connected, "undelivered sends, exposures and closings keep run() going") {
+TEST_CASE_FIXTURE(connected, needs_back_pressure *
+                                 "undelivered sends, exposures and closings keep run() going") {
   const listener door = t.listen();
   io.run();
   {

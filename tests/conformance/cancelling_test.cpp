@@ -65,7 +65,9 @@ TASK_CASE("timeouts that race with arrivals lose no message", bed& t) {
   co_await when_all(tasks(trickle(), impatient()));
 }
 
-TASK_CASE("a send or flush that waits in software is withdrawn with no effect", bed& t) {
+TASK_CASE(needs_back_pressure *
+              "a send or flush that waits in software is withdrawn with no effect",
+          bed& t) {
   ends both = co_await t.connect();
   const std::size_t accepted = co_await t.stall(both.client);
   const auto withdrawn = pattern(8192, 999'999);

@@ -35,7 +35,8 @@ const role idle_peer("idle_peer", [](const std::string& address) {
 
 }  // namespace
 
-TASK_CASE("close with data in flight delivers all of it, then `closed`", bed& t) {
+TASK_CASE(needs_back_pressure * "close with data in flight delivers all of it, then `closed`",
+          bed& t) {
   ends both = co_await t.connect();
   const std::size_t accepted = co_await t.stall(both.client);
   const auto last = pattern(8192, accepted);
@@ -62,7 +63,8 @@ TASK_CASE("messages that arrived before the close can be read long after it", be
   CHECK(failure_of(co_await both.server.close()) == errc::closed);
 }
 
-TASK_CASE("close says within close_timeout that the peer did not take it all", bed& t) {
+TASK_CASE(needs_back_pressure * "close says within close_timeout that the peer did not take it all",
+          bed& t) {
   ends both = co_await t.connect({.close_timeout = 50ms});
   const std::size_t accepted = co_await t.stall(both.client);
   const auto last = pattern(8192, accepted);
@@ -73,7 +75,8 @@ TASK_CASE("close says within close_timeout that the peer did not take it all", b
   CHECK(failure_of(co_await waiting.outcome()) == errc::timed_out);
 }
 
-TASK_CASE("two stalled sides that close at once do not wait on each other", bed& t) {
+TASK_CASE(needs_back_pressure * "two stalled sides that close at once do not wait on each other",
+          bed& t) {
   for (const std::uint32_t depth : {32, 1, 0}) {
     CAPTURE(depth);
     ends both = co_await t.connect({.recv_depth = depth, .close_timeout = 1h});
@@ -94,7 +97,9 @@ TASK_CASE("two stalled sides that close at once do not wait on each other", bed&
   }
 }
 
-TASK_CASE("destroying a connection cancels its waiters and closes it in the background", bed& t) {
+TASK_CASE(needs_back_pressure *
+              "destroying a connection cancels its waiters and closes it in the background",
+          bed& t) {
   ends both = co_await t.connect();
   const std::size_t accepted = co_await t.stall(both.client);
   started reading(t.loop, both.client.recv());

@@ -165,7 +165,7 @@ TASK_CASE("recv_depth messages of the largest size are delivered before any is r
   }
 }
 
-TASK_CASE("a slow reader holds its sender back, and loses nothing", bed& t) {
+TASK_CASE(needs_back_pressure * "a slow reader holds its sender back, and loses nothing", bed& t) {
   ends both = co_await t.connect({.send_depth = 1, .recv_depth = 1});
   const std::size_t accepted = co_await t.stall(both.client);
   CHECK(accepted < 200);
@@ -215,7 +215,7 @@ TASK_CASE("waiting receives get their messages in the order started", bed& t) {
   }
 }
 
-TASK_CASE("a stalled or a busy connection does not hold up another", bed& t) {
+TASK_CASE(needs_back_pressure * "a stalled or a busy connection does not hold up another", bed& t) {
   ends stalled = co_await t.connect();
   ends busy = co_await t.connect();
   ends quiet = co_await t.connect();

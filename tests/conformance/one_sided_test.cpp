@@ -189,7 +189,8 @@ TASK_CASE("a failed copied write shows on flush and on close", bed& t) {
   CHECK(failure_of(co_await both.client.close()) == errc::access_denied);
 }
 
-TASK_CASE("a peer that does not read can neither delay a revocation nor break an exposure",
+TASK_CASE(needs_back_pressure *
+              "a peer that does not read can neither delay a revocation nor break an exposure",
           bed& t) {
   ends both = co_await t.connect();
   shared_memory first = co_await t.share(both.server, 64, rights::write);

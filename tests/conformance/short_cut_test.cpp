@@ -4,7 +4,8 @@
 
 using namespace test;
 
-TASK_CASE("a small send does not overtake a large one that waits for room", bed& t) {
+TASK_CASE(needs_back_pressure * "a small send does not overtake a large one that waits for room",
+          bed& t) {
   ends both = co_await t.connect();
   const std::size_t accepted = co_await t.stall(both.client);
   const auto large = pattern(8192, accepted);

@@ -7,6 +7,7 @@ namespace stand_in {
 // What the device reports, and holds its users to.
 struct capabilities {
   std::uint32_t max_queue_depth = 16384;
+  std::uint32_t max_shared_receives = 16384;  // 0: no shared receive queues
   std::uint32_t max_gather = 16;
   std::uint32_t max_inline = 256;
   std::uint32_t max_transfer = 1U << 30;

@@ -15,6 +15,7 @@ enum class object {
   completion_channel,
   completion_queue,
   queue_pair,
+  shared_receive_queue,
   event_channel,
   id,
 };

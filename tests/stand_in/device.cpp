@@ -12,6 +12,7 @@
 #include "tests/stand_in/memory.hpp"
 #include "tests/stand_in/queue_pair.hpp"
 #include "tests/stand_in/script_state.hpp"
+#include "tests/stand_in/shared_queue.hpp"
 
 namespace stand_in {
 namespace {
@@ -23,6 +24,7 @@ event_debt& debt_for(const ibv_async_event& event) {
   if (event.event_type == IBV_EVENT_CQ_ERR) {
     return static_cast<completion_queue*>(event.element.cq)->debt;
   }
+  if (event.event_type == IBV_EVENT_SRQ_ERR) return shared_queue_of(event.element.srq).debt;
   return static_cast<queue_pair*>(event.element.qp)->debt;
 }
 
@@ -46,6 +48,7 @@ adapter::adapter() : ibv_context{} {
   ops.req_notify_cq = arm_completions;
   ops.post_send = post_sends;
   ops.post_recv = post_receives;
+  ops.post_srq_recv = post_shared_receives;
 }
 
 void adapter::take_on(const capabilities& given) {
@@ -95,6 +98,8 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
   limits->phys_port_cnt = 1;
   limits->max_qp_wr = static_cast<int>(offers.max_queue_depth);
   limits->max_sge = limits->max_sge_rd = static_cast<int>(offers.max_gather);
+  limits->max_srq = offers.max_shared_receives != 0 ? 1024 : 0;
+  limits->max_srq_wr = static_cast<int>(offers.max_shared_receives);
   limits->max_cqe = offers.max_completion_entries;
   limits->max_qp_rd_atom = offers.max_reads_served;
   limits->max_qp_init_rd_atom = offers.max_reads_issued;

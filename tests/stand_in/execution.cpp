@@ -56,6 +56,7 @@ void announce(const send_request& request, queue_pair& responder, ibv_wc_opcode 
 }
 
 std::optional<ibv_wc_status> send(const send_request& request, queue_pair& responder) {
+  if (responder.is_stalled) return std::nullopt;
   const receive_request* receive = responder.next_receive();
   if (receive == nullptr && the_device().offers.is_iwarp) {
     responder.raise(IBV_EVENT_QP_FATAL);
@@ -69,6 +70,13 @@ std::optional<ibv_wc_status> send(const send_request& request, queue_pair& respo
   if (!may_use(responder, receive->parts, IBV_ACCESS_LOCAL_WRITE)) {
     fail_receive(responder, IBV_WC_LOC_PROT_ERR);
     return IBV_WC_REM_OP_ERR;
+  }
+  if (responder.stalls_in_messages) {
+    ibv_sge half = request.parts.at(0);
+    half.length /= 2;
+    copy({&half, 1}, receive->parts);
+    responder.is_stalled = true;
+    return std::nullopt;
   }
   copy(request.parts, receive->parts);
   announce(request, responder, IBV_WC_RECV);

@@ -10,6 +10,7 @@
 #include "tests/stand_in/failure.hpp"
 #include "tests/stand_in/lag.hpp"
 #include "tests/stand_in/script_state.hpp"
+#include "tests/stand_in/shared_queue.hpp"
 
 namespace stand_in {
 namespace {
@@ -101,13 +102,14 @@ queue_pair::queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted)
              .pd = &domain,
              .send_cq = wanted.send_cq,
              .recv_cq = wanted.recv_cq,
+             .srq = wanted.srq,
              .qp_num = ++last_number,
              .state = IBV_QPS_INIT,
              .qp_type = IBV_QPT_RC},
       limits_(wanted.cap),
       signals_all_(wanted.sq_sig_all != 0),
       sends_(limits_.max_send_wr),
-      receives_(limits_.max_recv_wr) {
+      receives_(srq != nullptr ? 1 : limits_.max_recv_wr) {
   for (send_request& each : sends_) {
     each.parts.reserve(limits_.max_send_sge);
     each.inline_copy.reserve(limits_.max_inline_data);
@@ -116,10 +118,11 @@ queue_pair::queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted)
   ++static_cast<protection_domain&>(domain).users;
   ++queue_of(send_cq).users;
   ++queue_of(recv_cq).users;
+  if (srq != nullptr) ++shared_queue_of(srq).users;
 }
 
 queue_pair* queue_pair::create(ibv_pd& domain, const ibv_qp_init_attr& wanted) {
-  if (wanted.qp_type != IBV_QPT_RC || wanted.srq != nullptr) return null_with(EOPNOTSUPP);
+  if (wanted.qp_type != IBV_QPT_RC) return null_with(EOPNOTSUPP);
   const capabilities& offers = the_device().offers;
   if (wanted.send_cq == nullptr || wanted.recv_cq == nullptr ||
       std::max(wanted.cap.max_send_wr, wanted.cap.max_recv_wr) > offers.max_queue_depth ||
@@ -143,6 +146,7 @@ void queue_pair::destroy(device_lock& held) {
   --static_cast<protection_domain*>(pd)->users;
   --queue_of(send_cq).users;
   --queue_of(recv_cq).users;
+  if (srq != nullptr) --shared_queue_of(srq).users;
   delete this;
 }
 
@@ -175,10 +179,15 @@ void queue_pair::make_ready(std::uint8_t reads_issued) {
 
 void queue_pair::halt() {
   if (device_of(context).removed) return;
-  if (std::exchange(state, IBV_QPS_ERR) != IBV_QPS_ERR) flushes_ = choose_flush_entries();
+  const bool was_working = std::exchange(state, IBV_QPS_ERR) != IBV_QPS_ERR;
+  if (was_working) flushes_ = choose_flush_entries();
   carried_out_ = send_slots_.posted;
   while (send_slots_.finished != send_slots_.posted) finish_send(IBV_WC_WR_FLUSH_ERR);
-  while (next_receive() != nullptr) finish_receive({.status = IBV_WC_WR_FLUSH_ERR});
+  while (oldest_receive() != nullptr) finish_receive({.status = IBV_WC_WR_FLUSH_ERR});
+  if (was_working && srq != nullptr) {
+    device_of(context).events.push(
+        {.element = {.qp = this}, .event_type = IBV_EVENT_QP_LAST_WQE_REACHED});
+  }
 }
 
 void queue_pair::raise(ibv_event_type type) {
@@ -229,7 +238,7 @@ int queue_pair::add(const ibv_send_wr& request) {
 }
 
 int queue_pair::add(const ibv_recv_wr& request) {
-  if (!are_fit(parts_of(request), limits_.max_recv_sge)) return EINVAL;
+  if (srq != nullptr || !are_fit(parts_of(request), limits_.max_recv_sge)) return EINVAL;
   if (receive_slots_.posted - receive_slots_.freed == receives_.size()) return ENOMEM;
   receive_request& kept = receives_[receive_slots_.posted++ % receives_.size()];
   kept.id = request.wr_id;
@@ -284,13 +293,20 @@ void queue_pair::finish_send(ibv_wc_status status) {
   report(send_cq, completion, send_slots_);
 }
 
-const receive_request* queue_pair::next_receive() const {
+const receive_request* queue_pair::next_receive() {
+  if (srq != nullptr && oldest_receive() == nullptr && shared_queue_of(srq).take(receives_[0])) {
+    ++receive_slots_.posted;
+  }
+  return oldest_receive();
+}
+
+const receive_request* queue_pair::oldest_receive() const {
   if (receive_slots_.finished == receive_slots_.posted) return nullptr;
   return &receives_[receive_slots_.finished % receives_.size()];
 }
 
 void queue_pair::finish_receive(ibv_wc completion) {
-  completion.wr_id = next_receive()->id;
+  completion.wr_id = oldest_receive()->id;
   ++receive_slots_.finished;
   report(recv_cq, completion, receive_slots_);
 }

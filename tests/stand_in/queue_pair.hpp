@@ -36,18 +36,21 @@ class queue_pair : public ibv_qp {
   // Carries out all requests, of both ends, that no longer have to wait.
   void advance();
 
-  // For the peer's requests.
-  const receive_request* next_receive() const;
+  // For the peer's requests. One from a shared queue is its own from then on.
+  const receive_request* next_receive();
   void finish_receive(ibv_wc completion);
 
   counts count() const;
 
   counts totals;
   event_debt debt;
+  bool stalls_in_messages = false;  // It gets only the first half of the next one.
+  bool is_stalled = false;
 
  private:
   queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted);
   int check(const ibv_send_wr& request) const;
+  const receive_request* oldest_receive() const;
   void advance_sends();
   bool carry_out_next();
   void report_carried_out();

@@ -7,6 +7,7 @@
 #include "tests/stand_in/cm_id.hpp"
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/script_state.hpp"
+#include "tests/stand_in/shared_queue.hpp"
 
 namespace stand_in {
 namespace {
@@ -110,6 +111,23 @@ void fail_request(ibv_qp& pair, ibv_wc_status status) {
 void overrun(ibv_cq& queue) {
   const device_lock held;
   static_cast<completion_queue&>(queue).overrun();
+}
+
+void stall_in_messages(ibv_qp& pair, bool on) {
+  const device_lock held;
+  pair_of(pair).stalls_in_messages = on;
+  pair_of(pair).is_stalled &= on;
+  pair_of(pair).advance();
+}
+
+void break_down(ibv_srq& queue) {
+  const device_lock held;
+  shared_queue_of(&queue).break_down();
+}
+
+std::size_t receives_in(ibv_srq& queue) {
+  const device_lock held;
+  return shared_queue_of(&queue).size();
 }
 
 void announce_removal() {

@@ -62,6 +62,11 @@ void raise_event(ibv_qp& pair, ibv_event_type type);
 // Fails its oldest request, which must be held or have no one to answer it.
 void fail_request(ibv_qp& pair, ibv_wc_status status);
 void overrun(ibv_cq& queue);
+// While it is on, a message to this queue pair takes a receive, and fills only half of that.
+void stall_in_messages(ibv_qp& pair, bool on);
+// It raises IBV_EVENT_SRQ_ERR, and gives no more receives.
+void break_down(ibv_srq& queue);
+std::size_t receives_in(ibv_srq& queue);
 
 // Each id on the device gets RDMA_CM_EVENT_DEVICE_REMOVAL.
 void announce_removal();

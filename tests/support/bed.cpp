@@ -1,9 +1,21 @@
 #include "tests/support/bed.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
 
 namespace test {
+namespace {
+
+// Few buffers, so that messages are also copied out, and senders find none.
+connection_options shared_if_asked(connection_options options) {
+  if (std::getenv("CORDMA_TEST_SHARED") != nullptr && options.recv_depth != 0) {
+    options.shared_receive_memory = 16 * std::max<std::size_t>(options.max_message_size, 64);
+  }
+  return options;
+}
+
+}  // namespace
 
 std::string setting(const char* name) {
   const char* value = std::getenv(name);
@@ -14,12 +26,12 @@ std::string setting(const char* name) {
 }
 
 listener bed::listen(connection_options options) {
-  return must(context.listen(setting("CORDMA_TEST_ADDRESS"), options));
+  return must(context.listen(setting("CORDMA_TEST_ADDRESS"), shared_if_asked(options)));
 }
 
 op<connection> bed::dial(const listener& target, connection_options options) {
   if (const char* source = std::getenv("CORDMA_TEST_SOURCE")) options.source_address = source;
-  return context.connect(target.address(), options);
+  return context.connect(target.address(), shared_if_asked(options));
 }
 
 task<ends> bed::connect(connection_options options) { return connect(options, options); }

@@ -2,6 +2,7 @@
 //   CORDMA_TEST_ADDRESS     where to listen, with port 0, such as rdma://192.0.2.2:0
 //   CORDMA_TEST_ADDRESS_V6  the same in IPv6
 //   CORDMA_TEST_SOURCE      optional: the clients' IPv4 address, to cross from another device
+//   CORDMA_TEST_SHARED      optional: if set, connections share their receives wherever they can
 #pragma once
 
 #include <string>
@@ -11,6 +12,9 @@
 namespace test {
 
 std::string setting(const char* name);
+
+// Put `needs_back_pressure *` before the title of a case that waits for a sender to be held back.
+inline const doctest::test_suite needs_back_pressure("back_pressure");
 
 struct ends {
   connection client, server;

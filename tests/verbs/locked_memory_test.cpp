@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <fstream>
 
 #include <cordma/lib/memory/mapping.hpp>
 
@@ -40,15 +39,6 @@ class unprivileged {
 void expect_names_limit(const error& cause, const std::string& limit) {
   if (cause != errc::resource_limit) throw failure(cause);
   expect_in(cause.message(), "(RLIMIT_MEMLOCK) is " + limit + " bytes; raise it with `ulimit -l`");
-}
-
-std::size_t pinned_kib() {
-  std::ifstream status("/proc/self/status");
-  std::size_t amount = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmPin:" && status >> amount) return amount;
-  }
-  throw std::runtime_error("/proc/self/status has no VmPin");
 }
 
 // Its receives alone take 8 MiB.

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+
+namespace cordma::detail {
+
+// Measures the unread messages of one connection on a shared receive queue.
+//
+// There a sender can be held back only along with all others, by withholding buffers. A reader that
+// has fallen behind may do that for as long as it reads briskly. Any other runs into the limit.
+class backlog_gauge {
+ public:
+  static constexpr std::size_t message_overhead = 128;
+  static constexpr std::size_t least_allowance = std::size_t{1} << 20;
+  static constexpr std::size_t headroom = std::size_t{16} << 20;
+  static constexpr std::size_t brisk_reads_per_tick = 10;
+
+  // All the buffers can fill before withholding them has any effect.
+  backlog_gauge(std::size_t message_size, std::uint32_t recv_depth, std::uint32_t buffers)
+      : allowance_(std::max(least_allowance, recv_depth * cost_of(message_size))),
+        limit_(allowance_ + buffers * cost_of(message_size) + headroom) {}
+
+  std::size_t limit() const { return limit_; }
+  bool is_overrun() const { return unread_ > limit_; }
+  std::size_t withheld() const { return withheld_; }
+
+  void note_arrival(std::size_t size) {
+    unread_ += cost_of(size);
+    if (unread_ > allowance_ && pace_ == pace::brisk) ++withheld_;
+  }
+  void note_read(std::size_t size) {
+    unread_ -= cost_of(size);
+    if (++reads_ >= brisk_reads_per_tick || pace_ == pace::unknown) pace_ = pace::brisk;
+    if (withheld_ != 0) --withheld_;
+    if (unread_ <= allowance_) withheld_ = 0;
+  }
+  // Due at a steady rate while it withholds any.
+  void tick() {
+    if (withheld_ == 0) return;
+    if (reads_ < brisk_reads_per_tick) stop_withholding();
+    reads_ = 0;
+  }
+  void stop_withholding() {
+    pace_ = pace::slow;
+    withheld_ = 0;
+  }
+
+ private:
+  enum class pace : std::uint8_t { unknown, brisk, slow };
+
+  static std::size_t cost_of(std::size_t size) { return size + message_overhead; }
+
+  std::size_t allowance_;
+  std::size_t limit_;
+  std::size_t unread_ = 0;
+  std::size_t withheld_ = 0;
+  std::size_t reads_ = 0;  // since it was last judged
+  pace pace_ = pace::unknown;
+};
+
+}  // namespace cordma::detail
