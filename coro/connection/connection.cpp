@@ -47,9 +47,9 @@ op<std::uint64_t> connection::compare_swap(remote_region target, std::uint64_t e
       update_atomically<atomic_kind::compare_swap>{{}, target, expected, desired});
 }
 
-op<exposure> connection::expose(slice memory, rights access) {
+op<exposure> connection::expose(slice memory, rights access, exposure_options options) {
   operation_plan made(kind_for<expose_slice>, state_.target());
-  made.set_arguments(expose_slice{{}, memory, access});
+  made.set_arguments(expose_slice{{}, memory, access, options});
   if (state_) {
     auto granted = std::make_shared<exposure_state>();
     granted->home = std::static_pointer_cast<scheduler>(state_.target().home->shared_from_this());

@@ -75,7 +75,9 @@ class connection {
                                  std::uint64_t desired);
 
   // Gives this peer these rights to the slice, until revoked. Posted. Errors: resource_limit.
-  op<exposure> expose(slice memory, rights access);
+  // With from_zero, invalid_argument unless a slice for atomics starts on a multiple of 8 bytes;
+  // and on verbs without memory windows, unsupported unless the slice starts on a page.
+  op<exposure> expose(slice memory, rights access, exposure_options options = {});
 
   // Resumes when the peer's side holds all that was sent so far, or with the reason why it never
   // will. Cancelling has no effect.

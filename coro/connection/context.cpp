@@ -63,9 +63,10 @@ result<listener> context::listen(std::string_view address, connection_options op
   return attempt("listen", state_, [&] { return open_listener(state_, address, options); });
 }
 
-result<buffer> context::allocate(std::size_t size) {
+result<buffer> context::allocate(std::size_t size, memory_options options) {
   return attempt("allocate", state_, [&]() -> result<buffer> {
-    auto memory = state_->memory_pool().allocate(size);
+    auto memory =
+        state_->memory_pool().allocate(size, options, [this] { return state_->device_node(); });
     if (!memory) return memory.error();
     return make_buffer(*state_, std::move(*memory));
   });

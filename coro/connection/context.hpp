@@ -10,6 +10,7 @@
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/connection/listener.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
+#include <cordma/lib/memory/placement.hpp>
 
 namespace cordma {
 namespace detail {
@@ -46,8 +47,9 @@ class context {
   // Errors: invalid_argument, no_device, address_in_use; unreachable if it is no address of ours.
   result<listener> listen(std::string_view address, connection_options options = {});
 
-  // From any thread. Zeroed, and aligned to 64 bytes. Errors: resource_limit.
-  result<buffer> allocate(std::size_t size);
+  // From any thread. Zeroed, and aligned to 64 bytes. Errors: resource_limit, also for a lack of
+  // huge pages; for a numa_node, invalid_argument, or unsupported if the process may not choose.
+  result<buffer> allocate(std::size_t size, memory_options options = {});
   // From any thread. The memory must be writable, and stay mapped while the buffer lives.
   // Errors: resource_limit; invalid_argument if a device cannot pin it.
   result<buffer> register_memory(std::span<std::byte> memory);

@@ -71,6 +71,13 @@ result<> context_state::register_memory(block& memory) const {
   return {};
 }
 
+int context_state::device_node() const {
+  for (const auto& each : transports_) {
+    if (const int node = each->numa_node(); node != unknown_node) return node;
+  }
+  return unknown_node;
+}
+
 result<std::vector<transport*>> context_state::transports_for(std::string_view scheme) const {
   std::vector<transport*> found;
   std::string known;

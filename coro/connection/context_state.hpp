@@ -40,6 +40,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   scheduler& home() const { return *home_; }
   pool& memory_pool() const { return *pool_; }
   result<> register_memory(block& memory) const;
+  int device_node() const;
   // Those that serve the scheme, the best first; for no scheme, all.
   result<std::vector<transport*>> transports_for(std::string_view scheme) const;
 

@@ -16,7 +16,13 @@ void work_feed::note_refusal(link& target, operation& pending) {
 
 bool expose_slice::check(checker is_good) const {
   const rights all = rights::read | rights::write | rights::atomic;
-  return is_good.argument(access != rights{} && includes(all, access),
+  // The peer can check only its own addresses, which from zero say nothing of ours.
+  const bool hides_misalignment =
+      options.from_zero && includes(access, rights::atomic) &&
+      reinterpret_cast<std::uintptr_t>(memory.bytes().data()) % sizeof(std::uint64_t) != 0;
+  return is_good.argument(!hides_misalignment,
+                          "for atomics from zero, the slice must start on a multiple of 8 bytes") &&
+         is_good.argument(access != rights{} && includes(all, access),
                           "the rights must be one or more of read, write and atomic") &&
          (!includes(access, rights::atomic) || is_good.atomics()) && is_good.memory(memory);
 }
@@ -24,7 +30,8 @@ bool expose_slice::check(checker is_good) const {
 // An empty slice gives the peer nothing, so the link need not know of it.
 admission expose_slice::add(work_feed feed) const {
   if (memory.size() == 0) return admission::copied;
-  return feed.note(feed.target.add_exposure(memory, access, exposure_of(feed.pending)->granted));
+  return feed.note(
+      feed.target.add_exposure(memory, access, options, exposure_of(feed.pending)->granted));
 }
 
 void expose_slice::complete(operation& done, connection_stats&) const {

@@ -215,6 +215,7 @@ struct expose_slice : request {
   static constexpr const char* name = "expose";
   slice memory;
   rights access;
+  exposure_options options;
 
   bool check(checker is_good) const;
   void for_each_slice(auto visit) const { visit(memory); }

@@ -30,8 +30,9 @@ std::uint64_t random_word() {
 }
 
 // A tag that counts on from a random start keeps a stale or foreign key from working.
-result<grant> grant_table::add(slice memory, rights access) {
-  const std::uint64_t id = exposed_.insert({memory, access, 0});
+result<grant> grant_table::add(slice memory, rights access, exposure_options options) {
+  const std::uint64_t address = options.from_zero ? 0 : address_of(memory);
+  const std::uint64_t id = exposed_.insert({memory, access, address, 0});
   if (exposed_.index_of(id) >= most_grants) {
     exposed_.erase(id);
     return error(errc::resource_limit,
@@ -40,7 +41,7 @@ result<grant> grant_table::add(slice memory, rights access) {
   exposed& added = *exposed_.find(id);
   added.key = (next_tag_++ % 0xffff + 1) * most_grants + exposed_.index_of(id);
   if (index_of_key(added.key) < own_.grants.size()) publish(added);
-  return grant{{address_of(memory), memory.size(), added.key}, id};
+  return grant{{address, memory.size(), added.key}, id};
 }
 
 void grant_table::publish(const exposed& added) {
@@ -49,12 +50,14 @@ void grant_table::publish(const exposed& added) {
   const bool mappable =
       home.shared_part() != nullptr && home.shared_part()->home.get() == &buffers_;
   entry.rights.store(static_cast<std::uint64_t>(added.access), relaxed);
-  entry.address.store(address_of(added.memory), relaxed);
+  entry.address.store(added.address, relaxed);
   entry.length.store(added.memory.size(), relaxed);
   entry.block_offset.store(mappable ? home.shared_part()->offset : grant_entry::not_in_arena,
                            relaxed);
   entry.block_size.store(home.bytes().size(), relaxed);
-  entry.offset_in_block.store(added.memory.bytes().data() - home.bytes().data(), relaxed);
+  entry.offset_in_block.store(
+      mappable ? added.memory.bytes().data() - home.bytes().data() : address_of(added.memory),
+      relaxed);
   entry.key.store(added.key, std::memory_order_release);
 }
 
@@ -99,10 +102,10 @@ std::byte* grant_table::find(std::uint64_t key, rights needed, std::uint64_t add
   const exposed* target = exposed_.at_index(index_of_key(key));
   if (target == nullptr || target->key != key || target->revoked ||
       !includes(target->access, needed) ||
-      !lies_within(address, length, address_of(target->memory), target->memory.size())) {
+      !lies_within(address, length, target->address, target->memory.size())) {
     return nullptr;
   }
-  return target->memory.bytes().data() + (address - address_of(target->memory));
+  return target->memory.bytes().data() + (address - target->address);
 }
 
 result<> grant_table::serve_errand() {

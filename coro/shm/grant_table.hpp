@@ -23,7 +23,7 @@ class grant_table : pinned {
               std::chrono::milliseconds patience)
       : own_(own), buffers_(buffers), socket_(socket), patience_(patience) {}
 
-  result<grant> add(slice memory, rights access);
+  result<grant> add(slice memory, rights access, exposure_options options);
 
   // As link::try_revoke. A peer that stays in one copy for longer than the patience is an error.
   result<bool> try_revoke(const grant& granted);
@@ -40,6 +40,7 @@ class grant_table : pinned {
   struct exposed {
     slice memory;
     rights access;
+    std::uint64_t address;  // as the peer names it
     std::uint64_t key;
     bool revoked = false;
   };

@@ -29,17 +29,17 @@ result<bool> remote_access::try_directly(const access& wanted, const grant_entry
     return forbidden_access();
   }
   const bool writing = wanted.kind == errand_kind::write;
+  const std::uint64_t offset = entry.offset_in_block.load(relaxed) + (wanted.address - start);
   const std::uint64_t block_offset = entry.block_offset.load(relaxed);
   if (block_offset == grant_entry::not_in_arena) {
     if (is_atomic(wanted.kind)) return false;
-    const auto outcome = process_.copy(writing, wanted.local, wanted.address);
+    const auto outcome = process_.copy(writing, wanted.local, start == 0 ? offset : wanted.address);
     if (outcome == peer_process::outcome::bad_address) return forbidden_access();
     return outcome == peer_process::outcome::done;
   }
 
   const auto block = buffers_->block_at(block_offset, entry.block_size.load(relaxed));
   if (!block) return block.error() == errc::resource_limit ? result<bool>(false) : block.error();
-  const std::uint64_t offset = entry.offset_in_block.load(relaxed) + (wanted.address - start);
   if (!lies_within(offset, wanted.length(), 0, block->size()) ||
       (is_atomic(wanted.kind) && !is_aligned(block->data() + offset))) {
     return error(errc::protocol_error, "the peer's exposure does not fit its own memory");

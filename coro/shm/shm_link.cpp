@@ -127,9 +127,10 @@ admission shm_link::add_one_sided(const remote_access::access& wanted, immediate
   return if_added;
 }
 
-admission shm_link::add_exposure(const slice& memory, rights access, grant& granted) {
+admission shm_link::add_exposure(const slice& memory, rights access, exposure_options options,
+                                 grant& granted) {
   if (!can_add()) return hold_back();
-  const result<grant> added = grants_->add(memory, access);
+  const result<grant> added = grants_->add(memory, access, options);
   if (!added) return refuse(added.error());
   granted = *added;
   return finish_at_once();

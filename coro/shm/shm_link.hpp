@@ -34,7 +34,8 @@ class shm_link final : public link, polled_link {
   admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
   admission add_read(const slice& into, remote_place from) override;
   admission add_atomic(const atomic_update& update) override;
-  admission add_exposure(const slice& memory, rights access, grant& granted) override;
+  admission add_exposure(const slice& memory, rights access, exposure_options options,
+                         grant& granted) override;
   admission add_probe() override;
   void post() override;
   const arrival* peek() override;

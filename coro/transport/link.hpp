@@ -92,7 +92,8 @@ class link : pinned {
   virtual admission add_write(const slice& from, remote_place to, immediate_value immediate) = 0;
   virtual admission add_read(const slice& into, remote_place from) = 0;
   virtual admission add_atomic(const atomic_update& update) = 0;
-  virtual admission add_exposure(const slice& memory, rights access, grant& granted) = 0;
+  virtual admission add_exposure(const slice& memory, rights access, exposure_options options,
+                                 grant& granted) = 0;
   // It fails the link if the peer is dead, and is not seen there.
   virtual admission add_probe() = 0;
   error take_refusal() { return std::move(refusal_); }

@@ -35,6 +35,11 @@ struct connection_options {
   std::size_t shared_receive_memory = 0;
 };
 
+struct exposure_options {
+  // The region's address is 0, and so tells the peer nothing about this process's memory.
+  bool from_zero = false;
+};
+
 struct connection_info {
   std::string device;
   int numa_node;  // -1 if unknown

@@ -115,6 +115,8 @@ class transport : pinned {
 
   // From any thread, also after `close`. Links register what they still lack at its first use.
   virtual result<> register_memory(block& memory) = 0;
+  // Likewise from any thread: where its device is likely to be.
+  virtual int numa_node() const { return unknown_node; }
 
   // Takes in a bounded batch of completions, with no system call.
   virtual void poll() = 0;

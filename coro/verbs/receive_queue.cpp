@@ -15,7 +15,7 @@ receive_queue::receive_queue(const shape& limits)
 
 result<> receive_queue::allocate_slots(device& adapter, std::span<arrival> slots) {
   const std::size_t stride = receive_stride(limits_.message_size);
-  auto pages = registered_pages::make(adapter.domain(), stride * slots.size());
+  auto pages = registered_pages::make(adapter, stride * slots.size());
   if (!pages) return pages.error();
   slot_pages_ = std::move(*pages);
   slots_ = slots;
@@ -40,7 +40,7 @@ void receive_queue::add(const ibv_sge& into) {
 void receive_queue::absorb(device& adapter) {
   if (!sink_.region) {
     if (outstanding_ != 0) return;
-    auto pages = registered_pages::make(adapter.domain(), limits_.message_size);
+    auto pages = registered_pages::make(adapter, limits_.message_size);
     if (!pages) return;
     sink_ = std::move(*pages);
     reposts_slots_ = false;  // The sink fills the queue, which then has no place for a slot.

@@ -62,7 +62,7 @@ result<std::shared_ptr<shared_receive_queue>> shared_receive_queue::open(
 }
 
 result<> shared_receive_queue::acquire(watcher& descriptors) {
-  auto pages = mapping::anonymous(stride_ * buffer_count());
+  auto pages = home_->adapter().map_nearby(stride_ * buffer_count());
   if (!pages) return pages.error();
   pages_ = std::move(*pages);
   for (std::uint32_t group = 0; group < regions_.size(); ++group) {

@@ -129,8 +129,8 @@ result<> verbs_link::open_queues() {
   adapter_ = &adapter;
   seat_ = seat->id;
   const std::size_t staging_size = send_queue::staging_size(options);
-  auto staging = shares ? registered_pages::reserve(staging_size)
-                        : registered_pages::make(adapter.domain(), staging_size);
+  auto staging = shares ? registered_pages::reserve(adapter, staging_size)
+                        : registered_pages::make(adapter, staging_size);
   if (!staging) return staging.error();
   auto opened = shares ? open_with_shared_receives(*seat->queue, shape)
                        : open_with_own_receives(*seat->queue, shape);

@@ -126,8 +126,9 @@ admission verbs_link::add_atomic(const atomic_update& update) {
   return sends_->add_atomic(update);
 }
 
-admission verbs_link::add_exposure(const slice& memory, rights access, grant& granted) {
-  const auto outcome = windows_.add(memory, access, granted, *adapter_, *sends_);
+admission verbs_link::add_exposure(const slice& memory, rights access, exposure_options options,
+                                   grant& granted) {
+  const auto outcome = windows_.add(memory, access, options, granted, *adapter_, *sends_);
   return outcome ? *outcome : refuse(outcome.error());
 }
 

@@ -32,7 +32,8 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
   admission add_read(const slice& into, remote_place from) override;
   admission add_atomic(const atomic_update& update) override;
-  admission add_exposure(const slice& memory, rights access, grant& granted) override;
+  admission add_exposure(const slice& memory, rights access, exposure_options options,
+                         grant& granted) override;
   admission add_probe() override;
   void post() override;
   const arrival* peek() override { return inbox_ ? inbox_->peek() : ready_; }

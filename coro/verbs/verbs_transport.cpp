@@ -80,6 +80,8 @@ result<> verbs_transport::register_memory(block& memory) {
   return register_with_likely_device(memory);
 }
 
+int verbs_transport::numa_node() const { return likely_numa_node(); }
+
 void verbs_transport::poll() {
   bool any_dead = false;
   for (const auto& each : devices_) {

@@ -25,6 +25,7 @@ class verbs_transport final : public transport {
                                        const settings& wanted) override;
   result<std::unique_ptr<acceptor>> listen(const endpoint& local, const settings& wanted) override;
   result<> register_memory(block& memory) override;
+  int numa_node() const override;
   void poll() override;
   bool arm() override;
   void close() override;

@@ -14,12 +14,12 @@ unsigned access_flags(rights access) {
 
 }  // namespace
 
-result<admission> window_table::add(const slice& memory, rights access, grant& granted,
-                                    device& adapter, send_queue& sends) {
+result<admission> window_table::add(const slice& memory, rights access, exposure_options options,
+                                    grant& granted, device& adapter, send_queue& sends) {
   if (!sends.has_room() || (adapter.traits().binds_need_idle_queue && !sends.is_idle())) {
     return admission::no_room;
   }
-  auto opened = open(memory, access, granted.region, adapter, sends);
+  auto opened = open(memory, access, options, granted.region, adapter, sends);
   if (!opened) return opened.error();
   const bool bind_is_queued = opened->window != nullptr;
   granted.id = openings_.insert(std::move(*opened));
@@ -27,18 +27,27 @@ result<admission> window_table::add(const slice& memory, rights access, grant& g
 }
 
 result<window_table::opening> window_table::open(const slice& memory, rights access,
+                                                 exposure_options options,
                                                  remote_region& advertised, device& adapter,
                                                  send_queue& sends) {
   const unsigned flags = access_flags(access);
-  advertised = {reinterpret_cast<std::uintptr_t>(memory.bytes().data()), memory.size()};
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.bytes().data());
+  advertised = {options.from_zero ? 0 : address, memory.size()};
 
   const device_traits& traits = adapter.traits();
+  // The kernel keeps an address's place within its page.
+  if (options.from_zero && !traits.has_windows && address % page_size() != 0) {
+    return error(errc::unsupported, text(traits.name,
+                                         " has no memory windows, so a slice that is exposed "
+                                         "from zero must start on a page"));
+  }
   block& whole = slice_access::block_of(memory);
   opening made;
   if (!traits.has_windows ||
       (traits.windows_ignore_bounds && memory.size() != whole.bytes().size())) {
     const unsigned own = traits.has_windows ? unsigned{IBV_ACCESS_MW_BIND} : flags;
-    auto exact = make_memory_region(adapter.domain(), memory.bytes(), own | IBV_ACCESS_LOCAL_WRITE);
+    auto exact = make_memory_region(adapter.domain(), memory.bytes(), own | IBV_ACCESS_LOCAL_WRITE,
+                                    traits.has_windows ? address : advertised.address);
     if (!exact) return exact.error();
     made.region = std::move(*exact);
   }
@@ -51,8 +60,8 @@ result<window_table::opening> window_table::open(const slice& memory, rights acc
   auto window = make_memory_window(adapter.domain());
   if (!window) return window.error();
   made.window = std::move(*window);
-  advertised.key =
-      sends.add_bind(*made.window, {*region, advertised.address, memory.size(), flags});
+  const unsigned base = options.from_zero ? unsigned{IBV_ACCESS_ZERO_BASED} : 0;
+  advertised.key = sends.add_bind(*made.window, {*region, address, memory.size(), flags | base});
   return made;
 }
 

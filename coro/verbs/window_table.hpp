@@ -13,8 +13,8 @@ namespace cordma::detail {
 // The exposures of one queue pair.
 class window_table {
  public:
-  result<admission> add(const slice& memory, rights access, grant& granted, device& adapter,
-                        send_queue& sends);
+  result<admission> add(const slice& memory, rights access, exposure_options options,
+                        grant& granted, device& adapter, send_queue& sends);
   // Frees the window rather than post an invalidation, which a peer could stall.
   result<bool> revoke(std::uint64_t id);
   // Before and after the queue pair is destroyed. The second lets go of all, and `revoke` then
@@ -28,8 +28,8 @@ class window_table {
     memory_window window;
   };
 
-  static result<opening> open(const slice& memory, rights access, remote_region& advertised,
-                              device& adapter, send_queue& sends);
+  static result<opening> open(const slice& memory, rights access, exposure_options options,
+                              remote_region& advertised, device& adapter, send_queue& sends);
 
   slot_table<opening> openings_;
   std::map<std::uint64_t, error> unrevoked_;

@@ -7,6 +7,7 @@ namespace cordma::detail {
 
 arena::part::~part() {
   if (home->process_.is_inherited()) return;
+  placed.withdraw_from(pages);
   ::fallocate(home->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(offset),
               static_cast<off_t>(round_up(pages.bytes().size(), page_size())));
@@ -25,13 +26,20 @@ result<std::shared_ptr<arena>> arena::shared() {
   return instance;
 }
 
-result<std::unique_ptr<arena::part>> arena::allocate(std::size_t size) {
+result<std::unique_ptr<arena::part>> arena::allocate(std::size_t size, const placement& where) {
   // A size that no process can have must not use up the offsets.
   if (auto possible = mapping::anonymous(size); !possible) return possible.error();
-  const std::uint64_t offset = end_.fetch_add(round_up(size, page_size()));
-  auto pages = allocate_in(descriptor(), offset, size);
+  const std::size_t unit = where.wanted.huge_pages ? huge_page_size() : page_size();
+  const std::uint64_t offset =
+      round_up(end_.fetch_add(round_up(size, unit) + unit - page_size()), unit);
+  auto pages = allocate_in(descriptor(), offset, size, where);
   if (!pages) return pages.error();
-  return std::make_unique<part>(shared_from_this(), offset, std::move(*pages));
+  auto made = std::make_unique<part>(shared_from_this(), offset, std::move(*pages), where);
+  if (where.wanted.huge_pages) {
+    if (auto collapsed = collapse_into_huge_pages(made->pages); !collapsed)
+      return collapsed.error();
+  }
+  return made;
 }
 
 }  // namespace cordma::detail

@@ -10,6 +10,7 @@
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/mapping.hpp>
+#include <cordma/lib/memory/placement.hpp>
 
 namespace cordma::detail {
 
@@ -21,20 +22,22 @@ class arena : public std::enable_shared_from_this<arena>, pinned {
   // Gives its memory back when destroyed.
   class part : pinned {
    public:
-    part(std::shared_ptr<arena> owner, std::uint64_t start, mapping mapped)
-        : home(std::move(owner)), offset(start), pages(std::move(mapped)) {}
+    part(std::shared_ptr<arena> owner, std::uint64_t start, mapping mapped, placement where)
+        : home(std::move(owner)), offset(start), pages(std::move(mapped)), placed(where) {}
     ~part();
 
     const std::shared_ptr<arena> home;
     const std::uint64_t offset;
     const mapping pages;
+    const placement placed;
   };
 
   // The process's arena, which lives while a user or a part does.
   static result<std::shared_ptr<arena>> shared();
 
   int descriptor() const { return file_.get(); }
-  result<std::unique_ptr<part>> allocate(std::size_t size);
+  // Huge pages are transparent ones, and the size must be a multiple of theirs.
+  result<std::unique_ptr<part>> allocate(std::size_t size, const placement& where = {});
 
  private:
   explicit arena(file_descriptor file) : file_(std::move(file)) {}

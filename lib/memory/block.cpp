@@ -1,18 +1,29 @@
+#include <algorithm>
+
 #include <cordma/lib/memory/block.hpp>
 
 namespace cordma::detail {
 
-result<std::shared_ptr<block>> block::allocate(std::size_t size) {
+result<std::shared_ptr<block>> block::allocate(std::size_t size, const placement& where) {
+  const bool huge = where.wanted.huge_pages;
+  if (huge) size = std::max(size, round_up(size, huge_page_size()));  // It may wrap around.
+  // A node that cannot be had must not show as a lack of huge pages.
+  if (huge && where.wanted.numa_node) {
+    const auto trial = mapping::anonymous(page_size());
+    if (!trial) return trial.error();
+    if (auto placed = where.apply_to(*trial); !placed) return placed.error();
+  }
   auto made = std::make_shared<block>(std::span<std::byte>());
   if (const auto shared = arena::shared()) {
-    if (auto part = (*shared)->allocate(size)) {
+    if (auto part = (*shared)->allocate(size, where)) {
       made->shared_part_ = std::move(*part);
       made->bytes_ = made->shared_part_->pages.bytes();
       return made;
     }
   }
-  auto pages = mapping::anonymous(size);
+  auto pages = huge ? map_reserved_huge_pages(size) : mapping::anonymous(size);
   if (!pages) return pages.error();
+  if (auto placed = where.apply_to(*pages); !placed) return placed.error();
   made->private_pages_ = std::move(*pages);
   made->bytes_ = made->private_pages_.bytes();
   return made;

@@ -30,8 +30,9 @@ class block : pinned {
   explicit block(std::span<std::byte> borrowed) : bytes_(borrowed) {}
   ~block() { delete newest_.load(); }
 
-  // In the arena where that can be had, so that peers on this host can map it.
-  static result<std::shared_ptr<block>> allocate(std::size_t size);
+  // In the arena where that can be had, so that peers on this host can map it. Huge pages round
+  // the size up.
+  static result<std::shared_ptr<block>> allocate(std::size_t size, const placement& where = {});
 
   std::span<std::byte> bytes() const { return bytes_; }
   bool is_borrowed() const { return !shared_part_ && private_pages_.bytes().empty(); }

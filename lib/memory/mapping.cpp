@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/mapping.hpp>
@@ -15,7 +16,24 @@ mapping::~mapping() {
 }
 
 result<mapping> mapping::anonymous(std::size_t size) {
-  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return with_flags(size, MAP_PRIVATE | MAP_ANONYMOUS);
+}
+
+result<mapping> mapping::aligned(std::size_t size, std::size_t alignment) {
+  auto made = anonymous(size + alignment);
+  if (!made) return made;
+  const std::span<std::byte> all = made->bytes_;
+  const auto address = reinterpret_cast<std::uintptr_t>(all.data());
+  const std::size_t skipped = round_up(address, alignment) - address;
+  made->bytes_ = all.subspan(skipped, size);
+  for (const std::span<std::byte> spare : {all.first(skipped), all.subspan(skipped + size)}) {
+    if (!spare.empty()) ::munmap(spare.data(), spare.size());
+  }
+  return made;
+}
+
+result<mapping> mapping::with_flags(std::size_t size, int flags) {
+  void* start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (start == MAP_FAILED) {
     const int number = errno;
     return from_errno(text("mmap of ", size, " bytes"), number);

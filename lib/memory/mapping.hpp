@@ -27,6 +27,10 @@ class mapping {
 
   // Zeroed. The size must not be 0.
   static result<mapping> anonymous(std::size_t size);
+  // The same, for a size that is a multiple of the alignment, which is a multiple of a page.
+  static result<mapping> aligned(std::size_t size, std::size_t alignment);
+  // Those of mmap.
+  static result<mapping> with_flags(std::size_t size, int flags);
 
   std::span<std::byte> bytes() const { return bytes_; }
 

@@ -36,8 +36,10 @@ result<file_descriptor> make_memory_file(const char* label) {
   return file;
 }
 
-result<mapping> allocate_in(int file, std::uint64_t offset, std::size_t size) {
-  auto place = mapping::anonymous(size);
+result<mapping> allocate_in(int file, std::uint64_t offset, std::size_t size,
+                            const placement& where) {
+  auto place =
+      where.wanted.huge_pages ? mapping::aligned(size, huge_page_size()) : mapping::anonymous(size);
   if (!place) return place;
   rlimit limit{};
   // Going over this limit would raise SIGXFSZ.
@@ -46,11 +48,15 @@ result<mapping> allocate_in(int file, std::uint64_t offset, std::size_t size) {
                  text(size, " bytes of shared memory exceed the file size limit (RLIMIT_FSIZE) of ",
                       limit.rlim_cur, "; raise it with `ulimit -f`"));
   }
+  // The file learns the node through a mapping, and must know it before it takes the pages.
+  if (auto mapped = map_over(*place, file, offset); !mapped) return mapped.error();
+  if (auto placed = where.apply_to(*place); !placed) return placed.error();
   while (::fallocate(file, 0, static_cast<off_t>(offset), static_cast<off_t>(size)) != 0) {
     const int number = errno;
-    if (number != EINTR) return from_errno(text("fallocate of ", size, " shared bytes"), number);
+    if (number == EINTR) continue;
+    where.withdraw_from(*place);
+    return from_errno(text("fallocate of ", size, " shared bytes"), number);
   }
-  if (auto mapped = map_over(*place, file, offset); !mapped) return mapped.error();
   return place;
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/pool.hpp>
 
 namespace cordma::detail {
@@ -20,18 +21,28 @@ std::shared_ptr<pool> pool::shared() {
   return instance;
 }
 
-result<pool::piece> pool::allocate(std::size_t size) {
+result<pool::piece> pool::allocate(std::size_t size, const memory_options& options,
+                                   const std::function<int()>& device_node) {
+  if (options.numa_node && (*options.numa_node < 0 || *options.numa_node >= most_nodes)) {
+    return error(errc::invalid_argument,
+                 text("numa_node is ", *options.numa_node, ", but must be from 0 to ",
+                      most_nodes - 1, ", or be left out"));
+  }
+  const auto where = [&] {
+    return placement{options, device_node && !options.numa_node ? device_node() : unknown_node};
+  };
   if (size > largest_piece) {
-    const auto own = block::allocate(size);
+    const auto own = block::allocate(size, where());
     if (!own) return own.error();
-    return piece{*own, (*own)->bytes()};
+    return piece{*own, (*own)->bytes().first(size)};
   }
   const std::size_t piece_size = std::bit_ceil(std::max(size, smallest_piece));
-  shelf& slabs = shelves_[std::countr_zero(piece_size / smallest_piece)];
 
   std::unique_lock lock(mutex_);
+  shelf& slabs = shelves_[{options.numa_node, options.huge_pages}]
+                         [std::countr_zero(piece_size / smallest_piece)];
   if (slabs.empty() || slabs.front().unused.empty()) {
-    if (auto grown = grow(slabs, piece_size); !grown) return grown.error();
+    if (auto grown = grow(slabs, piece_size, where()); !grown) return grown.error();
   }
   const auto from = slabs.begin();
   std::byte* const start = from->unused.back();
@@ -48,10 +59,10 @@ result<pool::piece> pool::allocate(std::size_t size) {
 }
 
 // Slabs double in size, so a program that allocates little pins little.
-result<> pool::grow(shelf& slabs, std::size_t piece_size) {
+result<> pool::grow(shelf& slabs, std::size_t piece_size, const placement& where) {
   const std::size_t doublings = std::min<std::size_t>(slabs.size(), 10);
-  auto pages =
-      block::allocate(std::min(std::max(piece_size, page_size()) << doublings, largest_slab));
+  auto pages = block::allocate(
+      std::min(std::max(piece_size, page_size()) << doublings, largest_slab), where);
   if (!pages) return pages.error();
   slabs.emplace_front(std::move(*pages), piece_size);
   return {};

@@ -2,10 +2,14 @@
 
 #include <array>
 #include <cstddef>
+#include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include <cordma/lib/base/fork.hpp>
@@ -30,8 +34,9 @@ class pool : public std::enable_shared_from_this<pool> {
   // The process's pool, which lives while a user or a piece does.
   static std::shared_ptr<pool> shared();
 
-  // Zeroed, and aligned to 64 bytes at least.
-  result<piece> allocate(std::size_t size);
+  // Zeroed, and aligned to 64 bytes at least. The device's node is asked for only for a new block.
+  result<piece> allocate(std::size_t size, const memory_options& options = {},
+                         const std::function<int()>& device_node = {});
 
  private:
   struct slab {
@@ -43,12 +48,13 @@ class pool : public std::enable_shared_from_this<pool> {
   // Slabs with room stand first.
   using shelf = std::list<slab>;
 
-  static result<> grow(shelf& slabs, std::size_t piece_size);
+  static result<> grow(shelf& slabs, std::size_t piece_size, const placement& where);
   void give_back(shelf& slabs, shelf::iterator from, std::byte* start);
 
   process_mark process_;  // A forked child shares the blocks, and needs a pool of its own.
   std::mutex mutex_;
-  std::array<shelf, 11> shelves_;  // one for each power of two
+  // By node and size of pages, one for each power of two.
+  std::map<std::pair<std::optional<int>, bool>, std::array<shelf, 11>> shelves_;
   static_assert(smallest_piece << 10 == largest_piece);
 };
 

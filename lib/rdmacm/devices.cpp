@@ -5,6 +5,7 @@
 #include <array>
 #include <cerrno>
 #include <mutex>
+#include <set>
 #include <vector>
 
 #include <cordma/lib/base/file_descriptor.hpp>
@@ -117,6 +118,21 @@ result<> require_device() {
                "`rdma link` should list one. With no adapter, make a Soft-RoCE device: `sudo "
                "modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0`, and install "
                "ibverbs-providers. In a container, pass /dev/infiniband in");
+}
+
+int likely_numa_node() {
+  std::set<int> nodes;
+  {
+    const std::lock_guard lock(process_registry().mutex);
+    for (const auto& each : process_registry().in_use()) nodes.insert(each->traits().numa_node);
+  }
+  if (nodes.empty()) {
+    const auto listed = list_contexts();
+    for (std::ptrdiff_t index = 0; listed && *listed && (*listed)[index] != nullptr; ++index) {
+      nodes.insert(numa_node_of(*(*listed)[index]->device));
+    }
+  }
+  return nodes.size() == 1 ? *nodes.begin() : unknown_node;
 }
 
 result<> register_with_likely_device(block& memory) {

@@ -26,6 +26,9 @@ void forget_removed_device(const ibv_context* context);
 // no_device, with the way to get one, unless this host has one that we may use.
 result<> require_device();
 
+// That of the devices in use, or with none in use of the host's; -1 unless they agree.
+int likely_numa_node();
+
 // Registers with the host's only device, or the only one in use. Each registration counts against
 // the locked-memory limit, so with a choice of devices it only checks that one would fit.
 result<> register_with_likely_device(block& memory);

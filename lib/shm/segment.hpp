@@ -30,7 +30,9 @@ struct grant_entry {
   static constexpr std::uint64_t not_in_arena = ~std::uint64_t{0};
 
   word key, rights, address, length;
-  word block_offset, block_size, offset_in_block;  // its place in the owner's arena
+  // Its place in the owner's arena. If it is not in that, and `address` is 0, the last is its
+  // real address.
+  word block_offset, block_size, offset_in_block;
 };
 
 enum class errand_kind : std::uint64_t { write, read, fetch_add, compare_swap };

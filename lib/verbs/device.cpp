@@ -16,14 +16,6 @@ constexpr int preferred_read_depth = 16;
 // Guards each device's `blocks_` and `removed_`, since a block may outlive its device.
 constinit std::mutex registered_blocks_mutex;
 
-int numa_node_of(const ibv_device& adapter) {
-  const std::string path = text(adapter.ibdev_path, "/device/numa_node");
-  const file_descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 16> digits{};
-  if (!file || ::read(file.get(), digits.data(), digits.size() - 1) <= 0) return -1;
-  return static_cast<int>(std::strtol(digits.data(), nullptr, 10));
-}
-
 device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
   const auto read_depth = [](int most) {
     return static_cast<std::uint8_t>(std::min(most, preferred_read_depth));
@@ -48,6 +40,14 @@ device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
 }
 
 }  // namespace
+
+int numa_node_of(const ibv_device& adapter) {
+  const std::string path = text(adapter.ibdev_path, "/device/numa_node");
+  const file_descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 16> digits{};
+  if (!file || ::read(file.get(), digits.data(), digits.size() - 1) <= 0) return -1;
+  return static_cast<int>(std::strtol(digits.data(), nullptr, 10));
+}
 
 device::device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits)
     : context_(std::move(context)),
@@ -83,6 +83,12 @@ void device::note_removal() {
   const std::lock_guard lock(registered_blocks_mutex);
   removed_ = true;
   for (registered_block& each : blocks_) each.owner.reset();
+}
+
+result<mapping> device::map_nearby(std::size_t size) const {
+  auto pages = mapping::anonymous(size);
+  if (pages) (void)placement{.device_node = traits_.numa_node}.apply_to(*pages);
+  return pages;
 }
 
 result<ibv_mr*> device::add_region(block& memory) {

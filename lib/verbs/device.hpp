@@ -34,6 +34,8 @@ struct device_traits {
   bool windows_ignore_bounds = false;
 };
 
+int numa_node_of(const ibv_device& adapter);  // -1 if unknown
+
 // An RDMA device with the protection domain that the whole process uses on it. Thread-safe.
 class device : public std::enable_shared_from_this<device>, pinned {
  public:
@@ -52,6 +54,9 @@ class device : public std::enable_shared_from_this<device>, pinned {
   ibv_pd& domain() const { return *domain_; }
   const device_traits& traits() const { return traits_; }
   device_events& events() { return events_; }
+
+  // Anonymous memory, on its NUMA node where that can be had.
+  result<mapping> map_nearby(std::size_t size) const;
 
   // Registers the block here at the first call. The region gives a peer no rights.
   result<ibv_mr*> region_of(block& memory) {

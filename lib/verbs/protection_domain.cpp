@@ -14,8 +14,9 @@ result<protection_domain> make_protection_domain(ibv_context& device) {
 }
 
 result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> bytes,
-                                         unsigned access) {
-  memory_region region(ibv_reg_mr(&domain, bytes.data(), bytes.size(), access));
+                                         unsigned access, std::optional<std::uint64_t> address) {
+  const std::uint64_t first = address.value_or(reinterpret_cast<std::uintptr_t>(bytes.data()));
+  memory_region region(::ibv_reg_mr_iova2(&domain, bytes.data(), bytes.size(), first, access));
   if (!region) {
     const int number = errno;
     return from_pinning_errno(text("ibv_reg_mr of ", bytes.size(), " bytes"), number);

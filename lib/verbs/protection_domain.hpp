@@ -4,6 +4,8 @@
 #include <infiniband/verbs.h>
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <span>
 
 #include <cordma/lib/base/c_handle.hpp>
@@ -20,8 +22,10 @@ using memory_region = c_handle<ibv_mr, ibv_dereg_mr>;
 using memory_window = c_handle<ibv_mw, free_memory_window>;
 
 result<protection_domain> make_protection_domain(ibv_context& device);
+// Requests name its first byte by `address`, if that is given.
 result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> bytes,
-                                         unsigned access);
+                                         unsigned access,
+                                         std::optional<std::uint64_t> address = {});
 // Of type 2: once bound, it works on one queue pair alone.
 result<memory_window> make_memory_window(ibv_pd& domain);
 

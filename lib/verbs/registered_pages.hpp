@@ -5,21 +5,22 @@
 
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/mapping.hpp>
+#include <cordma/lib/verbs/device.hpp>
 #include <cordma/lib/verbs/protection_domain.hpp>
 
 namespace cordma::detail {
 
 // Memory of the library's own, for one device, with no remote rights.
 struct registered_pages {
-  static result<registered_pages> make(ibv_pd& domain, std::size_t size) {
-    auto made = reserve(size);
+  static result<registered_pages> make(const device& adapter, std::size_t size) {
+    auto made = reserve(adapter, size);
     if (!made) return made;
-    if (auto pinned = made->pin(domain); !pinned) return pinned.error();
+    if (auto pinned = made->pin(adapter.domain()); !pinned) return pinned.error();
     return made;
   }
   // It takes no memory yet, and serves only for empty entries until `pin`.
-  static result<registered_pages> reserve(std::size_t size) {
-    auto pages = mapping::anonymous(size);
+  static result<registered_pages> reserve(const device& adapter, std::size_t size) {
+    auto pages = adapter.map_nearby(size);
     if (!pages) return pages.error();
     return registered_pages{std::move(*pages), nullptr, 0};
   }

@@ -134,7 +134,7 @@ class session {
       if (kind == 5) victim_.add_atomic({atomic_kind::compare_swap, far, 0, 1, &old_value_});
       if (kind == 6) {
         victim_.add_exposure(whole.subslice(exposed_start, exposed_size),
-                             rights::read | rights::write | rights::atomic, granted_);
+                             rights::read | rights::write | rights::atomic, {}, granted_);
       }
     }
   }

@@ -91,10 +91,9 @@ std::optional<ibv_wc_status> read_or_write(const send_request& request, queue_pa
   const auto [address, key] = request.posted.wr.rdma;
   const auto length = static_cast<std::uint32_t>(length_of(request.parts));
   const unsigned access = reads ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
-  if (length != 0 && !allows_remote(responder, key, {address, length, access})) {
-    return refuse(responder, IBV_WC_REM_ACCESS_ERR);
-  }
-  const std::array remote{ibv_sge{address, length, key}};
+  const auto place = locate_remote(responder, key, {address, length, access});
+  if (length != 0 && !place) return refuse(responder, IBV_WC_REM_ACCESS_ERR);
+  const std::array remote{ibv_sge{place.value_or(0), length, key}};
   reads ? copy(remote, request.parts) : copy(request.parts, remote);
   if (notifies) announce(request, responder, IBV_WC_RECV_RDMA_WITH_IMM);
   return IBV_WC_SUCCESS;
@@ -105,10 +104,9 @@ ibv_wc_status modify_atomically(const send_request& request, queue_pair& respond
   const auto [address, operand, desired, key] = request.posted.wr.atomic;
   if (length_of(request.parts) != size) return IBV_WC_LOC_LEN_ERR;
   if (address % size != 0) return refuse(responder, IBV_WC_REM_INV_REQ_ERR);
-  if (!allows_remote(responder, key, {address, size, IBV_ACCESS_REMOTE_ATOMIC})) {
-    return refuse(responder, IBV_WC_REM_ACCESS_ERR);
-  }
-  const std::atomic_ref target(*reinterpret_cast<std::uint64_t*>(bytes_of({address, size}).data()));
+  const auto place = locate_remote(responder, key, {address, size, IBV_ACCESS_REMOTE_ATOMIC});
+  if (!place) return refuse(responder, IBV_WC_REM_ACCESS_ERR);
+  const std::atomic_ref target(*reinterpret_cast<std::uint64_t*>(bytes_of({*place, size}).data()));
   std::uint64_t old = operand;
   if (request.posted.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD) {
     old = target.fetch_add(operand);

@@ -1,5 +1,7 @@
 #include "tests/stand_in/memory.hpp"
 
+#include <unistd.h>
+
 #include <unordered_map>
 
 #include "tests/stand_in/census.hpp"
@@ -15,6 +17,7 @@ struct grant {
   protection_domain* domain;
   bool is_window;
   reach granted;
+  std::uint64_t start = 0;  // the address in this process of the first byte
   std::uint32_t key = 0;
   int bound_windows = 0;                // of a region
   grant* region = nullptr;              // of a bound window
@@ -70,13 +73,18 @@ unsigned local_rights_behind(unsigned access) {
 
 bool allows_local(const ibv_qp& user, std::uint32_t key, const reach& wanted) {
   const grant* found = keys().find(key, user.pd);
-  return found != nullptr && !found->is_window && covers(found->granted, wanted);
+  return found != nullptr && !found->is_window && covers(found->granted, wanted) &&
+         found->start == found->granted.address;
 }
 
-bool allows_remote(const ibv_qp& responder, std::uint32_t key, const reach& wanted) {
+std::optional<std::uint64_t> locate_remote(const ibv_qp& responder, std::uint32_t key,
+                                           const reach& wanted) {
   const grant* found = keys().find(key, responder.pd);
-  return found != nullptr && covers(found->granted, wanted) &&
-         (!found->is_window || found->queue_pair_number == responder.qp_num);
+  if (found == nullptr || !covers(found->granted, wanted) ||
+      (found->is_window && found->queue_pair_number != responder.qp_num)) {
+    return std::nullopt;
+  }
+  return found->start + (wanted.address - found->granted.address);
 }
 
 bool bind_window(const ibv_qp& owner, const window_bind& bind) {
@@ -90,6 +98,8 @@ bool bind_window(const ibv_qp& owner, const window_bind& bind) {
   }
   window->key = bind.new_key;
   window->granted = bind.target;
+  window->start = bind.target.address;
+  if ((bind.target.access & IBV_ACCESS_ZERO_BASED) != 0) window->granted.address = 0;
   window->queue_pair_number = owner.qp_num;
   window->region = keys().find(bind.region_key, owner.pd);
   ++window->region->bound_windows;
@@ -144,11 +154,13 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t length, std::u
                          unsigned access) {
   device_lock held;
   if (const int number = failure_on(held, "ibv_reg_mr", domain->context)) return null_with(number);
-  if (address != reinterpret_cast<std::uintptr_t>(start)) return null_with(EOPNOTSUPP);
+  const auto own_address = reinterpret_cast<std::uintptr_t>(start);
+  if ((address - own_address) % ::getpagesize() != 0) return null_with(EINVAL);
   if (length == 0 || (local_rights_behind(access) & ~access) != 0) return null_with(EINVAL);
   const std::uint32_t key = keys().add({.domain = static_cast<protection_domain*>(domain),
                                         .is_window = false,
-                                        .granted = {address, length, access}});
+                                        .granted = {address, length, access},
+                                        .start = own_address});
   return enrol(object::region, new ibv_mr{domain->context, domain, start, length, 0, key, key});
 }
 

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <optional>
 
 namespace stand_in {
 
@@ -27,7 +28,9 @@ struct window_bind {
 };
 
 bool allows_local(const ibv_qp& user, std::uint32_t key, const reach& wanted);
-bool allows_remote(const ibv_qp& responder, std::uint32_t key, const reach& wanted);
+// The address in this process, if the key allows that.
+std::optional<std::uint64_t> locate_remote(const ibv_qp& responder, std::uint32_t key,
+                                           const reach& wanted);
 bool bind_window(const ibv_qp& owner, const window_bind& bind);
 
 // Entry points, through ibv_context::ops.

@@ -50,6 +50,11 @@ void offer(const capabilities& offers) {
   the_device().take_on(offers);
 }
 
+void set_sysfs_folder(const std::string& path) {
+  const device_lock held;
+  path.copy(the_device().identity.ibdev_path, sizeof the_device().identity.ibdev_path - 1);
+}
+
 void hold(stage what) {
   const device_lock held;
   script().held.set(static_cast<std::size_t>(what));

@@ -19,6 +19,9 @@ void reset();
 // Before the library first uses the device.
 void offer(const capabilities& offers);
 
+// Likewise. It stands for the device's folder in /sys/class/infiniband.
+void set_sysfs_folder(const std::string& path);
+
 // What can be kept back, on all connections.
 enum class stage {
   requests,          // posted, and not carried out

@@ -58,9 +58,11 @@ run_in_guest() (
   say "booting a guest with two Soft-RoCE devices, 192.0.2.1 and 192.0.2.2"
   # Emulated, since KVM can open and still not work inside another virtual machine.
   timeout "${CORDMA_GUEST_TIMEOUT:-1800}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G \
+    -object memory-backend-ram,id=near,size=2816M -numa node,memdev=near,cpus=0-1 \
+    -object memory-backend-ram,id=far,size=256M -numa node,memdev=far \
     -nic none -display none -monitor none -serial "file:$job/console" -no-reboot \
     -kernel "$guest_image/vmlinuz" -initrd "$guest_image/initrd" \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable' \
+    -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable numa_balancing=disable' \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -virtfs "local,path=$job,mount_tag=job,security_model=none" </dev/null &>"$job/qemu" &
   qemu=$!
