@@ -153,8 +153,7 @@ void verbs_link::absorb_arrivals() {
   if (inbox_ && queue_pair_) inbox_->absorb();
 }
 
-arrival* verbs_link::fetch() {
-  if (!inbox_) return nullptr;
+arrival* verbs_link::fetch_from_inbox() {
   inbox_->take_back(std::exchange(released_, nullptr));
   return inbox_->lend();
 }

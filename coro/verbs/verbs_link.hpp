@@ -65,7 +65,8 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   template <verb Verb>
   admission add_first_transfer(const slice& memory, remote_place target, immediate_value immediate);
 
-  arrival* fetch() override;
+  arrival* fetch() override { return inbox_ ? fetch_from_inbox() : nullptr; }
+  [[gnu::noinline]] arrival* fetch_from_inbox();
   void on_parcel(parcel& arrived) override;
   void on_tick() override { inbox_->tick(); }
   [[gnu::noinline]] void post_with_shared_receives();
