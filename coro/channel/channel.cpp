@@ -3,35 +3,8 @@
 #include <cordma/coro/channel/opener.hpp>
 
 namespace cordma {
-namespace {
 
 using namespace detail;
-
-template <auto Start, auto Cancel>
-constexpr operation_kind kind_of(const char* name, std::size_t argument_size) {
-  return {.name = name,
-          .start = start_on<channel_state, Start>,
-          .cancel = [](operation& pending,
-                       urgency how) { (pending.target<channel_state>().*Cancel)(pending, how); },
-          .on_alarm = start_on<channel_state, &channel_state::on_grace_over>,
-          .argument_size = argument_size};
-}
-
-constexpr auto sending_message = kind_of<&channel_state::start_send, &channel_state::cancel_send>(
-    "send", sizeof(outgoing_message));
-constexpr auto shutting_down =
-    kind_of<&channel_state::start_shutdown, &channel_state::cancel_send>("shutdown_send", 0);
-constexpr auto borrowing_message =
-    kind_of<&channel_state::start_borrow, &channel_state::cancel_receive>("recv", 0);
-constexpr auto receiving_message =
-    kind_of<&channel_state::start_receive, &channel_state::cancel_receive>("recv", sizeof(slice));
-constexpr operation_kind closing_channel{
-    .name = "close",
-    .start = start_on<channel_state, &channel_state::start_close>,
-    .inherits_stop = false,
-    .argument_size = 0};
-
-}  // namespace
 
 op<channel> channel::open(connection fresh, channel_options options) {
   return open_channel(carrier::handle_of(std::move(fresh)), options);
@@ -41,21 +14,13 @@ channel::~channel() {
   if (state() != nullptr) state()->release_handle();
 }
 
-op<void> channel::send(std::span<const std::byte> bytes) {
-  return {sending_message, target_, outgoing_message{bytes}};
-}
+op<void> channel::send(slice memory) { return {channel_kinds::send_slice, target_, memory}; }
 
-op<void> channel::send(slice memory) {
-  return {sending_message, target_, outgoing_message{memory.bytes(), memory}};
-}
+op<received> channel::recv(slice into) { return {channel_kinds::receive, target_, into}; }
 
-op<message> channel::recv() { return {borrowing_message, target_}; }
+op<void> channel::shutdown_send() { return {channel_kinds::shut_down, target_}; }
 
-op<received> channel::recv(slice into) { return {receiving_message, target_, into}; }
-
-op<void> channel::shutdown_send() { return {shutting_down, target_}; }
-
-op<void> channel::close() { return {closing_channel, target_}; }
+op<void> channel::close() { return {channel_kinds::close, target_}; }
 
 void channel::abort() {
   if (state() != nullptr) state()->wire().request_abort();

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#include <cordma/coro/channel/kinds.hpp>
 #include <cordma/coro/connection/connection.hpp>
 
 namespace cordma {
@@ -58,14 +59,16 @@ class channel {
   // Copies the bytes, and resumes once the last are queued; beyond the credits, that takes a peer
   // that receives. A send that ends as cancelled is never delivered, not even in part.
   // Errors: message_too_large; `closed` after shutdown_send().
-  op<void> send(std::span<const std::byte> bytes);
+  op<void> send(std::span<const std::byte> bytes) {
+    return {detail::channel_kinds::send_bytes, target_, bytes};
+  }
   // The same, but from 64 KiB on the peer reads it in place, so it resumes once received there.
   op<void> send(slice memory);
 
   // The next message. Any number may be held, from any thread, and past the channel's end.
   // Cancelling loses nothing, even within a message. Errors: `closed` after the peer's orderly
   // end; resource_limit if there is no memory for the message, which stays.
-  op<message> recv();
+  op<message> recv() { return {detail::channel_kinds::borrow, target_}; }
   // Puts the next message into the slice; if it does not fit, gives message_too_large, and it
   // stays. The slice may be written to even if this fails.
   op<received> recv(slice into);

@@ -11,6 +11,10 @@ namespace cordma::detail {
 class channel_half : pinned {
  public:
   operation_list& waiting() { return waiting_; }
+  static bool uses(const operation& pending, const extent& memory) {
+    const slice* own = slice_of(pending);
+    return own != nullptr && slice_access::extent_of(*own) == &memory;
+  }
   // Why the whole channel must end, if this half has found a reason.
   const error& breakdown() const { return breakdown_; }
 
@@ -19,6 +23,19 @@ class channel_half : pinned {
       : wire_(wire), protocol_(protocol), totals_(totals) {}
   ~channel_half() = default;
 
+  // Null unless it was given one.
+  static const slice* slice_of(const operation& pending) {
+    const operation_kind* kind = pending.plan().kind;
+    const bool has_one = kind == &channel_kinds::send_slice || kind == &channel_kinds::receive;
+    return has_one ? &pending.arguments<slice>() : nullptr;
+  }
+  // False if its slice is bad, and it has failed.
+  bool admit(operation& started) {
+    const slice* memory = slice_of(started);
+    if (memory == nullptr) return true;
+    wire_.note_use_of(*memory);
+    return checker::check_slice(started, *memory);
+  }
   bool is_first(const operation& pending) const { return &pending == &waiting_.front(); }
   // The first was given up on, since the connection ended before it could stop.
   void fail_stopped(const error& cause) {

@@ -14,36 +14,11 @@ channel_state::channel_state(connection_handle greeted, const channel_protocol& 
 }
 
 void channel_state::start_send(operation& started) {
-  const auto& given = started.arguments<outgoing_message>();
-  const bool is_valid = !given.registered || slice_access::extent_of(*given.registered) != nullptr;
-  if (is_valid && sender_.send_at_once(given.bytes)) [[likely]] {
-    return started.succeed();
-  }
-  sender_.add_send(started);
-  advance();
-}
-
-void channel_state::start_shutdown(operation& started) {
-  sender_.add_shutdown(started);
-  advance();
-}
-
-void channel_state::start_borrow(operation& started) {
-  if (arrival* frame = receiver_.is_idle() ? wire_.take_answer() : nullptr) {
-    if (receiver_.lend_at_once(*frame)) [[likely]] {
-      started.succeed(message(*frame));
-      return is_empty(sender_.waiting()) ? sender_.send_what_is_due() : advance();
-    }
-    receiver_.take_in(*frame);
-  }
-  receiver_.add(started);
+  sender_.add(started);
   advance();
 }
 
 void channel_state::start_receive(operation& started) {
-  if (arrival* frame = receiver_.is_idle() ? wire_.take_answer() : nullptr) {
-    receiver_.take_in(*frame);
-  }
   receiver_.add(started);
   advance();
 }
@@ -91,6 +66,12 @@ void channel_state::cancel(Half& half, operation& pending, urgency how) {
   look_again(home_);
 }
 
+void channel_state::cancel_send(operation& pending, urgency how) { cancel(sender_, pending, how); }
+
+void channel_state::cancel_receive(operation& pending, urgency how) {
+  cancel(receiver_, pending, how);
+}
+
 // The last first, so that none of them gets under way.
 template <class Half>
 void channel_state::cancel_those(Half& half, urgency how, auto is_meant) {
@@ -115,10 +96,9 @@ void channel_state::on_grace_over(operation& pending) {
 }
 
 void channel_state::let_go_of(const extent& memory) {
-  cancel_those(sender_, urgency::at_once,
-               [&](const operation& each) { return channel_sender::uses(each, memory); });
-  cancel_those(receiver_, urgency::at_once,
-               [&](const operation& each) { return channel_receiver::uses(each, memory); });
+  const auto uses_it = [&](const operation& each) { return channel_half::uses(each, memory); };
+  cancel_those(sender_, urgency::at_once, uses_it);
+  cancel_those(receiver_, urgency::at_once, uses_it);
 }
 
 void channel_state::start_close(operation& started) {

@@ -19,14 +19,23 @@ class channel_state final : rider {
   const channel_protocol& protocol() const { return protocol_; }
   void release_handle() { home_.dispatch(release_job_); }
 
-  void start_send(operation& started);
-  void start_shutdown(operation& started);
-  void start_borrow(operation& started);
+  // The short cuts of send(bytes) and recv().
+  [[gnu::always_inline]] bool send_at_once(std::span<const std::byte> bytes) {
+    return sender_.send_at_once(bytes);
+  }
+  [[gnu::always_inline]] arrival* borrow_at_once() {
+    arrival* const lent = receiver_.lend_at_once();
+    if (lent == nullptr) return nullptr;
+    is_empty(sender_.waiting()) ? sender_.send_what_is_due() : advance();
+    return lent;
+  }
+
+  void start_send(operation& started);  // or a shutdown
   void start_receive(operation& started);
   void start_close(operation& started);
 
-  void cancel_send(operation& pending, urgency how) { cancel(sender_, pending, how); }
-  void cancel_receive(operation& pending, urgency how) { cancel(receiver_, pending, how); }
+  void cancel_send(operation& pending, urgency how);
+  void cancel_receive(operation& pending, urgency how);
   void on_grace_over(operation& pending);
 
   const channel_stats& stats() const { return totals_; }

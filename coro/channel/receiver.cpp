@@ -6,8 +6,8 @@
 namespace cordma::detail {
 
 void channel_receiver::take_in(arrival& frame) {
-  message lease(frame);
-  const channel_protocol::news found = protocol_.take_in(lease.bytes());
+  lease held(&frame);
+  const channel_protocol::news found = protocol_.take_in({frame.data, frame.size});
   if (found.voids_message) drop_message_under_way();
   if (found.violation != nullptr) {
     breakdown_ = {errc::protocol_error,
@@ -16,7 +16,7 @@ void channel_receiver::take_in(arrival& frame) {
     if (found.kind == frame_kind::offer) protocol_.answer(offer_answer::declined);
   } else if (costs_a_credit(found.kind)) {
     frame.size = found.data_size;
-    frames_.push_back({found.kind, found.message_size, std::move(lease)});
+    frames_.push_back({found.kind, found.message_size, std::move(held)});
   } else if (found.kind == frame_kind::end) {
     cause_ = {errc::closed, "the peer has ended its side of the channel"};
   }
@@ -33,11 +33,7 @@ void channel_receiver::drop_message_under_way() {
 }
 
 void channel_receiver::add(operation& started) {
-  if (const slice* into = destination_of(started)) {
-    if (!checker::check_slice(started, *into)) return;
-    wire_.note_use_of(*into);
-  }
-  waiting_.push_back(started);
+  if (admit(started)) waiting_.push_back(started);
 }
 
 // A message that was wanted is read to its end, since its sender cannot go on before.
@@ -59,7 +55,7 @@ bool channel_receiver::serve(operation& first) {
     return is_set(cause_);
   }
   const std::size_t size = assembly_ ? assembly_->size : frames_.front().message_size;
-  if (const slice* into = destination_of(first); into != nullptr && size > into->size()) {
+  if (const slice* into = slice_of(first); into != nullptr && size > into->size()) {
     first.fail(
         {errc::message_too_large, text("the next message has ", size, " bytes, but the slice has ",
                                        into->size(), "; it stays for another recv")});
@@ -72,13 +68,9 @@ bool channel_receiver::serve(operation& first) {
 
 void channel_receiver::begin_message(operation& first) {
   waiting_frame& next = frames_.front();
-  const bool borrows = destination_of(first) == nullptr;
-  // A lease holds a credit, so beyond a few the message is copied.
-  if (borrows && next.kind == frame_kind::whole &&
-      wire_.leases_held() - frames_.size() < protocol_.most_lent()) {
-    count(next.message_size);
-    first.succeed(std::move(next.data));
-    return frames_.pop_front();
+  const bool borrows = slice_of(first) == nullptr;
+  if (borrows && next.kind == frame_kind::whole && may_lend()) {
+    return first.succeed(message(*lend_first()));
   }
   std::unique_ptr<stored_message> stored;
   if (borrows) {
@@ -97,11 +89,11 @@ void channel_receiver::begin_message(operation& first) {
 
 bool channel_receiver::gather_parts(operation& first) {
   assembly& whole = *assembly_;
-  const auto memory = whole.stored ? whole.stored->bytes() : destination_of(first)->bytes();
+  const auto memory = whole.stored ? whole.stored->bytes() : slice_of(first)->bytes();
   for (; whole.filled != whole.size && !frames_.empty(); frames_.pop_front()) {
-    const auto data = frames_.front().data.bytes();
-    copy_bytes(data, memory.data() + whole.filled);
-    whole.filled += data.size();
+    const arrival& part = *frames_.front().data;
+    copy_bytes({part.data, part.size}, memory.data() + whole.filled);
+    whole.filled += part.size;
   }
   if (whole.filled != whole.size) return false;
   deliver(first);
@@ -115,7 +107,7 @@ void channel_receiver::deliver(operation& first) {
   stopping_ = false;
   count(size);
   message whole = stored ? stored_message::lend(std::move(stored)) : message();
-  const slice* into = destination_of(first);
+  const slice* into = slice_of(first);
   if (into == nullptr) return first.succeed(std::move(whole));
   copy_bytes(whole.bytes(), into->bytes().data());
   first.succeed(received{size, std::nullopt});
@@ -139,7 +131,7 @@ bool channel_receiver::read_on() {
   const std::size_t size =
       std::min({whole.size - whole.filled, longest_read, wire_.traits().max_transfer});
   const slice into = whole.stored ? whole.stored->pin(whole.filled, size)
-                                  : destination_of(waiting_.front())->subslice(whole.filled, size);
+                                  : slice_of(waiting_.front())->subslice(whole.filled, size);
   const admission outcome = wire_.read(into, place_in(protocol_.granted_region(), whole.filled));
   if (outcome == admission::no_room) return false;
   if (outcome == admission::refused) return decline(), true;
@@ -161,18 +153,13 @@ void channel_receiver::decline() {
   assembly_.reset();
 }
 
-bool channel_receiver::uses(const operation& pending, const extent& memory) {
-  const slice* into = destination_of(pending);
-  return into != nullptr && slice_access::extent_of(*into) == &memory;
-}
-
 void channel_receiver::stop(operation& pending) {
   if (is_first(pending) && assembly_ && !assembly_->stored) {
     stopping_ = is_reading();
     if (stopping_) return;
     if (auto taken = store_->take(assembly_->size)) {
       assembly_->stored = std::move(*taken);
-      copy_bytes(destination_of(pending)->bytes().first(assembly_->filled),
+      copy_bytes(slice_of(pending)->bytes().first(assembly_->filled),
                  assembly_->stored->bytes().data());
     } else {
       breakdown_ = taken.error();

@@ -21,19 +21,15 @@ class channel_receiver final : public channel_half {
   channel_receiver(carrier& wire, channel_protocol& protocol, channel_stats& totals)
       : channel_half(wire, protocol, totals), frames_(protocol.window()) {}
 
-  // Whether nothing stands before a receive that starts now, and nothing is there for it.
-  bool is_idle() const {
-    return is_empty(waiting_) && frames_.empty() && !assembly_ && !is_set(cause_);
-  }
-  // The usual case of `take_in` and recv(), for when it is idle. False if nothing happened.
-  [[gnu::always_inline]] bool lend_at_once(arrival& frame) {
-    if (wire_.leases_held() > protocol_.most_lent() ||
-        !protocol_.take_in_plain({frame.data, frame.size})) {
-      return false;
-    }
-    frame.size -= frame_trailer::size;
-    count(frame.size);
-    return true;
+  // The usual case of recv(), or null; it may have taken another frame in, though.
+  [[gnu::always_inline]] arrival* lend_at_once() {
+    if (!is_empty(waiting_) || assembly_ || !may_lend()) return nullptr;
+    if (!frames_.empty()) return frames_.front().kind == frame_kind::whole ? lend_first() : nullptr;
+    arrival* const frame = is_set(cause_) || is_set(breakdown_) ? nullptr : wire_.take_answer();
+    if (frame == nullptr) return nullptr;
+    if (!protocol_.take_in_plain({frame->data, frame->size})) return take_in(*frame), nullptr;
+    count(frame->size -= frame_trailer::size);
+    return frame;
   }
   // Any frame of the peer's. After a breakdown, no more may follow.
   void take_in(arrival& frame);
@@ -47,7 +43,6 @@ class channel_receiver final : public channel_half {
     return is_reading() && !assembly_->stored && is_first(pending);
   }
   bool is_reading() const { return assembly_ && assembly_->reading != 0; }
-  static bool uses(const operation& pending, const extent& memory);
   // It ends at once unless it is posted. What it has got so far stays for the next.
   void stop(operation& pending);
 
@@ -60,7 +55,7 @@ class channel_receiver final : public channel_half {
   struct waiting_frame {
     frame_kind kind;
     std::size_t message_size;
-    message data;
+    lease data;
   };
   // A message that takes more than one step.
   struct assembly {
@@ -72,9 +67,13 @@ class channel_receiver final : public channel_half {
     carrier::ticket read = 0;
   };
 
-  // Null for one that borrows its message.
-  static const slice* destination_of(const operation& pending) {
-    return pending.plan().kind->argument_size != 0 ? &pending.arguments<slice>() : nullptr;
+  // A lease holds a credit, so beyond a few the message is copied.
+  bool may_lend() const { return wire_.leases_held() - frames_.size() < protocol_.most_lent(); }
+  arrival* lend_first() {
+    arrival* const lent = frames_.front().data.release();
+    frames_.pop_front();
+    count(lent->size);
+    return lent;
   }
   void count(std::size_t size) {
     ++totals_.messages_received;

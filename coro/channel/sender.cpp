@@ -3,27 +3,23 @@
 
 namespace cordma::detail {
 
-void channel_sender::add_send(operation& started) {
-  const outgoing_message& given = *message_of(started);
+void channel_sender::add(operation& started) {
+  if (is_shutdown(started)) {
+    if (protocol_.has_ended()) return started.succeed();
+    return ended_ ? started.fail(refusal_) : waiting_.push_back(started);
+  }
   if (is_set(refusal_)) {
     // Remembered, since nothing warns of a result that the caller dropped.
     lost_ |= !closed_here_ && !protocol_.has_ended();
     return started.fail(refusal_);
   }
-  if (given.registered && !checker::check_slice(started, *given.registered)) return;
-  if (given.bytes.size() > protocol_.max_message_size()) {
+  if (!admit(started)) return;
+  if (const std::size_t size = bytes_of(started).size(); size > protocol_.max_message_size()) {
     return started.fail(
         {errc::message_too_large,
-         text("it has ", given.bytes.size(), " bytes, but max_message_size is ",
-              protocol_.max_message_size(), "; raise that in the channel_options of both sides")});
+         text("it has ", size, " bytes, but max_message_size is ", protocol_.max_message_size(),
+              "; raise that in the channel_options of both sides")});
   }
-  if (given.registered) wire_.note_use_of(*given.registered);
-  waiting_.push_back(started);
-}
-
-void channel_sender::add_shutdown(operation& started) {
-  if (protocol_.has_ended()) return started.succeed();
-  if (ended_) return started.fail(refusal_);
   waiting_.push_back(started);
 }
 
@@ -33,8 +29,7 @@ void channel_sender::advance() {
 }
 
 bool channel_sender::step(operation& first) {
-  const outgoing_message* given = message_of(first);
-  if (given == nullptr) {
+  if (is_shutdown(first)) {
     if (!send_end()) return false;
     first.succeed();
     return true;
@@ -43,13 +38,13 @@ bool channel_sender::step(operation& first) {
     first.fail(refusal_);
     return true;
   }
-  if (stage_ == stage::offered) return follow_offer(first, *given->registered);
-  if (stage_ == stage::in_parts || !given->registered || given->bytes.size() < smallest_offer) {
-    return send_part(first, given->bytes);
+  const slice* memory = slice_of(first);
+  if (stage_ == stage::offered) return follow_offer(first, *memory);
+  if (stage_ == stage::in_parts || memory == nullptr || memory->size() < smallest_offer) {
+    return send_part(first, bytes_of(first));
   }
-  if (!protocol_.may_offer() || !frames_.announce(frame_kind::offer, {}, given->bytes.size())) {
+  if (!protocol_.may_offer() || !frames_.announce(frame_kind::offer, {}, memory->size()))
     return false;
-  }
   stage_ = stage::offered;
   return true;
 }
@@ -132,12 +127,6 @@ bool channel_sender::is_posted(const operation& pending) const {
           protocol_.outgoing() == channel_protocol::offer_state::granted);
 }
 
-bool channel_sender::uses(const operation& pending, const extent& memory) {
-  const outgoing_message* given = message_of(pending);
-  return given != nullptr && given->registered &&
-         slice_access::extent_of(*given->registered) == &memory;
-}
-
 void channel_sender::stop(operation& pending) {
   if (is_first(pending)) {
     if (stage_ == stage::offered) protocol_.withdraw_offer();
@@ -176,7 +165,7 @@ void channel_sender::end(const error& cause) {
   ended_ = true;
   if (stopping_) fail_stopped(cause);
   forget_first();
-  for (const operation& each : waiting_) lost_ |= message_of(each) != nullptr;
+  for (const operation& each : waiting_) lost_ |= !is_shutdown(each);
   fail_all(waiting_, cause);
 }
 

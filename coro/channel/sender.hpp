@@ -9,12 +9,6 @@
 
 namespace cordma::detail {
 
-// The arguments of a send.
-struct outgoing_message {
-  std::span<const std::byte> bytes;
-  std::optional<slice> registered;
-};
-
 // The sending half of a channel.
 class channel_sender final : public channel_half {
  public:
@@ -33,9 +27,8 @@ class channel_sender final : public channel_half {
     count(bytes.size());
     return true;
   }
-  // These put the operation in line, or fail it.
-  void add_send(operation& started);
-  void add_shutdown(operation& started);
+  // Puts a send or a shutdown in line, or fails it.
+  void add(operation& started);
 
   void advance();
   // False while there is no room for it.
@@ -49,7 +42,6 @@ class channel_sender final : public channel_half {
 
   // Whether the peer or the device may be using its memory, so that it cannot end at once.
   bool is_posted(const operation& pending) const;
-  static bool uses(const operation& pending, const extent& memory);
   // It ends at once unless it is posted.
   void stop(operation& pending);
 
@@ -62,10 +54,12 @@ class channel_sender final : public channel_half {
  private:
   enum class stage { fresh, in_parts, offered };
 
-  // Null for a shutdown.
-  static const outgoing_message* message_of(const operation& pending) {
-    return pending.plan().kind->argument_size != 0 ? &pending.arguments<outgoing_message>()
-                                                   : nullptr;
+  static bool is_shutdown(const operation& pending) {
+    return pending.plan().kind == &channel_kinds::shut_down;
+  }
+  static std::span<const std::byte> bytes_of(const operation& send) {
+    const slice* memory = slice_of(send);
+    return memory != nullptr ? memory->bytes() : send.arguments<std::span<const std::byte>>();
   }
   void count(std::size_t size) {
     ++totals_.messages_sent;

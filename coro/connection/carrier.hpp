@@ -38,9 +38,15 @@ class carrier : pinned {
   const connection_options& options() const { return state_.options_; }
   void request_abort() { state_.request_abort(); }
 
-  // It must fit max_message_size. False if nothing happened.
-  [[gnu::always_inline]] bool send(std::span<const std::byte> bytes) {
-    return state_.send_at_once(bytes);
+  // One message, which must fit max_message_size. False if it did not go.
+  bool send(std::span<const std::byte> head, std::span<const std::byte> tail = {}) {
+    if (!state_.outbound_.is_clear()) return false;
+    state_.flush_later();
+    const admission outcome = link_.add_joined(head, tail);
+    if (outcome == admission::refused) [[unlikely]] {
+      end(link_.take_refusal());  // No news would follow, and the protocol cannot do without it.
+    }
+    return outcome == admission::copied;
   }
   // The next message, or null. The second may first wait for a moment, as recv() does.
   arrival* take() { return state_.take_at_once(); }
@@ -53,7 +59,7 @@ class carrier : pinned {
     return add([&] { return link_.add_read(into, from); });
   }
   admission expose(const slice& memory, grant& granted) {
-    return add([&] { return link_.add_exposure(memory, rights::read, granted); });
+    return add([&] { return link_.add_exposure(memory, rights::read, {}, granted); });
   }
   // It blocks while a peer that broke its word is in a copy. An error must end the connection.
   result<> revoke(const grant& granted);

@@ -8,10 +8,10 @@ namespace cordma::detail {
 
 inbound::inbound(strand& home, link& source, callback on_lease_return)
     : lender(home, source), on_lease_return_(on_lease_return) {
-  for (arrival& slot : source.slots()) leases_.emplace_back(*this, slot);
+  for (arrival& slot : source.slots()) ways_back_.emplace_back(*this, slot);
 }
 
-void inbound::lease::on_return() {
+void inbound::way_back::on_return() {
   owner.take_back(content);
   if (!is_empty(owner.waiting_)) owner.advance();
   owner.on_lease_return_();
@@ -20,7 +20,7 @@ void inbound::lease::on_return() {
 void inbound::start(operation& started) {
   if (const slice* into = destination_of(started)) {
     if (!checker::check_slice(started, *into)) return;
-  } else if (leases_.empty()) {
+  } else if (ways_back_.empty()) {
     return started.fail({errc::invalid_argument, "recv_depth is 0, so recv() needs a slice"});
   }
   if (is_empty(waiting_) && serve(started)) return;
@@ -36,7 +36,7 @@ void inbound::advance() {
   }
   if (discarding_) {
     // Bounded, as on some transports each skip makes room for the peer to send more at once.
-    for (std::size_t left = leases_.size(); left != 0 && link_.peek() != nullptr; --left)
+    for (std::size_t left = ways_back_.size(); left != 0 && link_.peek() != nullptr; --left)
       link_.skip();
   }
   while (!is_empty(waiting_) && serve(waiting_.front())) {

@@ -30,7 +30,7 @@ class inbound final : lender {
   bool has_short_cut() const {
     return short_cut_on_.load(std::memory_order_relaxed) != static_cast<const holder*>(this);
   }
-  bool may_lend() const { return is_empty(waiting_) && !discarding_ && !leases_.empty(); }
+  bool may_lend() const { return is_empty(waiting_) && !discarding_ && !ways_back_.empty(); }
   // Only for the first in line. Null if nothing happened.
   arrival* lend() {
     arrival* const lent = link_.lend();
@@ -65,18 +65,20 @@ class inbound final : lender {
   operation_list& in_flight() { return posted_; }
 
  private:
-  struct lease {
-    lease(inbound& lender, arrival& slot) : owner(lender), content(slot) {}
+  struct way_back {
+    way_back(inbound& lender, arrival& slot) : owner(lender), content(slot) {}
     void on_return();
 
     inbound& owner;
     arrival& content;
-    job give_back{callback::to<&lease::on_return>(this)};
+    job give_back{callback::to<&way_back::on_return>(this)};
   };
 
-  void give_back_with_care(arrival& lent) override { home_.dispatch(leases_[lent.slot].give_back); }
+  void give_back_with_care(arrival& lent) override {
+    home_.dispatch(ways_back_[lent.slot].give_back);
+  }
   // After the end nothing can be posted, but a link may still hold messages.
-  bool must_post() const { return leases_.empty() && !(is_set(cause_) && posted_.empty()); }
+  bool must_post() const { return ways_back_.empty() && !(is_set(cause_) && posted_.empty()); }
   bool serve(operation& pending);
   [[gnu::noinline]] bool serve_with_care(operation& pending);
   bool post(operation& pending);
@@ -90,7 +92,7 @@ class inbound final : lender {
   std::uint64_t messages_ = 0;
   callback on_lease_return_;
   std::uint64_t bytes_ = 0;
-  std::deque<lease> leases_;  // one for each slot
+  std::deque<way_back> ways_back_;  // one for each slot
   operation_list waiting_;
   operation_list posted_;  // with recv_depth 0
   error cause_;

@@ -53,8 +53,11 @@ struct sending_short_cut {
 
 struct borrowing_short_cut {
   using outcome = arrival*;
-  static bool serves(const operation_kind& kind) { return &kind == &borrowing; }
+  static bool serves(const operation_kind& kind) {
+    return &kind == &borrowing || kind.at_once != nullptr;
+  }
   [[gnu::always_inline]] static outcome attempt(const operation_plan& plan) {
+    if (plan.kind != &borrowing) return static_cast<arrival*>(plan.kind->at_once(plan));
     return data_path::of(plan.target).borrow_at_once();
   }
   static result<message> result_of(outcome lent) { return message(*lent); }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 
 #include <cordma/coro/core/strand.hpp>
 #include <cordma/coro/transport/link.hpp>
@@ -23,6 +24,11 @@ class holder : pinned {
   // A lender's strand while its short cut is open, and otherwise what is no thread's strand.
   std::atomic<const void*> short_cut_on_ = this;
 };
+
+struct returner {
+  void operator()(arrival* lent) const { holder::give_back(*lent); }
+};
+using lease = std::unique_ptr<arrival, returner>;
 
 // The holder of a link's slots. Its `give_back_with_care` calls `take_back` on the strand, and sees
 // to what follows from that.

@@ -33,11 +33,7 @@ class message {
   }
 
  private:
-  struct returner {
-    void operator()(detail::arrival* lent) const { detail::holder::give_back(*lent); }
-  };
-
-  std::unique_ptr<detail::arrival, returner> lent_;
+  detail::lease lent_;
 };
 
 template <>

@@ -67,6 +67,18 @@ struct short_cut_for {
   using type = no_short_cut;
 };
 
+struct kinds_own_short_cut {
+  using outcome = bool;
+  static bool serves(const operation_kind& kind) { return kind.at_once != nullptr; }
+  static bool attempt(const operation_plan& plan) { return plan.kind->at_once(plan) != nullptr; }
+  static result<> result_of(bool) { return {}; }
+};
+
+template <>
+struct short_cut_for<void> {
+  using type = kinds_own_short_cut;
+};
+
 template <class T, class ShortCut = typename short_cut_for<T>::type>
 class awaiter {
  public:

@@ -46,6 +46,8 @@ struct operation_kind {
   bool inherits_stop = true;
   bool changes_thread = false;  // so that a coroutine may await it from any
   std::size_t argument_size = most_argument_bytes;
+  // A short cut (see op.hpp), for an op<void> or an op<message>, whose arrival it gives.
+  void* (*at_once)(const operation_plan&) = nullptr;
 };
 
 // What an operation works on, and where.

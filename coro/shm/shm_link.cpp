@@ -55,6 +55,10 @@ admission shm_link::add_send_with_care(std::span<const std::byte> bytes,
   return add_message(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
+admission shm_link::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+  return add_message(head.size() + tail.size(), {}, [=](std::byte* out) { join(head, tail, out); });
+}
+
 admission shm_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
   return add_message(size_of(parts), immediate, [parts](std::byte* out) { gather(parts, out); });
 }

@@ -86,6 +86,9 @@ class link : pinned {
   // Each queues one request, whose arguments have been checked against the traits. Bytes are copied
   // at once. Nothing need leave before `post`.
   virtual admission add_send(std::span<const std::byte> bytes, immediate_value immediate) = 0;
+  // A send of both, one after the other.
+  virtual admission add_joined(std::span<const std::byte> head,
+                               std::span<const std::byte> tail) = 0;
   virtual admission add_gather(std::span<const slice> parts, immediate_value immediate) = 0;
   virtual admission add_copied_write(std::span<const std::byte> from, remote_place to,
                                      immediate_value immediate) = 0;

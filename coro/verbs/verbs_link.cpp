@@ -56,6 +56,12 @@ admission verbs_link::add_any_send(std::span<const std::byte> bytes, immediate_v
                                       [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
+admission verbs_link::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+  const std::size_t size = head.size() + tail.size();
+  if (sends_->lacks_staging_for(size) && !pin_staging()) return admission::refused;
+  return sends_->add_copy<verb::send>(size, {}, {}, [=](std::byte* out) { join(head, tail, out); });
+}
+
 admission verbs_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
   const std::size_t size = size_of(parts);
   // A short send would be copied by the post anyway; copying it now spares the caller a wait.

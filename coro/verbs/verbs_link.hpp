@@ -26,6 +26,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   result<> accept(cm_event& request);
 
   admission add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
+  admission add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) override;
   admission add_gather(std::span<const slice> parts, immediate_value immediate) override;
   admission add_copied_write(std::span<const std::byte> from, remote_place to,
                              immediate_value immediate) override;

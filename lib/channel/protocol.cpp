@@ -28,6 +28,10 @@ void channel_protocol::answer(offer_answer given) {
 }
 
 channel_protocol::news channel_protocol::take_in(std::span<const std::byte> frame) {
+  if (take_in_plain(frame)) {
+    const std::size_t size = frame.size() - frame_trailer::size;
+    return {.kind = frame_kind::whole, .data_size = size, .message_size = size};
+  }
   if (frame.size() < frame_trailer::size) return {"a frame is too short for its trailer"};
   const auto body = frame.first(frame.size() - frame_trailer::size);
   const auto bits = load_little<frame_trailer::word>(&frame[body.size()]);

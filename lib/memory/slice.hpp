@@ -68,6 +68,11 @@ inline void copy_bytes(std::span<const std::byte> from, std::byte* to) {
   if (!from.empty()) std::memcpy(to, from.data(), from.size());
 }
 
+inline void join(std::span<const std::byte> head, std::span<const std::byte> tail, std::byte* to) {
+  copy_bytes(head, to);
+  copy_bytes(tail, to + head.size());
+}
+
 inline void gather(std::span<const slice> parts, std::byte* to) {
   for (const slice& part : parts) {
     copy_bytes(part.bytes(), to);

@@ -90,9 +90,7 @@ struct model_side {
     if (inbox.empty()) return false;
     const std::vector<std::byte> frame = std::move(inbox.front());
     inbox.pop_front();
-    channel_protocol::news found{nullptr, false, frame_kind::whole, frame.size() - 4,
-                                 frame.size() - 4};
-    if (!protocol.take_in_plain(frame)) found = protocol.take_in(frame);
+    const channel_protocol::news found = protocol.take_in(frame);
     if (found.violation != nullptr) FAIL(std::string(found.violation));
     if (!costs_a_credit(found.kind)) return true;
     ++unread;
