@@ -1,0 +1,54 @@
+#include <cstring>
+#include <string_view>
+
+#include <cordma/lib/base/little_endian.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/mesh/greeting.hpp>
+
+namespace cordma::detail {
+namespace {
+
+constexpr std::string_view magic = "cordmesh";
+enum field : std::size_t { version_at = 8, word_at = 10, instance_at = 12 };
+
+error no_mesh(std::string_view why) {
+  return {errc::protocol_error,
+          text("the peer is no mesh: ", why, "; give add_peer the address() of a mesh")};
+}
+
+}  // namespace
+
+bool mesh_greeting::is_meant(std::span<const std::byte> bytes) {
+  return bytes.size() >= word_at && std::memcmp(bytes.data(), magic.data(), magic.size()) == 0;
+}
+
+result<mesh_greeting> mesh_greeting::read(std::span<const std::byte> bytes, bool from_caller) {
+  if (!is_meant(bytes)) return no_mesh("its first message is no greeting");
+  if (const auto spoken = load_little<std::uint16_t>(&bytes[version_at]); spoken != version) {
+    return error(errc::protocol_error,
+                 text("the peer speaks version ", spoken, " of the mesh protocol, and this side ",
+                      version, "; upgrade the older one"));
+  }
+  if (bytes.size() < header_size) return no_mesh("its greeting is too short");
+  const auto says = static_cast<word>(load_little<std::uint16_t>(&bytes[word_at]));
+  if (from_caller ? says != word::hello : says < word::welcome || says > word::no_room) {
+    return no_mesh("its greeting is out of turn, as an echo's would be");
+  }
+  const auto rest = bytes.subspan(header_size);
+  if (rest.size() > (from_caller ? longest_address : 0)) return no_mesh("its greeting is too long");
+  return mesh_greeting{says,
+                       load_little<std::uint64_t>(&bytes[instance_at]),
+                       {reinterpret_cast<const char*>(rest.data()), rest.size()}};
+}
+
+std::vector<std::byte> mesh_greeting::write() const {
+  std::vector<std::byte> bytes(header_size + address.size());
+  std::memcpy(bytes.data(), magic.data(), magic.size());
+  store_little(&bytes[version_at], version);
+  store_little(&bytes[word_at], static_cast<std::uint16_t>(says));
+  store_little(&bytes[instance_at], instance);
+  address.copy(reinterpret_cast<char*>(bytes.data()) + header_size, address.size());
+  return bytes;
+}
+
+}  // namespace cordma::detail
