@@ -1,13 +1,13 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
-native_suites=(//tests/{unit,reactor,shm,conformance,channel,random,kv,stream,scripted,cost:batching}
-  //tests/stand_in:{channel,conformance,device,random,shared_receives})
+native_suites=(//tests/{unit,reactor,shm,conformance,channel,mesh,random,kv,stream,scripted,cost:batching}
+  //tests/stand_in:{channel,conformance,device,mesh,random,shared_receives})
 
 run_sanitized_suites() { # COMPILER CHECK
   local config=${2/guest/asan} flags=() suites=("${native_suites[@]}")
   local name=$1-$config
   [[ $1 == gcc ]] || flags=(--config=clang)
-  [[ $2 != guest ]] || suites=(//tests/{shm,conformance,channel,random,kv,stream,shared_receives,verbs,faults})
+  [[ $2 != guest ]] || suites=(//tests/{shm,conformance,channel,mesh,random,kv,stream,shared_receives,verbs,faults})
   say "checking with $1: $2"
   "$bazel" build "--config=$config" "${flags[@]}" "--platform_suffix=$name" \
     "--symlink_prefix=bazel-$name-" "${suites[@]}" || return

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <cordma/coro/mesh/inner_operation.hpp>
+#include <cordma/coro/mesh/mesh.hpp>
+#include <cordma/lib/mesh/greeting.hpp>
+
+namespace cordma::detail {
+
+// What a mesh is, and never changes.
+struct mesh_terms : pinned {
+  mesh_terms(std::string listen_address, const mesh_options& given);
+
+  std::string address;
+  std::uint64_t instance;
+  std::vector<std::byte> private_data;
+  std::string source_address;
+  mesh_options options;  // whose views are of those two
+};
+
+// From a connection to a channel: a greeting each way, then the channel's own. Each wait is bounded
+// by connect_timeout. Used on the strand; destroying it drops the connection.
+class mesh_handshake : pinned {
+ public:
+  // `on_news` asks for a call of `advance`, and may destroy this.
+  mesh_handshake(const mesh_terms& terms, op<connection> connecting, callback on_news);
+  mesh_handshake(const mesh_terms& terms, connection accepted, callback on_news);
+  void hand_over(callback on_news) { on_news_ = on_news; }
+
+  void advance();
+  bool is_caller() const { return is_caller_; }
+
+  // The peer's greeting, while it waits for one of the two below.
+  const mesh_greeting* heard() const { return stage_ == stage::deciding ? &heard_ : nullptr; }
+  std::string peer_address() const { return wire_.peer_address(); }
+  void answer(mesh_greeting::word says);
+  void open_channel();  // for a caller that was welcomed
+
+  bool is_over() const { return stage_ == stage::over; }
+  result<channel> take_outcome() { return std::move(outcome_); }
+
+ private:
+  enum class stage { connecting, listening, deciding, welcoming, declining, opening, over };
+
+  void tell() const { callback{on_news_}(); }
+  void say(const mesh_greeting& greeting);
+  void listen();
+  void hear(result<message> first);
+  void end(result<channel> outcome);
+
+  const mesh_terms& terms_;
+  callback on_news_;
+  bool is_caller_;
+  stage stage_ = stage::connecting;
+  connection wire_;
+  std::vector<std::byte> said_;
+  mesh_greeting heard_{};
+  result<channel> outcome_;
+  inner_operation<connection> connecting_{callback::to<&mesh_handshake::tell>(this)};
+  inner_operation<void> saying_{callback::to<&mesh_handshake::tell>(this)};
+  inner_operation<message> listening_{callback::to<&mesh_handshake::tell>(this)};
+  inner_operation<channel> opening_{callback::to<&mesh_handshake::tell>(this)};
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,42 @@
+#include <algorithm>
+
+#include <cordma/coro/mesh/inbox.hpp>
+#include <cordma/lib/channel/hello.hpp>
+
+namespace cordma::detail {
+
+result<message> mesh_inbox::copy_of(std::span<const std::byte> bytes, message_store& store) {
+  auto stored = store.take(bytes.size());
+  if (!stored) return stored.error();
+  std::ranges::copy(bytes, (*stored)->bytes().begin());
+  return stored_message::lend(std::move(*stored));
+}
+
+void mesh_inbox::push(result<message> body) {
+  if (entries_.full()) entries_.set_capacity(std::max<std::size_t>(1, 2 * entries_.size()));
+  if (body) bytes_ += body->size();
+  entries_.push_back(std::move(body));
+}
+
+result<message> mesh_inbox::pop() {
+  result<message> body = std::move(entries_.front());
+  entries_.pop_front();
+  if (body) bytes_ -= body->size();
+  if (replaced_ != 0) --replaced_;
+  return body;
+}
+
+void mesh_inbox::clear() {
+  entries_.clear();
+  bytes_ = replaced_ = 0;
+}
+
+void mesh_inbox::replace_leases(message_store& store) {
+  for (; replaced_ != entries_.size(); ++replaced_) {
+    result<message>& body = entries_[replaced_];
+    if (!body || body->size() > channel_terms::largest_frame) continue;
+    if (auto copy = copy_of(body->bytes(), store)) body = std::move(copy);
+  }
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,311 @@
+#include <algorithm>
+
+#include <cordma/coro/mesh/mesh_state.hpp>
+#include <cordma/coro/mesh/peer.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+using attempt = mesh_pairing::attempt;
+using step = mesh_pairing::step;
+
+constexpr std::chrono::milliseconds shortest_pause{10}, longest_pause{500};
+
+// The peer that a send waits at, which need not be the one that it names.
+void note_place(operation& send, mesh_peer& peer) {
+  send.progress.word = static_cast<std::uint64_t>(peer.id);
+}
+
+}  // namespace
+
+void mesh_peer::on_news() { owner_.attend_to(*this); }
+
+void mesh_peer::look_again() {
+  if (!runnable::is_linked()) owner_.home().enqueue(*this);
+}
+
+// Sending comes before receiving, so that a channel carries a message before its end is heeded. It
+// ends even under a flood, as operations finish at once only within the scheduler's budget.
+void mesh_peer::advance() {
+  if (owner_.is_self(*this)) {
+    send_to_self();
+  } else {
+    for (bool went_on = true; went_on;) {
+      went_on = follow_attempt();
+      for (std::size_t index = 0; index < pairing_.channels(); ++index) {
+        while (follow_step(index)) went_on = true;
+      }
+      went_on |= take_in();
+    }
+  }
+  owner_.file(*this);
+}
+
+void mesh_peer::add_send(operation& started) {
+  note_place(started, *this);
+  sends_.push_back(started);
+  advance();
+}
+
+void mesh_peer::cancel_send(operation& pending) {
+  mesh_peer& peer = pending.target<mesh_state>().at(static_cast<peer_id>(pending.progress.word));
+  if (const auto index = peer.line_that_sends(); index && &pending == &peer.sends_.front()) {
+    peer.finish_step(*index);
+  } else {
+    pending.fail(pending.stop_reason());
+  }
+  peer.look_again();  // Later, as those behind it may be about to be cancelled, too.
+}
+
+void mesh_peer::send_to_self() {
+  while (!is_empty(sends_) && inbox_.has_room()) {
+    operation& first = sends_.front();
+    auto copy = mesh_inbox::copy_of(first.arguments<mesh_send>().bytes, owner_.store());
+    if (copy) {
+      inbox_.push(std::move(copy));
+      first.succeed();
+    } else {
+      first.fail(copy.error());
+    }
+  }
+}
+
+bool mesh_peer::follow_attempt() {
+  if (pairing_.take_call(!is_empty(sends_))) call();
+  if (pairing_.present_attempt() == attempt::none) return false;
+  // One that is opening is seen through, or the other side would take this one for lost.
+  if (is_leaving() && is_empty(sends_) && pairing_.present_attempt() != attempt::opening) {
+    drop_attempt();
+  }
+  if (!handshake_) return false;
+  handshake_->advance();
+  if (const mesh_greeting* answer = handshake_->heard()) {
+    on_answer(*answer);
+  } else if (handshake_->is_over()) {
+    on_attempt_over(handshake_->take_outcome());
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void mesh_peer::call() {
+  if (address.empty()) {
+    return on_attempt_over(error(errc::unreachable, "only it can connect, from its own host"));
+  }
+  handshake_ = std::make_unique<mesh_handshake>(owner_.terms(), owner_.dial(address),
+                                                callback::to<&mesh_peer::on_news>(this));
+}
+
+void mesh_peer::on_answer(const mesh_greeting& answer) {
+  if (mesh_peer* same = is_leaving() ? nullptr : owner_.recognise(*this, answer.instance)) {
+    drop_attempt();
+    for (operation& each : sends_) note_place(each, *same);
+    same->sends_.splice(same->sends_.end(), sends_);
+    return same->look_again();
+  }
+  if (answer.says == mesh_greeting::word::no_room) {
+    return on_attempt_over(error(
+        errc::rejected, "it is at its max_unknown_peers; raise that, or add this mesh there"));
+  }
+  if (answer.says == mesh_greeting::word::later) return pause();
+  pairing_.on_answer(true);
+  handshake_->open_channel();
+}
+
+// Mostly the peer's own call is on its way, and ends the pause.
+void mesh_peer::pause() {
+  const std::chrono::milliseconds limit = owner_.terms().options.connection.connect_timeout;
+  if (paused_for_ > limit) {
+    return on_attempt_over(
+        error(errc::timed_out, text("it put our calls off for longer than connect_timeout (",
+                                    limit.count(), " ms); it may not be receiving")));
+  }
+  handshake_.reset();
+  pairing_.on_answer(false);
+  const auto length = std::clamp(paused_for_, shortest_pause, longest_pause);
+  paused_for_ += length;
+  owner_.home().set(pause_, clock::now() + length);
+}
+
+void mesh_peer::on_pause_over() {
+  if (is_empty(sends_)) paused_for_ = {};
+  pairing_.end_attempt();
+  look_again();
+}
+
+void mesh_peer::drop_attempt() {
+  handshake_.reset();
+  pause_.cancel();
+  paused_for_ = {};
+  pairing_.end_attempt();
+}
+
+bool mesh_peer::welcome(std::unique_ptr<mesh_handshake>& caller) {
+  if (!pairing_.on_hello(owner_.terms().instance > caller->heard()->instance)) return false;
+  pause_.cancel();
+  handshake_ = std::move(caller);
+  handshake_->hand_over(callback::to<&mesh_peer::on_news>(this));
+  handshake_->answer(mesh_greeting::word::welcome);
+  return true;
+}
+
+// A caller that gives up is no news to the user: it may just have lost to our own call.
+void mesh_peer::on_attempt_over(result<channel> outcome) {
+  const bool was_ours = !handshake_ || handshake_->is_caller();
+  drop_attempt();
+  if (!outcome) {
+    if (was_ours) fail_sends(naming_it(outcome.error()));
+    return;
+  }
+  auto& added = lines_[pairing_.channels()];
+  added = std::make_unique<line>(std::move(*outcome), callback::to<&mesh_peer::on_news>(this));
+  added->may_overfill = inbox_.size() <= mesh_inbox::most_messages;
+  pairing_.on_opened();
+}
+
+bool mesh_peer::follow_step(std::size_t index) {
+  line& each = *lines_[index];
+  const step next = pairing_.take_step(index, !is_empty(sends_));
+  if (next == step::send) {
+    each.outgoing.start(each.wire.send(sends_.front().arguments<mesh_send>().bytes));
+  } else if (next != step::none) {
+    each.outgoing.start(next == step::end ? each.wire.shutdown_send() : each.wire.close());
+  }
+  if (!each.outgoing.is_done()) return false;
+  finish_step(index);
+  return true;
+}
+
+void mesh_peer::finish_step(std::size_t index) {
+  const error cause = lines_[index]->outgoing.finish().error();
+  const step done = pairing_.step_under_way(index);
+  if (done == step::send) return finish_send(index, cause);
+  if (done == step::close) on_closed(*lines_[index], cause);
+  pairing_.on_step_done(index, is_set(cause));
+}
+
+void mesh_peer::finish_send(std::size_t index, const error& cause) {
+  const bool is_broken =
+      is_set(cause) && cause != errc::cancelled && cause != errc::message_too_large;
+  pairing_.on_step_done(index, is_broken);
+  lines_[index]->has_failed_a_send |= is_broken;
+  operation& first = sends_.front();
+  if (!is_set(cause)) return first.succeed();
+  if (is_broken) return fail_sends(naming_it(cause));
+  first.fail(cause == errc::cancelled ? error(first.stop_reason()) : naming_it(cause));
+}
+
+// Those behind a message that may be lost must not arrive as if nothing had happened.
+void mesh_peer::fail_sends(const error& cause) {
+  if (const auto index = line_that_sends()) finish_step(*index);
+  if (is_leaving() && !is_empty(sends_) && !is_set(loss_)) loss_ = cause;
+  fail_all(sends_, cause);
+}
+
+std::optional<std::size_t> mesh_peer::line_that_sends() const {
+  for (std::size_t index = 0; index < pairing_.channels(); ++index) {
+    if (pairing_.step_under_way(index) == step::send) return index;
+  }
+  return std::nullopt;
+}
+
+bool mesh_peer::take_in() {
+  if (pairing_.take_closed()) {
+    inbox_.replace_leases(owner_.store());
+    lines_[0] = std::move(lines_[1]);
+    return true;
+  }
+  if (!pairing_.may_receive()) return false;
+  line& oldest = *lines_[0];
+  if (!oldest.incoming.is_started()) {
+    // A broken channel holds little, and must be gone before the next can be made.
+    const bool is_wanted = inbox_.empty() || (owner_.is_unread() && inbox_.has_room()) ||
+                           (pairing_.is_broken(0) && oldest.may_overfill);
+    if (!is_wanted) return false;
+    oldest.incoming.start(oldest.wire.recv());
+  }
+  if (!oldest.incoming.is_done()) return false;
+  result<message> next = oldest.incoming.finish();
+  if (next) {
+    if (!is_leaving()) inbox_.push(std::move(next));
+    return true;
+  }
+  pairing_.on_drained();
+  if (next.error() != errc::closed) oldest.failure = naming_it(next.error());
+  return true;
+}
+
+// Where the peer ended in order and a send has failed for it, the user knows enough.
+void mesh_peer::on_closed(line& ended, const error& cause) {
+  const bool is_news = is_set(cause) && (is_leaving() || !ended.has_failed_a_send);
+  if (is_news && !is_set(ended.failure)) ended.failure = naming_it(cause);
+  if (is_set(cause) && !is_set(loss_)) loss_ = ended.failure;
+  if (!is_set(ended.failure)) return;
+  report(ended.failure);
+  if (pairing_.channels() == 1 && !ended.has_failed_a_send) fail_sends(ended.failure);
+}
+
+void mesh_peer::report(const error& cause) {
+  if (!is_leaving()) inbox_.push(error_access::during("recv", cause));
+}
+
+result<message> mesh_peer::take_message() {
+  result<message> body = inbox_.pop();
+  if (!body) loss_ = {};
+  return body;
+}
+
+error mesh_peer::naming_it(const error& cause) const {
+  if (address.empty()) return concerning("a peer with no address", cause);
+  const bool is_named = error_access::detail(cause).find(address) != std::string_view::npos;
+  return is_named ? cause : concerning(address, cause);
+}
+
+bool mesh_peer::is_idle() const {
+  return pairing_.may_retire(!is_empty(sends_)) && lines_[0]->incoming.is_started();
+}
+
+bool mesh_peer::is_at_rest() const {
+  return pairing_.channels() == 0 && pairing_.present_attempt() == attempt::none &&
+         is_empty(sends_);
+}
+
+void mesh_peer::retire() {
+  pairing_.retire();
+  advance();
+}
+
+void mesh_peer::leave() {
+  if (is_leaving()) return;
+  pairing_.leave();
+  inbox_.clear();
+  owner_.file(*this);
+  owner_.home().set(time_limit_,
+                    after(clock::now(), owner_.terms().options.connection.close_timeout));
+  look_again();
+}
+
+void mesh_peer::on_time_limit() {
+  const error late = naming_it(
+      {errc::timed_out, text("it did not take all that was sent within close_timeout (",
+                             owner_.terms().options.connection.close_timeout.count(), " ms)")});
+  if (pairing_.channels() != 0 && !is_set(loss_)) loss_ = late;
+  drop_all(late);
+  look_again();
+}
+
+void mesh_peer::drop_all(const error& cause) {
+  if (const auto index = line_that_sends()) {
+    if (lines_[*index]->outgoing.finish()) sends_.front().succeed();
+  }
+  drop_attempt();
+  lines_ = {};
+  inbox_.clear();
+  pairing_ = {};
+  pairing_.leave();
+  fail_sends(cause);
+}
+
+}  // namespace cordma::detail

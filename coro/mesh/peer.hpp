@@ -1,0 +1,126 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include <cordma/coro/mesh/handshake.hpp>
+#include <cordma/coro/mesh/inbox.hpp>
+#include <cordma/lib/mesh/pairing.hpp>
+
+namespace cordma::detail {
+
+class mesh_state;
+
+// The arguments of a send.
+struct mesh_send {
+  std::span<const std::byte> bytes;
+  peer_id to;
+};
+
+// The lists of its mesh that a peer can stand in.
+struct has_unread;
+struct is_unused;
+
+// Carries out what its pairing decides. Used on the strand.
+class mesh_peer final : public list_hook<has_unread>,
+                        public list_hook<is_unused>,
+                        runnable,
+                        pinned {
+ public:
+  mesh_peer(mesh_state& owner, peer_id given) : id(given), owner_(owner) {}
+
+  // Does all that can be done now. It delivers nothing, and destroys no peer.
+  void advance();
+
+  void add_send(operation& started);
+  static void cancel_send(operation& pending);
+  // Gives it the handshake if it is to be welcomed.
+  bool welcome(std::unique_ptr<mesh_handshake>& caller);
+
+  bool has_unread_messages() const { return !inbox_.empty(); }
+  result<message> take_message();
+  // For a fault of the mesh's own.
+  void report(const error& cause);
+
+  bool is_connected() const { return pairing_.is_open(); }
+  // Whether its channel could be closed, and the peer's end be seen, with no help from the user.
+  bool is_idle() const;
+  // Whether nothing would be lost with it.
+  bool is_dormant() const { return is_at_rest() && inbox_.empty(); }
+  void retire();
+  // Has its mesh attend to it soon, but not within this call.
+  void look_again();
+
+  void leave();
+  bool is_leaving() const { return pairing_.is_leaving(); }
+  bool has_left() const { return is_leaving() && is_at_rest(); }
+  operation_list& removers() { return removers_; }
+  // Why something that was sent may not have arrived, unless the user has been told.
+  const error& loss() const { return loss_; }
+  // Its waiters get the cause, and its channels close in the background.
+  void drop_all(const error& cause);
+
+  // Its mesh keeps these.
+  const peer_id id;
+  std::string address;                    // empty if it cannot be called
+  std::optional<std::uint64_t> instance;  // as last heard
+  peer_id same_as{};        // if it has turned out to be another under a second address
+  bool is_unknown = false;  // It called, and was never added.
+  bool is_counted = false;  // as a connection
+
+ private:
+  struct line {
+    line(channel opened, callback on_news)
+        : wire(std::move(opened)), outgoing(on_news), incoming(on_news) {}
+
+    channel wire;
+    inner_operation<void> outgoing;
+    inner_operation<message> incoming;
+    error failure;  // for after its last message
+    bool has_failed_a_send = false;
+    bool may_overfill = false;  // the inbox, once it is broken
+  };
+
+  void resume() override { on_news(); }
+  void orphan() override { on_news(); }
+  void on_news();
+  bool is_at_rest() const;
+
+  // Each is true if something happened.
+  bool follow_attempt();
+  bool follow_step(std::size_t index);
+  bool take_in();
+
+  void call();
+  void on_answer(const mesh_greeting& answer);
+  void on_attempt_over(result<channel> outcome);
+  void pause();
+  void on_pause_over();
+  void drop_attempt();
+  void finish_step(std::size_t index);
+  void finish_send(std::size_t index, const error& cause);
+  void on_closed(line& ended, const error& cause);
+  void send_to_self();
+  void fail_sends(const error& cause);
+  std::optional<std::size_t> line_that_sends() const;
+  error naming_it(const error& cause) const;
+  void on_time_limit();
+
+  mesh_state& owner_;
+  mesh_pairing pairing_;
+  operation_list sends_;  // Only the first is ever under way.
+  operation_list removers_;
+  mesh_inbox inbox_;
+  std::unique_ptr<mesh_handshake> handshake_;
+  std::array<std::unique_ptr<line>, mesh_pairing::most_channels> lines_;
+  std::chrono::milliseconds paused_for_{0};  // in all, since the last channel or failure
+  timer pause_{callback::to<&mesh_peer::on_pause_over>(this)};
+  timer time_limit_{callback::to<&mesh_peer::on_time_limit>(this)};  // for leaving
+  error loss_;
+};
+
+}  // namespace cordma::detail
