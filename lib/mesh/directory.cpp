@@ -65,7 +65,12 @@ std::optional<mesh_directory::number> mesh_directory::find_place(const endpoint&
     const auto covering = find_key(wildcard_key(ip.port()));
     return covering && is_on_this_host(ip) ? covering : std::nullopt;
   }
-  for (const socket_address& own : own_()) {
+  std::vector<socket_address> all = own_();
+  // Shared memory serves these even where their interface is down.
+  for (const char* loopback : {"127.0.0.1", "::1"}) {
+    all.push_back(*socket_address::from_numeric(loopback, 0));
+  }
+  for (const socket_address& own : all) {
     if (ip.family() == AF_INET && own.family() != AF_INET) continue;
     if (const auto covered = find_key(key_of(endpoint{own.with_port(ip.port())}))) return covered;
   }

@@ -10,8 +10,7 @@ using cordma::detail::mesh_directory;
 using cordma::detail::mesh_greeting;
 
 std::vector<cordma::detail::socket_address> made_up_host() {
-  return {*cordma::detail::socket_address::from_numeric("127.0.0.1", 0),
-          *cordma::detail::socket_address::from_numeric("192.0.2.1", 0)};
+  return {*cordma::detail::socket_address::from_numeric("192.0.2.1", 0)};
 }
 
 cordma::detail::address written_as(std::string_view written) {
@@ -53,6 +52,7 @@ TEST_CASE("a mesh's directory takes each spelling of an address for the same") {
   names.add(4, written_as("192.0.2.1:9"));
   names.add(5, written_as("Node:7"));
   names.add(6, written_as("shm://node"));
+  names.add(7, written_as("127.0.0.1:10"));
   const std::pair<const char*, unsigned> spellings[] = {{" RDMA://192.0.2.9:007 ", 1},
                                                         {"[::ffff:c000:209]:7", 1},
                                                         {"[2001:DB8:0:0::0001]:7", 2},
@@ -65,7 +65,8 @@ TEST_CASE("a mesh's directory takes each spelling of an address for the same") {
                                                         {"192.0.2.9:8", 0},
                                                         {"127.0.0.1:9", 0},
                                                         {"0.0.0.0:7", 0},
-                                                        {"shm://Node", 0}};
+                                                        {"shm://Node", 0},
+                                                        {"0.0.0.0:10", 7}};
   for (const auto& each : spellings) {
     INFO(std::string(each.first));
     CHECK(names.find(written_as(each.first)).value_or(0) == each.second);
