@@ -16,6 +16,7 @@
 
 #include <cordma/coro/asio/completion.hpp>
 #include <cordma/coro/asio/stream_state.hpp>
+#include <cordma/coro/asio/tokens.hpp>
 
 namespace cordma::detail {
 

@@ -3,23 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <cstddef>
-#include <optional>
 #include <span>
 #include <utility>
 
-#include <cordma/coro/asio/tokens.hpp>
 #include <cordma/coro/channel/channel.hpp>
+#include <cordma/coro/core/inner_operation.hpp>
 
 namespace cordma::detail {
-
-// A completion token that starts nothing, and gives the operation's plan.
-struct plan_taker {};
-
-template <class T>
-struct asio_initiator<T, plan_taker> {
-  using return_type = operation_plan;
-  static operation_plan initiate(operation_plan&& plan, plan_taker) { return std::move(plan); }
-};
 
 // Hands out a channel's messages as bytes. Reads wait in line, and one receive serves them all, so
 // a message that comes too late for a cancelled read is there for the next. It is used on the
@@ -47,32 +37,10 @@ class stream_reader : pinned {
   void discard() { hold({}); }
 
  private:
-  class receive final : plan_holder, operation_of<message> {
-   public:
-    explicit receive(stream_reader& owner)
-        : plan_holder{owner.source_.recv()(plan_taker{})}, operation_of(held_plan), owner_(owner) {}
-    ~receive() { retire(); }
-
-    // True if it is over already.
-    bool start() { return begin(nullptr, false); }
-    // Cancels it if need be. That takes no time, as a receive that borrows is never posted.
-    result<message> finish() {
-      cancel(errc::cancelled);
-      leave_queue();
-      leave_scheduler();
-      return take_result();
-    }
-
-   private:
-    void resume() override {
-      stream_reader& owner = owner_;
-      owner.end_receive();  // which destroys this
-      owner.advance();
-    }
-    void orphan() override { leave_scheduler(); }
-
-    stream_reader& owner_;
-  };
+  void on_received() {
+    end_receive();
+    advance();
+  }
 
   void start(operation& started) {
     waiting_.push_back(started);
@@ -81,23 +49,24 @@ class stream_reader : pinned {
 
   void stop(operation& pending) {
     pending.fail(pending.stop_reason());
-    if (waiting_.empty() && receive_) end_receive();  // It would keep the io_context running.
+    if (waiting_.empty() && receive_.is_started())
+      end_receive();  // It would keep the io_context running.
   }
 
   void advance() {
-    while (!waiting_.empty() && !receive_) {
+    while (!waiting_.empty() && !receive_.is_started()) {
       if (!unread_.empty()) {
         serve(waiting_.front());
-      } else if (receive_.emplace(*this).start()) {
-        end_receive();
+      } else {
+        receive_.start(source_.recv());
+        if (receive_.is_done()) end_receive();
       }
     }
   }
 
   // An error that no read waits for needs no keeping: the channel gives it again.
   void end_receive() {
-    result<message> outcome = receive_->finish();
-    receive_.reset();
+    result<message> outcome = receive_.finish();
     if (outcome) {
       hold(std::move(*outcome));
     } else if (!waiting_.empty()) {
@@ -124,7 +93,8 @@ class stream_reader : pinned {
 
   channel& source_;
   operation_list waiting_;
-  std::optional<receive> receive_;  // only while a read waits
+  // Started only while a read waits.
+  inner_operation<message> receive_{callback::to<&stream_reader::on_received>(this)};
   message held_;
   std::span<const std::byte> unread_;  // of `held_`
 };

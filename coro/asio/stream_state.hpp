@@ -19,7 +19,7 @@ class stream_state : pinned {
 
   stream_state(std::shared_ptr<scheduler> home, channel open)
       : home_(std::move(home)), channel_(std::move(open)) {
-    const scheduler* const owner = channel_.recv()(plan_taker{}).target.home;
+    const scheduler* const owner = channel_access::home_of(channel_);
     is_open_ = owner != nullptr;
     if (is_open_ && owner != home_.get()) {
       throw failure(

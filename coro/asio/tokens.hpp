@@ -20,11 +20,6 @@ inline const scheduler* live_home_of(const operation_plan& plan) {
   return plan.target.life.alive() ? plan.target.home : nullptr;
 }
 
-// A base, so that it is there before the operation and goes after it.
-struct plan_holder {
-  operation_plan held_plan;
-};
-
 template <class T, class Handler>
 class handler_operation final : plan_holder, operation_of<T> {
   using allocator = typename std::allocator_traits<decltype(allocator_of(

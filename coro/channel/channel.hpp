@@ -102,6 +102,7 @@ namespace detail {
 
 struct channel_access {
   static channel make(const operation_target& state) { return channel(state); }
+  static const scheduler* home_of(const channel& open) { return open.target_.home; }
   // The largest message that is one frame, and so is sent in one step and lent with no copy.
   static std::size_t max_short_message(const channel& open);
   static const channel_protocol& protocol_of(const channel& open);

@@ -15,7 +15,8 @@
 namespace cordma {
 namespace detail {
 class context_state;
-}
+struct context_access;
+}  // namespace detail
 
 struct context_options {
   // Polls this long after activity, then sleeps. Both 0 and max() work. Unless it is 0, up to 500
@@ -55,8 +56,12 @@ class context {
   result<buffer> register_memory(std::span<std::byte> memory);
 
  private:
-  friend connection_request;
+  friend detail::context_access;
   std::shared_ptr<detail::context_state> state_;
+};
+
+struct detail::context_access {
+  static const std::shared_ptr<context_state>& state_of(context& owner) { return owner.state_; }
 };
 
 }  // namespace cordma

@@ -43,7 +43,7 @@ op<connection> connection_request::accept(connection_options options) {
 }
 
 op<connection> connection_request::accept(context& owner, connection_options options) {
-  return answer(owner.state_, std::move(client_), settings::from(options));
+  return answer(context_access::state_of(owner), std::move(client_), settings::from(options));
 }
 
 void connection_request::reject(std::span<const std::byte> reason) {

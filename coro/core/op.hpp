@@ -24,6 +24,9 @@ namespace detail {
 template <class T, class Token>
 struct asio_initiator;
 
+template <class T>
+class inner_operation;
+
 // What a coroutine passes on to all that it awaits: a task's promise a relay, others a token.
 template <class Promise>
 concept has_stop_relay = requires(Promise& promise) {
@@ -200,6 +203,7 @@ class [[nodiscard]] op {
 
  private:
   friend class send_op;
+  friend detail::inner_operation<T>;
   detail::operation_plan plan_;
 };
 

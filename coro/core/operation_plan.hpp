@@ -121,4 +121,10 @@ struct operation_plan {
   alignas(8) std::array<std::byte, most_argument_bytes> argument_bytes_;
 };
 
+// For an operation that owns its plan. A base, so that it is there before the operation and goes
+// after it.
+struct plan_holder {
+  operation_plan held_plan;
+};
+
 }  // namespace cordma::detail

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <cordma/coro/mesh/inner_operation.hpp>
+#include <cordma/coro/core/inner_operation.hpp>
 #include <cordma/coro/mesh/mesh.hpp>
 #include <cordma/lib/mesh/greeting.hpp>
 

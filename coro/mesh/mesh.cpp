@@ -1,4 +1,3 @@
-#include <cordma/coro/connection/listener_state.hpp>
 #include <cordma/coro/mesh/mesh.hpp>
 #include <cordma/coro/mesh/mesh_state.hpp>
 #include <cordma/lib/channel/hello.hpp>
@@ -25,10 +24,6 @@ constexpr operation_kind closing_mesh{.name = "close",
                                       .inherits_stop = false,
                                       .argument_size = 0};
 
-std::shared_ptr<context_state> context_of(listener& door) {
-  return static_cast<listener_state*>(plan_of(door.accept()).target.object)->context();
-}
-
 result<std::shared_ptr<mesh_state>> open_mesh(context& owner, std::string_view listen_address,
                                               const mesh_options& options) {
   if (options.max_connections == 0) {
@@ -45,7 +40,7 @@ result<std::shared_ptr<mesh_state>> open_mesh(context& owner, std::string_view l
     return error(errc::invalid_argument,
                  text("this address needs a connection.max_message_size of at least ", hello_size));
   }
-  const std::shared_ptr<context_state> home = context_of(*door);
+  const std::shared_ptr<context_state>& home = context_access::state_of(owner);
   auto state = std::make_shared<mesh_state>(home, std::move(*door), options);
   home->home().call([&] { state->begin(); });
   return state;

@@ -11,7 +11,7 @@
 
 #include <cordma/asio.hpp>
 
-#include "tests/support/bed.hpp"
+#include "tests/support/channels.hpp"
 
 namespace test {
 
@@ -38,17 +38,9 @@ struct report {
   std::function<void()> then;
 };
 
-inline task<std::pair<channel, channel>> open_channels(bed& t, channel_options options = {},
-                                                       connection_options wire = {}) {
-  ends both = co_await t.connect(wire);
-  auto [client, server] = co_await when_all(channel::open(std::move(both.client), options),
-                                            channel::open(std::move(both.server), options));
-  co_return std::pair(must(std::move(client)), must(std::move(server)));
-}
-
 struct stream_bed {
   stream_bed() {
-    auto [dialed, answered] = loop.run(open_channels(t));
+    auto [dialed, answered] = loop.run(connect_channels(t));
     client = {loop, std::move(dialed)};
     server = {loop, std::move(answered)};
   }

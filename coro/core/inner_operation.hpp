@@ -8,20 +8,6 @@
 
 namespace cordma::detail {
 
-// A completion token that starts nothing, and gives the plan.
-struct plan_request {};
-
-template <class T>
-struct asio_initiator<T, plan_request> {
-  using return_type = operation_plan;
-  static operation_plan initiate(operation_plan&& plan, plan_request) { return std::move(plan); }
-};
-
-template <class T>
-operation_plan plan_of(op<T> lazy) {
-  return std::move(lazy)(plan_request{});
-}
-
 // One operation at a time, of a kind that is never posted, so that cancelling ends it at once. Used
 // on the strand; destroying it cancels.
 template <class T>
@@ -30,7 +16,7 @@ class inner_operation : pinned {
   // It is called only for one that was not done when `start` returned, and may destroy this.
   explicit inner_operation(callback on_done) : on_done_(on_done) {}
 
-  void start(op<T> lazy) { running_.emplace(plan_of(std::move(lazy)), on_done_); }
+  void start(op<T> lazy) { running_.emplace(std::move(lazy.plan_), on_done_); }
   bool is_started() const { return running_.has_value(); }
   bool is_done() const { return running_ && running_->is_done; }
   // Cancels it if it is not done; a result that is there wins. Another may then start.
@@ -42,15 +28,10 @@ class inner_operation : pinned {
   }
 
  private:
-  // A base, so that it is there before the operation and goes after it.
-  struct own_plan {
-    operation_plan held;
-  };
-
-  class running final : own_plan, public operation_of<T> {
+  class running final : plan_holder, public operation_of<T> {
    public:
     running(operation_plan&& plan, callback on_done)
-        : own_plan{std::move(plan)}, operation_of<T>(this->held), on_done_(on_done) {
+        : plan_holder{std::move(plan)}, operation_of<T>(this->held_plan), on_done_(on_done) {
       is_done = this->begin(nullptr, false);
     }
     ~running() { stop(); }
