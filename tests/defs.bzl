@@ -1,7 +1,7 @@
 """How test programs are built."""
 
-load("@rules_cc//cc:defs.bzl", "cc_library", "cc_test")
-load("//tools/bazel:defs.bzl", "WARNINGS", "joined_source")
+load("@rules_cc//cc:defs.bzl", "cc_test")
+load("//tools/bazel:defs.bzl", "joined_library")
 
 def test_library(name, srcs = None, deps = [], optimise = True):
     """Test code, compiled as one file, and linked whole into each program that uses it.
@@ -12,14 +12,11 @@ def test_library(name, srcs = None, deps = [], optimise = True):
       deps: the libraries that it uses.
       optimise: whether that is worth its time.
     """
-    srcs = native.glob(["*.cpp"], allow_empty = True) if srcs == None else srcs
-    cc_library(
+    joined_library(
         name = name,
         testonly = True,
-        srcs = joined_source(name, srcs),
-        hdrs = native.glob(["*.hpp"], allow_empty = True),
-        textual_hdrs = srcs,
-        copts = WARNINGS + (["-O1"] if optimise else ["-O0", "-U_FORTIFY_SOURCE"]),
+        srcs = srcs,
+        copts = ["-O1"] if optimise else ["-O0", "-U_FORTIFY_SOURCE"],
         linkstatic = True,
         visibility = ["//tests:__subpackages__"],
         deps = deps,

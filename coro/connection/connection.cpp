@@ -48,13 +48,13 @@ op<std::uint64_t> connection::compare_swap(remote_region target, std::uint64_t e
 }
 
 op<exposure> connection::expose(slice memory, rights access, exposure_options options) {
+  auto granted = std::make_shared<exposure_state>();
+  if (state_) {
+    granted->home = std::static_pointer_cast<scheduler>(state_.target().home->shared_from_this());
+  }
   operation_plan made(kind_for<expose_slice>, state_.target());
   made.set_arguments(expose_slice{{}, memory, access, options});
-  if (state_) {
-    auto granted = std::make_shared<exposure_state>();
-    granted->home = std::static_pointer_cast<scheduler>(state_.target().home->shared_from_this());
-    made.more().keep_alive = std::move(granted);
-  }
+  made.extras.emplace(operation_plan::extra_parts{.keep_alive = std::move(granted)});
   return op<exposure>(std::move(made));
 }
 

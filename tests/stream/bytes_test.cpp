@@ -100,12 +100,12 @@ TEST_CASE_FIXTURE(stream_bed, "empty buffers complete at once, and send nothing"
 }
 
 TEST_CASE_FIXTURE(stream_bed, "a plain channel's empty and large messages are just bytes") {
-  auto channels = loop.run(open_channels(t));
-  asio_stream stream(loop, std::move(channels.second));
+  auto channels = loop.run(connect_channels(t));
+  asio_stream stream(loop, std::move(channels.server));
   const buffer large = t.allocate_pattern(100'000, 4);
   const auto send = [&]() -> task<> {
-    for (int i = 0; i < 200; ++i) must(co_await channels.first.send(bytes_of("")));
-    must(co_await channels.first.send(large));
+    for (int i = 0; i < 200; ++i) must(co_await channels.client.send(bytes_of("")));
+    must(co_await channels.client.send(large));
   };
   loop.spawn(send());
   std::string first(1, '\0');
@@ -117,9 +117,9 @@ TEST_CASE_FIXTURE(stream_bed, "a plain channel's empty and large messages are ju
 }
 
 TEST_CASE_FIXTURE(stream_bed, "writes keep within the channel's own limit") {
-  auto channels = loop.run(open_channels(t, {.max_message_size = 3}));
-  client = {loop, std::move(channels.first)};
-  server = {loop, std::move(channels.second)};
+  auto channels = loop.run(connect_channels(t, {}, {.max_message_size = 3}));
+  client = {loop, std::move(channels.client)};
+  server = {loop, std::move(channels.server)};
   REQUIRE(!write(client, "abcdefgh"));
   CHECK(read(server, 8) == "abcdefgh");
   CHECK(client.underlying_channel().stats().messages_sent == 3);
@@ -127,8 +127,8 @@ TEST_CASE_FIXTURE(stream_bed, "writes keep within the channel's own limit") {
 
 TEST_CASE_FIXTURE(stream_bed, "a stream refuses another reactor's channel") {
   asio_reactor other(io);
-  auto channels = loop.run(open_channels(t));
-  CHECK_THROWS_WITH_AS(asio_stream(other, std::move(channels.first)),
+  auto channels = loop.run(connect_channels(t));
+  CHECK_THROWS_WITH_AS(asio_stream(other, std::move(channels.client)),
                        doctest::Contains("another reactor"), failure);
 }
 

@@ -159,8 +159,8 @@ TEST_CASE_FIXTURE(stream_bed, "async_close delivers the earlier writes, and canc
 }
 
 TEST_CASE_FIXTURE(stream_bed, "async_close says so if the peer does not take what was written") {
-  auto channels = loop.run(open_channels(t, {}, {.close_timeout = 50ms}));
-  asio_stream stream(loop, std::move(channels.first));
+  auto channels = loop.run(connect_channels(t, {.close_timeout = 50ms}));
+  asio_stream stream(loop, std::move(channels.client));
   const flood writes(stream);
   report closed;
   stream.async_close(closed.take());
@@ -235,8 +235,8 @@ TEST_CASE("a stream outlives its reactor") {
   asio::io_context io;
   std::optional<asio_reactor> loop(std::in_place, io);
   bed t(*loop);
-  auto channels = loop->run(open_channels(t));
-  asio_stream stream(*loop, std::move(channels.first));
+  auto channels = loop->run(connect_channels(t));
+  asio_stream stream(*loop, std::move(channels.client));
   char byte = 0;
   std::array<report, 3> reports;
   stream.async_read_some(asio::buffer(&byte, 1), reports[0].take());
@@ -252,8 +252,8 @@ TEST_CASE("an io_context destroys a pending handler that owns its stream") {
   auto io = std::make_unique<asio::io_context>();
   asio_reactor loop(*io);
   bed t(loop);
-  auto channels = loop.run(open_channels(t));
-  auto stream = std::make_shared<asio_stream>(loop, std::move(channels.first));
+  auto channels = loop.run(connect_channels(t));
+  auto stream = std::make_shared<asio_stream>(loop, std::move(channels.client));
   char byte = 0;
   stream->async_read_some(asio::buffer(&byte, 1), [stream](error_code, std::size_t) {});
   const std::weak_ptr watched = std::exchange(stream, nullptr);

@@ -13,6 +13,7 @@ struct channel_ends {
 
 task<channel_ends> open_channels(ends fresh, channel_options client = {},
                                  channel_options server = {});
-task<channel_ends> connect_channels(bed& t, connection_options options = {});
+task<channel_ends> connect_channels(bed& t, connection_options wire = {},
+                                    channel_options options = {});
 
 }  // namespace test

@@ -13,7 +13,7 @@ _JOINED_PREAMBLE = """#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wsubobject-linkage"
 #endif"""
 
-def joined_source(name, srcs):
+def _joined_source(name, srcs):
     """One source file that includes others, since parsing headers is most of a file's cost.
 
     Args:
@@ -34,6 +34,26 @@ def joined_source(name, srcs):
     )
     return [name + "_joined.cpp"]
 
+def joined_library(name, srcs = None, hdrs = None, copts = [], **attributes):
+    """A library that is compiled as one file.
+
+    Args:
+      name: its name.
+      srcs: its .cpp files, if not all those in its folder.
+      hdrs: its headers, likewise.
+      copts: its flags, besides the warnings.
+      **attributes: for cc_library.
+    """
+    srcs = native.glob(["*.cpp"], allow_empty = True) if srcs == None else srcs
+    cc_library(
+        name = name,
+        srcs = _joined_source(name, srcs),
+        hdrs = native.glob(["*.hpp"], allow_empty = True) if hdrs == None else hdrs,
+        textual_hdrs = srcs,
+        copts = WARNINGS + copts,
+        **attributes
+    )
+
 def cordma_library(name, deps = []):
     """A folder of lib/ or coro/, whose headers are included as <cordma/FOLDER/...>.
 
@@ -42,14 +62,8 @@ def cordma_library(name, deps = []):
       deps: the libraries that it uses.
     """
     in_lib = native.package_name().startswith("lib/")
-    srcs = native.glob(["*.cpp"], allow_empty = True)
-    joined = Label("//tools/bazel:joined")
-    cc_library(
+    joined_library(
         name = name,
-        srcs = select({joined: joined_source(name, srcs), "//conditions:default": srcs}),
-        textual_hdrs = select({joined: srcs, "//conditions:default": []}),
-        hdrs = native.glob(["*.hpp"]),
-        copts = WARNINGS,
         include_prefix = "cordma/" + native.package_name(),
         visibility = ["//coro:__subpackages__", "//tests:__subpackages__"] +
                      (["//lib:__subpackages__"] if in_lib else []),
