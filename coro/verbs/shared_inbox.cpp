@@ -27,6 +27,7 @@ shared_inbox::shared_inbox(std::shared_ptr<shared_receive_queue> source,
 }
 
 shared_inbox::~shared_inbox() {
+  *unread_in_all_ -= gauge_.unread();
   while (!backlog_.empty()) dispose_of(take_front(backlog_));
   for (const arrival& each : slots_) {
     if (each.request != nullptr) dispose_of(*static_cast<parcel*>(each.request));
@@ -37,7 +38,9 @@ shared_inbox::~shared_inbox() {
 template <class Change>
 void shared_inbox::adjust_gauge(Change change) {
   const std::size_t before = gauge_.withheld();
+  *unread_in_all_ -= gauge_.unread();
   change();
+  *unread_in_all_ += gauge_.unread();
   if (source_) source_->change_withheld(before, gauge_.withheld());
 }
 
@@ -50,9 +53,10 @@ result<> shared_inbox::add(parcel& arrived) {
   adjust_gauge([&] { gauge_.note_arrival(arrived.bytes.size()); });
   const bool stays = buffers_held_ <= slots_.size() && !source_->is_short();
   backlog_.push_back(stays ? arrived : copy_out(arrived));
-  if (!gauge_.is_overrun()) return {};
+  const std::size_t limit = gauge_.limit(*unread_in_all_);
+  if (gauge_.unread() <= limit) return {};
   return error(errc::resource_limit,
-               text("over ", gauge_.limit(),
+               text("over ", limit,
                     " bytes of messages are unread, and with shared_receive_memory one peer cannot "
                     "be held back; read them sooner, or have the peer wait for answers"));
 }

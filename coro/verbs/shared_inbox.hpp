@@ -49,6 +49,7 @@ class shared_inbox : pinned {
   void dispose_of(parcel& done);
 
   std::shared_ptr<shared_receive_queue> source_;  // until it has left, and holds no buffer
+  std::shared_ptr<std::size_t> unread_in_all_ = source_->unread_bytes();
   std::uint32_t queue_pair_number_;
   std::span<arrival> slots_;  // The `request` of a lent one is its parcel.
   arrival* unused_slots_ = nullptr;

@@ -57,6 +57,8 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   completion_queue& completions() const { return *seat_.queue; }
   std::uint32_t buffer_count() const { return static_cast<std::uint32_t>(parcels_.size()); }
   bool is_short() const { return ledger_.is_short(); }
+  // Of all inboxes, with those that have left but are still unread.
+  const std::shared_ptr<std::size_t>& unread_bytes() const { return unread_bytes_; }
 
   void join(std::uint32_t queue_pair_number, member& joining);
   // Delivers every entry so far.
@@ -107,6 +109,7 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   std::vector<parcel> parcels_;
   std::unordered_map<std::uint32_t, member*> members_;
   ticker ticker_;
+  std::shared_ptr<std::size_t> unread_bytes_ = std::make_shared<std::size_t>(0);
   std::size_t withheld_ = 0;
   bool renewal_failed_ = false;  // since the last tick
   error fault_;

@@ -15,6 +15,7 @@ class backlog_gauge {
   static constexpr std::size_t message_overhead = 128;
   static constexpr std::size_t least_allowance = std::size_t{1} << 20;
   static constexpr std::size_t headroom = std::size_t{16} << 20;
+  static constexpr std::size_t limits_in_all = 4;
   static constexpr std::size_t brisk_reads_per_tick = 10;
 
   // All the buffers can fill before withholding them has any effect.
@@ -22,8 +23,12 @@ class backlog_gauge {
       : allowance_(std::max(least_allowance, recv_depth * cost_of(message_size))),
         limit_(allowance_ + buffers * cost_of(message_size) + headroom) {}
 
-  std::size_t limit() const { return limit_; }
-  bool is_overrun() const { return unread_ > limit_; }
+  // `in_all` is what all connections of the queue have unread. Once that is much, the headroom
+  // goes, or each further connection could take as much again.
+  std::size_t limit(std::size_t in_all) const {
+    return in_all > limits_in_all * limit_ && pace_ != pace::brisk ? allowance_ : limit_;
+  }
+  std::size_t unread() const { return unread_; }
   std::size_t withheld() const { return withheld_; }
 
   void note_arrival(std::size_t size) {

@@ -164,3 +164,25 @@ SCRIPTED_CASE("with shared receives, staging is pinned by the first copy that ne
   must(co_await both.client.flush());
   CHECK(live("region") == regions + 1);
 }
+
+SCRIPTED_CASE("floods that are never read have a bound together, which ends with them") {
+  constexpr std::size_t size = 256 << 10;
+  constexpr connection_options pool{
+      .max_message_size = size, .recv_depth = 2, .shared_receive_memory = 4 * size};
+  const buffer bytes = t.allocate(size);
+  const ends keeper = co_await t.connect({}, pool);
+  std::vector<ends> flooded;
+  const auto flood_another = [&]() -> task<std::size_t> {
+    flooded.push_back(co_await t.connect({.max_message_size = size, .recv_depth = 1}, pool));
+    std::size_t sent = 0;
+    while (co_await flooded.back().client.send(bytes)) ++sent;
+    co_return sent;
+  };
+  std::vector<std::size_t> taken;
+  while (taken.size() < 5) taken.push_back(co_await flood_another());
+  flooded.clear();
+  taken.push_back(co_await flood_another());
+  CHECK(taken[0] > 68);
+  CHECK(taken[4] < 8);
+  CHECK(taken[5] == taken[0]);
+}

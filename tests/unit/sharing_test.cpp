@@ -48,7 +48,7 @@ TEST_CASE("a peer that keeps to recv_depth is neither held back nor ended") {
   gauge.note_read(1);
   for (int sent = 0; sent < 100; ++sent) gauge.note_arrival(1 << 20);
   CHECK(gauge.withheld() == 0);
-  CHECK_FALSE(gauge.is_overrun());
+  CHECK(gauge.unread() <= gauge.limit(0));
 }
 
 TEST_CASE("only a brisk reader withholds buffers") {
@@ -73,6 +73,6 @@ TEST_CASE("only a brisk reader withholds buffers") {
 
 TEST_CASE("empty messages count towards a backlog's limit") {
   backlog_gauge gauge(64, 1, 4);
-  for (std::size_t sent = 0; sent <= gauge.limit() / 128; ++sent) gauge.note_arrival(0);
-  CHECK(gauge.is_overrun());
+  for (std::size_t sent = 0; sent <= gauge.limit(0) / 128; ++sent) gauge.note_arrival(0);
+  CHECK(gauge.unread() > gauge.limit(0));
 }
