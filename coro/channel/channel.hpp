@@ -38,7 +38,8 @@ struct channel_stats {
 // Errors: a bad argument fails that operation alone. Any other error ends the channel. A peer that
 //   is gone gives `closed` if it had ended its side in order, and otherwise `peer_lost`.
 // Cancellation: as `op` describes, and it leaves the channel usable. Only a one-sided transfer is
-//   ever posted, and it stops within a piece of 1 MiB.
+//   ever posted, and it stops within a piece of 1 MiB. If the channel ends meanwhile, the peer may
+//   have that message; a send that is still read after cancel_grace gives `peer_lost`.
 class channel {
  public:
   // Both ends do this, side by side, on a fresh connection with a recv_depth of at least 4 and a
@@ -57,7 +58,8 @@ class channel {
   ~channel();
 
   // Copies the bytes, and resumes once the last are queued; beyond the credits, that takes a peer
-  // that receives. A send that ends as cancelled is never delivered, not even in part.
+  // that receives. A cancelled send is never delivered, not even in part. Success is no receipt: a
+  // peer that is closing discards what comes.
   // Errors: message_too_large; `closed` after shutdown_send().
   op<void> send(std::span<const std::byte> bytes) {
     return {detail::channel_kinds::send_bytes, target_, bytes};

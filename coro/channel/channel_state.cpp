@@ -33,9 +33,16 @@ void channel_state::advance() {
   take_in_frames();
   if (!wire_.has_ended() && !is_set(receiver_.breakdown())) {
     receiver_.advance();
+    const bool has_taken_an_offer = protocol_.owes_taken();
     sender_.advance();
     if (closing_) continue_closing();
+    // Neither side could go on if the peer, too, sent before it received.
+    if (!is_empty(sender_.waiting()) && !protocol_.has_credit() && protocol_.has_starved_peer()) {
+      receiver_.free_receives();
+    }
     sender_.send_what_is_due();
+    // The sender must hear that its message was taken, however long the receiver now works on it.
+    if (has_taken_an_offer) wire_.post();
   }
   for (const error* breakdown : {&receiver_.breakdown(), &sender_.breakdown()}) {
     if (is_set(*breakdown)) return break_off(*breakdown);
@@ -89,10 +96,15 @@ void channel_state::cancel_those(Half& half, urgency how, auto is_meant) {
 }
 
 void channel_state::on_grace_over(operation& pending) {
-  break_off(
-      {errc::cancelled, text("the channel was aborted, as a cancelled ", pending.plan().kind->name,
-                             " was still posted after cancel_grace (",
-                             wire_.options().cancel_grace.count(), " ms)")});
+  const std::string late = text("cancel_grace (", wire_.options().cancel_grace.count(), " ms)");
+  // Not `cancelled`, which would say that the peer has none of it.
+  if (sender_.is_posted(pending)) {
+    return break_off(
+        {errc::peer_lost, text("the peer did not stop reading a cancelled send within ", late,
+                               ", and may have received it")});
+  }
+  break_off({errc::cancelled,
+             text("the channel was aborted, as a cancelled recv was still posted after ", late)});
 }
 
 void channel_state::let_go_of(const extent& memory) {
@@ -108,7 +120,9 @@ void channel_state::start_close(operation& started) {
 }
 
 void channel_state::close_in_background() {
-  receiver_.discard({errc::cancelled, "the channel, or its context, was destroyed"});
+  const error gone(errc::cancelled, "the channel, or its context, was destroyed");
+  sender_.close(gone);
+  receiver_.discard(gone);
   const auto any = [](const operation&) { return true; };
   cancel_those(sender_, urgency::gracefully, any);
   cancel_those(receiver_, urgency::gracefully, any);

@@ -45,9 +45,9 @@ slice stored_message::pin(std::size_t offset, std::size_t size) {
   return slice_access::whole(*pinned_);
 }
 
-message stored_message::lend(std::unique_ptr<stored_message> filled) {
+lease stored_message::to_lease(std::unique_ptr<stored_message> filled) {
   if (!filled->allowance_) filled->pinned_.reset();
-  return message(filled.release()->content_);
+  return lease(&filled.release()->content_);
 }
 
 void stored_message::give_back_with_care(arrival&) {

@@ -25,8 +25,11 @@ class stored_message final : holder {
   // A part to read into, which is valid until the next call. Only that part gets pinned, unless the
   // store can afford to keep all of it so.
   slice pin(std::size_t offset, std::size_t size);
-  // It goes back to its store with the message.
-  static message lend(std::unique_ptr<stored_message> filled);
+  // It goes back to its store with the lease, or the message.
+  static lease to_lease(std::unique_ptr<stored_message> filled);
+  static message lend(std::unique_ptr<stored_message> filled) {
+    return message(*to_lease(std::move(filled)).release());
+  }
 
  private:
   friend message_store;

@@ -21,6 +21,9 @@ class opener final : rider {
     const connection_options& given = wire_.emplace(std::move(fresh_), as_rider()).options();
     own_ = channel_terms::of(given.recv_depth, given.max_message_size, options_.max_message_size);
     if (!own_) return fail(own_.error());
+    if (wire_->was_closed_here()) {
+      return fail({errc::cancelled, "the connection was closed on this side, or lost its context"});
+    }
     if (wire_->leases_held() != 0) {
       return fail({errc::invalid_argument, "a message of the connection is still held; drop it"});
     }

@@ -16,6 +16,7 @@ void channel_receiver::take_in(arrival& frame) {
     if (found.kind == frame_kind::offer) protocol_.answer(offer_answer::declined);
   } else if (costs_a_credit(found.kind)) {
     frame.size = found.data_size;
+    if (frames_.full()) frames_.set_capacity(2 * frames_.size());  // Copies hold no credit.
     frames_.push_back({found.kind, found.message_size, std::move(held)});
   } else if (found.kind == frame_kind::end) {
     cause_ = {errc::closed, "the peer has ended its side of the channel"};
@@ -24,11 +25,27 @@ void channel_receiver::take_in(arrival& frame) {
 
 // It is the last that has begun, and so is either at the back or in the assembly.
 void channel_receiver::drop_message_under_way() {
-  while (!frames_.empty() && frames_.back().kind == frame_kind::part) frames_.pop_back();
+  while (!frames_.empty() && frames_.back().kind == frame_kind::part) drop_last();
   if (frames_.empty()) {
     assembly_.reset();
   } else {
-    frames_.pop_back();
+    drop_last();
+  }
+}
+
+void channel_receiver::drop_last() {
+  if (copies_ == frames_.size()) forget_copy(*frames_.back().data);
+  frames_.pop_back();
+}
+
+void channel_receiver::free_receives() {
+  for (; copies_ != frames_.size() && copied_bytes_ < most_copied_bytes; ++copies_) {
+    lease& frame = frames_[copies_].data;
+    auto copy = store_->take(frame->size);
+    if (!copy) return;
+    copy_bytes({frame->data, frame->size}, (*copy)->bytes().data());
+    copied_bytes_ += frame->size + cost_of_a_copy;
+    frame = stored_message::to_lease(std::move(*copy));
   }
 }
 
@@ -81,19 +98,19 @@ void channel_receiver::begin_message(operation& first) {
   assembly_.emplace(assembly{next.message_size, next.kind == frame_kind::offer, std::move(stored)});
   if (assembly_->is_offered) {
     protocol_.answer(offer_answer::want);
-    frames_.pop_front();
+    take_first();
   } else if (next.message_size == 0) {
-    frames_.pop_front();
+    take_first();
   }
 }
 
 bool channel_receiver::gather_parts(operation& first) {
   assembly& whole = *assembly_;
   const auto memory = whole.stored ? whole.stored->bytes() : slice_of(first)->bytes();
-  for (; whole.filled != whole.size && !frames_.empty(); frames_.pop_front()) {
-    const arrival& part = *frames_.front().data;
-    copy_bytes({part.data, part.size}, memory.data() + whole.filled);
-    whole.filled += part.size;
+  while (whole.filled != whole.size && !frames_.empty()) {
+    const lease part = take_first();
+    copy_bytes({part->data, part->size}, memory.data() + whole.filled);
+    whole.filled += part->size;
   }
   if (whole.filled != whole.size) return false;
   deliver(first);
@@ -171,7 +188,7 @@ void channel_receiver::stop(operation& pending) {
 
 void channel_receiver::discard(const error& cause) {
   if (!std::exchange(discarding_, true)) cause_ = cause;
-  frames_.clear();
+  while (!frames_.empty()) drop_last();
   if (is_reading()) return;
   assembly_.reset();
   if (protocol_.incoming() != channel_protocol::offer_state::none) decline();

@@ -17,13 +17,16 @@ class channel_receiver final : public channel_half {
  public:
   // A cancelled receive waits for no more than this, and no more is pinned for it.
   static constexpr std::size_t longest_read = std::size_t{1} << 20;
+  // Of the frames that `free_receives` has copied. Each counts for more, as it takes that.
+  static constexpr std::size_t most_copied_bytes = std::size_t{256} << 10;
+  static constexpr std::size_t cost_of_a_copy = 256;
 
   channel_receiver(carrier& wire, channel_protocol& protocol, channel_stats& totals)
       : channel_half(wire, protocol, totals), frames_(protocol.window()) {}
 
   // The usual case of recv(), or null; it may have taken another frame in, though.
   [[gnu::always_inline]] arrival* lend_at_once() {
-    if (!is_empty(waiting_) || assembly_ || !may_lend()) return nullptr;
+    if (!is_empty(waiting_) || assembly_ || !may_lend() || wire_.has_ended()) return nullptr;
     if (!frames_.empty()) return frames_.front().kind == frame_kind::whole ? lend_first() : nullptr;
     arrival* const frame = is_set(cause_) || is_set(breakdown_) ? nullptr : wire_.take_answer();
     if (frame == nullptr) return nullptr;
@@ -37,6 +40,8 @@ class channel_receiver final : public channel_half {
   // Puts the operation in line, or fails it.
   void add(operation& started);
   void advance();
+  // Copies unread frames out, up to a bound, so that the peer gets their credits.
+  void free_receives();
 
   // Whether the device is writing to its memory, so that it cannot end at once.
   bool is_posted(const operation& pending) const {
@@ -68,12 +73,24 @@ class channel_receiver final : public channel_half {
   };
 
   // A lease holds a credit, so beyond a few the message is copied.
-  bool may_lend() const { return wire_.leases_held() - frames_.size() < protocol_.most_lent(); }
+  bool may_lend() const {
+    return wire_.leases_held() - (frames_.size() - copies_) < protocol_.most_lent();
+  }
   arrival* lend_first() {
-    arrival* const lent = frames_.front().data.release();
-    frames_.pop_front();
+    arrival* const lent = take_first().release();
     count(lent->size);
     return lent;
+  }
+  lease take_first() {
+    lease first = std::move(frames_.front().data);
+    frames_.pop_front();
+    if (copies_ != 0) forget_copy(*first);
+    return first;
+  }
+  void drop_last();
+  void forget_copy(const arrival& copy) {
+    --copies_;
+    copied_bytes_ -= copy.size + cost_of_a_copy;
   }
   void count(std::size_t size) {
     ++totals_.messages_received;
@@ -91,6 +108,7 @@ class channel_receiver final : public channel_half {
   void drop_message_under_way();
 
   boost::circular_buffer<waiting_frame> frames_;
+  std::size_t copies_ = 0, copied_bytes_ = 0;  // at the front of those
   std::optional<assembly> assembly_;
   std::shared_ptr<message_store> store_ = message_store::of_this_thread();
   error cause_;  // for after the last message

@@ -163,6 +163,7 @@ void channel_sender::end(const error& cause) {
   if (stage_ == stage::offered && protocol_.was_taken()) step(waiting_.front());
   refuse_sends(cause);
   ended_ = true;
+  protocol_.withdraw_offer();  // A grant that is due has lost its exposure.
   if (stopping_) fail_stopped(cause);
   forget_first();
   for (const operation& each : waiting_) lost_ |= !is_shutdown(each);

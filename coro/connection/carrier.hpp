@@ -48,6 +48,8 @@ class carrier : pinned {
     }
     return outcome == admission::copied;
   }
+  // Sends off what was queued now, and not at the end of the turn.
+  void post() { link_.post(); }
   // The next message, or null. The second may first wait for a moment, as recv() does.
   arrival* take() { return state_.take_at_once(); }
   [[gnu::always_inline]] arrival* take_answer() { return state_.borrow_at_once(); }
@@ -68,6 +70,7 @@ class carrier : pinned {
   // So that the rider is asked to let go of it.
   void note_use_of(const slice& memory) const { state_.context_->note_use_of(memory); }
 
+  bool was_closed_here() const { return state_.outbound_.was_closed_here(); }
   bool is_closing() const { return state_.phase_ == connection_state::phase::closing; }
   void close();
   // What has arrived can still be taken.

@@ -45,7 +45,7 @@ extern const operation_kind closing;
 struct sending_short_cut {
   using outcome = bool;
   static bool serves(const operation_kind& kind) { return &kind == &kind_for<send_bytes>; }
-  [[gnu::always_inline]] static bool attempt(const operation_plan& plan) {
+  [[gnu::always_inline]] static bool attempt(const operation_kind&, const operation_plan& plan) {
     return data_path::of(plan.target).send_at_once(plan.arguments<send_bytes>().bytes);
   }
   static result<> result_of(bool) { return {}; }
@@ -56,8 +56,9 @@ struct borrowing_short_cut {
   static bool serves(const operation_kind& kind) {
     return &kind == &borrowing || kind.at_once != nullptr;
   }
-  [[gnu::always_inline]] static outcome attempt(const operation_plan& plan) {
-    if (plan.kind != &borrowing) return static_cast<arrival*>(plan.kind->at_once(plan));
+  [[gnu::always_inline]] static outcome attempt(const operation_kind& kind,
+                                                const operation_plan& plan) {
+    if (&kind != &borrowing) return static_cast<arrival*>(kind.at_once(plan));
     return data_path::of(plan.target).borrow_at_once();
   }
   static result<message> result_of(outcome lent) { return message(*lent); }

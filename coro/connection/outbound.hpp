@@ -70,6 +70,7 @@ class outbound : pinned {
   void stop(const error& cause);
   void end(const error& cause);
 
+  bool was_closed_here() const { return closed_here_; }
   bool has_undelivered() const {
     return !is_empty(waiting_) || last_ticket() > link_.counters.finished;
   }

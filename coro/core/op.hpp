@@ -62,7 +62,7 @@ class awaited_operation final : public operation_of<T> {
 struct no_short_cut {
   using outcome = bool;
   static bool serves(const operation_kind&) { return false; }
-  static bool attempt(const operation_plan&) { return false; }
+  static bool attempt(const operation_kind&, const operation_plan&) { return false; }
 };
 
 template <class T>
@@ -73,7 +73,9 @@ struct short_cut_for {
 struct kinds_own_short_cut {
   using outcome = bool;
   static bool serves(const operation_kind& kind) { return kind.at_once != nullptr; }
-  static bool attempt(const operation_plan& plan) { return plan.kind->at_once(plan) != nullptr; }
+  static bool attempt(const operation_kind& kind, const operation_plan& plan) {
+    return kind.at_once(plan) != nullptr;
+  }
   static result<> result_of(bool) { return {}; }
 };
 
@@ -129,7 +131,7 @@ class awaiter {
     if (!ShortCut::serves(kind)) return false;
     scheduler& home = *plan_.target.home;
     if (!home.spend_budget()) return false;
-    outcome_ = ShortCut::attempt(plan_);
+    outcome_ = ShortCut::attempt(kind, plan_);
     return static_cast<bool>(outcome_);
   }
   [[gnu::noinline]] bool begin(std::coroutine_handle<> caller, stop_relay* inherited) {

@@ -105,6 +105,7 @@ class channel_protocol {
     ++in_use_;
     return true;
   }
+  bool has_starved_peer() const { return in_use_ == own_.window; }  // of credits
   bool peer_has_ended() const { return peer_ended_; }
   bool is_within_message() const { return missing_ != 0 || incoming_ != offer_state::none; }
 
@@ -114,10 +115,9 @@ class channel_protocol {
   bool is_called_off() const { return called_off_; }  // though granted: stop reading, and answer
   // Once nothing reads any more, unless it is `want`.
   void answer(offer_answer given);
+  bool owes_taken() const { return answer_due_ == offer_answer::taken; }
   // Whether the peer's send waits for this side to go on, even if nobody here waits for it.
-  bool is_in_transfer() const {
-    return incoming_ >= offer_state::wanted || answer_due_ == offer_answer::taken;
-  }
+  bool is_in_transfer() const { return incoming_ >= offer_state::wanted || owes_taken(); }
 
  private:
   std::uint32_t owed(std::size_t held) const { return in_use_ - static_cast<std::uint32_t>(held); }

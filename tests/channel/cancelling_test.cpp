@@ -139,9 +139,9 @@ TASK_CASE("a granted send whose receiver is stuck aborts after cancel_grace", be
   co_await scene.begin({.cancel_grace = 30ms});
   scene.sending->request_stop();
   const error cause = failure_of(co_await scene.sending->outcome());
-  CHECK(cause == errc::cancelled);
-  CHECK(mentions(cause, "cancel_grace (30 ms)"));
-  CHECK(failure_of(co_await scene.near.recv()) == errc::cancelled);
+  CHECK(cause == errc::peer_lost);
+  CHECK(mentions(cause, "cancel_grace (30 ms), and may have received it"));
+  CHECK(failure_of(co_await scene.near.recv()) == errc::peer_lost);
   co_await scene.far.run_until(t.loop, [&] { return scene.received.has_value(); });
   CHECK(failure_of(*scene.received) == errc::peer_lost);
 }

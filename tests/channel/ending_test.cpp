@@ -4,6 +4,7 @@
 #include <thread>
 
 #include <cordma/asio.hpp>
+#include <cordma/lib/channel/protocol.hpp>
 
 #include "tests/channel/ways.hpp"
 #include "tests/support/child.hpp"
@@ -96,6 +97,21 @@ TASK_CASE("abort cancels the waiters, and the peer can tell it from an end", bed
   CHECK(failure_of(co_await both.server.recv()) == errc::peer_lost);
 }
 
+TASK_CASE("nothing is delivered straight after abort, and a closed connection opens nothing",
+          bed& t) {
+  channel_ends both = co_await connect_channels(t);
+  co_await send_patterns(both.server, 2, 10);
+  must(co_await both.server.shutdown_send());
+  const auto& protocol = detail::channel_access::protocol_of(both.client);
+  co_await until(t.loop, [&] { return protocol.peer_has_ended(); });
+  both.client.abort();
+  CHECK(failure_of(co_await both.client.recv()) == errc::cancelled);
+
+  ends closed = co_await t.connect();
+  must(co_await closed.client.close());
+  CHECK(failure_of(co_await channel::open(std::move(closed.client))) == errc::cancelled);
+}
+
 TASK_CASE("destroying a channel or its context cancels its waiters, and ends in order", bed& t) {
   for (const bool destroys_context : {false, true}) {
     std::optional<bed> other(std::in_place, t.loop);
@@ -116,6 +132,7 @@ TASK_CASE("destroying a channel or its context cancels its waiters, and ends in 
     CHECK(failure_of(co_await sending.outcome()) == errc::cancelled);
     CHECK(failure_of(co_await receiving.outcome()) == errc::cancelled);
     CHECK(failure_of(co_await std::move(unstarted)) == errc::cancelled);
+    if (destroys_context) CHECK(failure_of(co_await sent.send_on(both.client)) == errc::cancelled);
     co_await expect_patterns(both.server, 3, 10);
     CHECK(failure_of(co_await both.server.recv()) == errc::closed);
   }

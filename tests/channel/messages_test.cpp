@@ -66,6 +66,23 @@ TASK_CASE("both directions at once never deadlock, down to the shallowest queues
   }
 }
 
+TASK_CASE("two sides that both send before they receive get far, but not without bound", bed& t) {
+  channel_ends both = co_await connect_channels(t);
+  const auto send_first = [](channel& peer) -> task<> {
+    co_await send_patterns(peer, 300, 1);
+    co_await expect_patterns(peer, 300, 1);
+  };
+  co_await when_all(tasks(send_first(both.client), send_first(both.server)));
+
+  std::size_t sent = 0;
+  const auto flood = [&](channel& peer) -> task<> {
+    const std::vector<std::byte> bytes(longest_short);
+    while (co_await peer.send(bytes).timeout(200ms)) ++sent;
+  };
+  co_await when_all(tasks(flood(both.client), flood(both.server)));
+  CHECK(sent <= 2 * (29 + 32));
+}
+
 TASK_CASE("ends with different options agree on the smaller", bed& t) {
   ends fresh = co_await t.connect({.max_message_size = 100, .recv_depth = 5}, {.recv_depth = 64});
   channel_ends both = co_await open_channels(std::move(fresh), {.max_message_size = 5000}, {});

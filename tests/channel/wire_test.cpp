@@ -1,4 +1,6 @@
 // A plain connection plays the peer, with the bytes of docs/channel-protocol.md written out.
+#include <cordma/lib/channel/protocol.hpp>
+
 #include "tests/channel/ways.hpp"
 
 using namespace test;
@@ -180,6 +182,24 @@ TASK_CASE("a frame that breaks the rules ends the channel, after what came befor
     CHECK(mentions(cause, words));
     CHECK(failure_of(co_await peer.send(bytes_of("x"))) == errc::protocol_error);
   }
+}
+
+TASK_CASE("a grant that is due when the peer leaves is forgotten", bed& t) {
+  auto [raw, peer] = co_await greet_by_hand(t);
+  for (int i = 0; i < 4; ++i) co_await say(raw, "01000000");
+  co_await expect_patterns(peer, 3, 0);
+  co_await expect_frame(raw, "05000300");
+  const buffer memory = t.allocate(0x10000);
+  started sending(t.loop, peer.send(memory));
+  must(co_await raw.recv());
+  co_await say(raw, "05040000");  // It wants it, while our note holds the grant back.
+  co_await expect_frame(raw, "07010000");
+  must(co_await t.loop.sleep_for(20ms));
+  co_await say(raw, "07010000");
+  co_await say(raw, "09000000");
+  CHECK(failure_of(co_await sending.outcome()) == errc::protocol_error);
+  co_await expect_patterns(peer, 1, 0);
+  CHECK(detail::channel_access::protocol_of(peer).due_frame(0) != detail::frame_kind::grant);
 }
 
 TASK_CASE("a peer that ignores its credits is cut off at the window", bed& t) {

@@ -36,8 +36,8 @@ SCRIPTED_CASE("a channel's receive that is posted resumes only once the device i
   const std::string_view ending = each_of(std::array{"in time", "too late", "destroyed"});
   channel_ends both =
       co_await connect_channels(t, {.cancel_grace = ending == "too late" ? 10ms : 1h});
-  const buffer from = t.allocate_pattern(3 << 20, 0);
-  buffer into = t.allocate(3 << 20);
+  const buffer from = t.allocate_pattern(6 << 20, 0);
+  buffer into = t.allocate(6 << 20);
   started sending(t.loop, both.client.send(from));
   started receiving(t.loop, both.server.recv(into));
   while (both.server.stats().bytes_read == 0) must(co_await t.loop.schedule());
@@ -59,8 +59,18 @@ SCRIPTED_CASE("a channel's receive that is posted resumes only once the device i
   stand_in::release(stage::send_completions);
   if (ending == "in time") {
     must(co_await sending.outcome());  // with no receive waiting
-    co_await expect_patterns(both.server, 1, 3 << 20);
+    co_await expect_patterns(both.server, 1, 6 << 20);
   } else {
     CHECK(failure_of(co_await sending.outcome()) == errc::peer_lost);
   }
+}
+
+SCRIPTED_CASE("a channel posts its answer to an offer before the receiver goes on") {
+  channel_ends both = co_await connect_channels(t);
+  const buffer memory = t.allocate(100'000);
+  started sending(t.loop, both.client.send(memory));
+  must(co_await both.server.recv());
+  // A receiver that now worked for long would post nothing more.
+  both.server.abort();
+  must(co_await sending.outcome());
 }
