@@ -92,7 +92,8 @@ bool mesh_peer::follow_attempt() {
 
 void mesh_peer::call() {
   if (address.empty()) {
-    return on_attempt_over(error(errc::unreachable, "only it can connect, from its own host"));
+    return on_attempt_over(
+        error(errc::unreachable, "only it can connect, as we know no address that reaches it"));
   }
   handshake_ = std::make_unique<mesh_handshake>(owner_.terms(), owner_.dial(address),
                                                 callback::to<&mesh_peer::on_news>(this));

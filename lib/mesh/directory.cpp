@@ -15,12 +15,14 @@ socket_address plain(const socket_address& ip) {
   return bare && bare->family() == AF_INET ? *bare : ip;
 }
 
-std::string wildcard_key(std::uint16_t port) { return text("*:", port); }
+std::string wildcard_key(int family, std::uint16_t port) {
+  return text(family == AF_INET ? "*4:" : "*6:", port);
+}
 
 std::string key_of(const endpoint& place) {
   if (!place.name.empty()) return text("//", place.name);
   const socket_address ip = plain(place.ip);
-  return ip.is_wildcard() ? wildcard_key(ip.port()) : ip.to_string();
+  return ip.is_wildcard() ? wildcard_key(ip.family(), ip.port()) : ip.to_string();
 }
 
 std::string key_of(const address& where) {
@@ -61,15 +63,17 @@ std::optional<mesh_directory::number> mesh_directory::find_key(const std::string
 std::optional<mesh_directory::number> mesh_directory::find_place(const endpoint& place) const {
   if (const auto exact = find_key(key_of(place)); exact || !place.name.empty()) return exact;
   const socket_address ip = plain(place.ip);
-  if (!ip.is_wildcard()) {
-    const auto covering = find_key(wildcard_key(ip.port()));
-    return covering && is_on_this_host(ip) ? covering : std::nullopt;
-  }
+  // [::] covers both families, and 0.0.0.0 only its own.
+  auto covering = find_key(wildcard_key(ip.family(), ip.port()));
+  if (!covering) covering = find_key(wildcard_key(AF_INET6, ip.port()));
+  if (!ip.is_wildcard()) return covering && is_on_this_host(ip) ? covering : std::nullopt;
+  if (covering) return covering;
   std::vector<socket_address> all = own_();
   // Shared memory serves these even where their interface is down.
   for (const char* loopback : {"127.0.0.1", "::1"}) {
     all.push_back(*socket_address::from_numeric(loopback, 0));
   }
+  all.push_back(*socket_address::from_numeric("0.0.0.0", 0));
   for (const socket_address& own : all) {
     if (ip.family() == AF_INET && own.family() != AF_INET) continue;
     if (const auto covered = find_key(key_of(endpoint{own.with_port(ip.port())}))) return covered;
@@ -113,7 +117,10 @@ result<std::optional<address>> mesh_directory::locate_caller(std::string claimed
     return std::optional(*where);
   }
   if (!place->name.empty() || plain(place->ip).is_loopback()) return std::optional<address>();
-  if (plain(place->ip).is_wildcard()) where->host = plain(origin->ip).host();
+  if (const socket_address own = plain(place->ip), from = plain(origin->ip); own.is_wildcard()) {
+    if (own.family() == AF_INET && from.family() != AF_INET) return std::optional<address>();
+    where->host = from.host();
+  }
   return std::optional(*where);
 }
 

@@ -14,7 +14,7 @@
 namespace cordma::detail {
 
 // Numbers by address. The scheme plays no part, and a mesh on a wildcard goes by each address of
-// this host.
+// this host that the wildcard covers.
 class mesh_directory {
  public:
   using number = std::uint32_t;
@@ -29,7 +29,7 @@ class mesh_directory {
   void remove(number peer);
 
   // Where to reach a caller that says it listens on `claimed`, and whose connection comes from
-  // `seen`. Nothing if that is on its own host alone. Errors: invalid_argument.
+  // `seen`. Nothing if we know of no way there. Errors: invalid_argument.
   result<std::optional<address>> locate_caller(std::string claimed, std::string_view seen) const;
 
  private:

@@ -53,12 +53,20 @@ TEST_CASE("a mesh's directory takes each spelling of an address for the same") {
   names.add(5, written_as("Node:7"));
   names.add(6, written_as("shm://node"));
   names.add(7, written_as("127.0.0.1:10"));
+  names.add(8, written_as("[::]:11"));
+  names.add(9, written_as("[::1]:12"));
   const std::pair<const char*, unsigned> spellings[] = {{" RDMA://192.0.2.9:007 ", 1},
                                                         {"[::ffff:c000:209]:7", 1},
                                                         {"[2001:DB8:0:0::0001]:7", 2},
                                                         {"127.0.0.1:8", 3},
                                                         {"192.0.2.1:8", 3},
                                                         {"[::]:8", 3},
+                                                        {"[::1]:8", 0},
+                                                        {"[::1]:11", 8},
+                                                        {"127.0.0.1:11", 8},
+                                                        {"0.0.0.0:11", 8},
+                                                        {"0.0.0.0:12", 0},
+                                                        {"[::]:12", 9},
                                                         {"0.0.0.0:9", 4},
                                                         {"rdma://nODE:7", 5},
                                                         {"SHM://node", 6},
@@ -95,6 +103,7 @@ TEST_CASE("what a caller says of its address is checked, and completed from its 
   CHECK(located("[fe80::9%theirs0]:7", "rdma://[fe80::9%1]:50000") == "[fe80::9%1]:7");
   CHECK(located("shm:///run/socket", "rdma://192.0.2.9:50000") == "nowhere");
   CHECK(located("127.0.0.1:7", "rdma://192.0.2.9:50000") == "nowhere");
+  CHECK(located("0.0.0.0:7", "rdma://[2001:db8::9]:50000") == "nowhere");
   for (const char* bad : {"", "name:7", "192.0.2.8:0", "192.0.2.8", "]%:7"}) {
     CHECK(located(bad, "rdma://[fe80::9%1]:50000") == "refused");
   }
