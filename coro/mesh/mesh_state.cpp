@@ -109,7 +109,6 @@ mesh_peer* mesh_state::recognise(mesh_peer& peer, std::uint64_t instance) {
   }
   mesh_peer& same = *known->second;
   set_instance(peer, std::nullopt);
-  peer.same_as = same.id;
   if (!peer.is_unknown) adopt(same);
   return &same;
 }
@@ -189,10 +188,12 @@ bool mesh_state::follow(newcomer& caller) {
 mesh_peer* mesh_state::identify(std::uint64_t instance, std::optional<address> where) {
   if (const auto met = by_instance_.find(instance); met != by_instance_.end()) return met->second;
   const auto known = where ? directory_.find(*where) : std::nullopt;
-  mesh_peer* peer = known ? &in_use_for(at(peer_id{*known})) : nullptr;
-  if (peer == self_) {  // Whoever else has our address cannot be called by it.
-    peer = nullptr;
+  mesh_peer* peer = known ? &at(peer_id{*known}) : nullptr;
+  if (peer != nullptr && is_self(in_use_for(*peer))) {
+    peer = nullptr;  // Whoever else has our address cannot be called by it.
     where.reset();
+  } else if (peer != nullptr) {
+    in_use_for(*peer).end_aliases();  // A new mesh has one of their addresses.
   }
   if (peer == nullptr) {
     if (unknown_peers_ >= terms_.options.max_unknown_peers) {
@@ -301,6 +302,7 @@ void mesh_state::start_remove(operation& started) {
     strike_off(*each);
     each->leave();
   }
+  peer.end_aliases();
   peer.removers().push_back(started);
 }
 

@@ -33,6 +33,7 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
 
   // For its peers.
   mesh_peer& at(peer_id id) const { return *peers_.at(id); }
+  mesh_peer* find(peer_id id) const;  // null if it is gone or leaving
   bool is_self(const mesh_peer& peer) const { return &peer == self_; }
   // Whether messages have waited for a while with no recv(), so that inboxes should fill.
   bool is_unread() const { return is_unread_; }
@@ -53,7 +54,6 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   void refuse(const error& cause);
 
   mesh_peer& make_peer();
-  mesh_peer* find(peer_id id) const;
   mesh_peer& in_use_for(mesh_peer& named) const;
   mesh_peer* peer_for(operation& started, peer_id id);
   peer_id enter(const address& where, std::span<const endpoint> places);

@@ -38,6 +38,7 @@ void mesh_peer::advance() {
       }
       went_on |= take_in();
     }
+    if (is_at_rest()) end_aliases();
   }
   owner_.file(*this);
 }
@@ -99,12 +100,56 @@ void mesh_peer::call() {
                                                 callback::to<&mesh_peer::on_news>(this));
 }
 
+void mesh_peer::take_alias(mesh_peer& other, std::uint64_t shared) {
+  other.same_as = id;
+  aliases_.push_back(other.id);
+  shared_instance_ = shared;
+  for (operation& each : other.sends_) note_place(each, *this);
+  sends_.splice(sends_.end(), other.sends_);
+  look_again();
+}
+
+// One that is under way is with the right mesh already.
+bool mesh_peer::is_for_alias(const operation& send) const {
+  return send.arguments<mesh_send>().to != id && !(line_that_sends() && &send == &sends_.front());
+}
+
+// Order holds, as the other mesh reads an older channel to its end before a newer one.
+void mesh_peer::end_aliases() {
+  if (aliases_.empty()) return;
+  for (const peer_id each : std::exchange(aliases_, {})) {
+    if (mesh_peer* alias = owner_.find(each)) alias->same_as = {};
+  }
+  for (auto next = sends_.begin(); next != sends_.end();) {
+    const auto send = next++;
+    mesh_peer* const named = owner_.find(send->arguments<mesh_send>().to);
+    if (named == nullptr || !is_for_alias(*send)) continue;
+    note_place(*send, *named);
+    named->sends_.splice(named->sends_.end(), sends_, send);
+    owner_.file(*named);
+    named->look_again();
+  }
+}
+
+// The sends of an alias that has been removed have nowhere to go back to.
+void mesh_peer::meet(std::uint64_t present) {
+  if (!shared_instance_ || shared_instance_ == present) return;
+  shared_instance_.reset();
+  end_aliases();
+  for (auto next = sends_.begin(); next != sends_.end();) {
+    operation& send = *next++;
+    if (!is_for_alias(send)) continue;
+    const error cause = naming_it({errc::peer_lost, "another mesh has taken the peer's place"});
+    if (is_leaving() && !is_set(loss_)) loss_ = cause;
+    send.fail(cause);
+  }
+}
+
 void mesh_peer::on_answer(const mesh_greeting& answer) {
+  meet(answer.instance);
   if (mesh_peer* same = is_leaving() ? nullptr : owner_.recognise(*this, answer.instance)) {
-    drop_attempt();
-    for (operation& each : sends_) note_place(each, *same);
-    same->sends_.splice(same->sends_.end(), sends_);
-    return same->look_again();
+    same->take_alias(*this, answer.instance);
+    return drop_attempt();
   }
   if (answer.says == mesh_greeting::word::no_room) {
     return on_attempt_over(error(
@@ -144,6 +189,7 @@ void mesh_peer::drop_attempt() {
 }
 
 bool mesh_peer::welcome(std::unique_ptr<mesh_handshake>& caller) {
+  meet(caller->heard()->instance);
   if (!pairing_.on_hello(owner_.terms().instance > caller->heard()->instance)) return false;
   pause_.cancel();
   handshake_ = std::move(caller);
@@ -216,6 +262,7 @@ bool mesh_peer::take_in() {
   if (pairing_.take_closed()) {
     inbox_.replace_leases(owner_.store());
     lines_[0] = std::move(lines_[1]);
+    if (pairing_.channels() == 0) end_aliases();
     return true;
   }
   if (!pairing_.may_receive()) return false;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include <cordma/coro/mesh/handshake.hpp>
 #include <cordma/coro/mesh/inbox.hpp>
@@ -41,6 +42,11 @@ class mesh_peer final : public list_hook<has_unread>,
   // Gives it the handshake if it is to be welcomed.
   bool welcome(std::unique_ptr<mesh_handshake>& caller);
 
+  // Sends to `other` wait here from now on, as both have reached the mesh of that instance.
+  void take_alias(mesh_peer& other, std::uint64_t shared);
+  // For when that may no longer be true. Each takes back its sends, and finds out anew.
+  void end_aliases();
+
   bool has_unread_messages() const { return !inbox_.empty(); }
   result<message> take_message();
   // For a fault of the mesh's own.
@@ -68,9 +74,9 @@ class mesh_peer final : public list_hook<has_unread>,
   const peer_id id;
   std::string address;                    // empty if it cannot be called
   std::optional<std::uint64_t> instance;  // as last heard
-  peer_id same_as{};        // if it has turned out to be another under a second address
-  bool is_unknown = false;  // It called, and was never added.
-  bool is_counted = false;  // as a connection
+  peer_id same_as{};                      // while it is known to be another under a second address
+  bool is_unknown = false;                // It called, and was never added.
+  bool is_counted = false;                // as a connection
 
  private:
   struct line {
@@ -96,6 +102,8 @@ class mesh_peer final : public list_hook<has_unread>,
   bool take_in();
 
   void call();
+  void meet(std::uint64_t present);
+  bool is_for_alias(const operation& send) const;
   void on_answer(const mesh_greeting& answer);
   void on_attempt_over(result<channel> outcome);
   void pause();
@@ -114,6 +122,8 @@ class mesh_peer final : public list_hook<has_unread>,
   mesh_pairing pairing_;
   operation_list sends_;  // Only the first is ever under way.
   operation_list removers_;
+  std::vector<peer_id> aliases_;
+  std::optional<std::uint64_t> shared_instance_;  // whom the sends of aliases are meant for
   mesh_inbox inbox_;
   std::unique_ptr<mesh_handshake> handshake_;
   std::array<std::unique_ptr<line>, mesh_pairing::most_channels> lines_;

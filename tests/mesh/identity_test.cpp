@@ -101,6 +101,37 @@ TASK_CASE("two addresses that turn out to be one mesh share a channel", bed& t) 
   CHECK(failure_of(co_await shared.recv()) == errc::closed);
 }
 
+TASK_CASE("two addresses are one mesh only while that is known", bed& t) {
+  for (const bool successor_calls : {false, true}) {
+    mesh own = open_mesh(t), first = open_mesh(t);
+    listener door = t.listen();
+    const std::string address = door.address();
+    channel shared = co_await pose_as_mesh(t, own, first.address(), 'a');
+    const peer_id second = must(own.add_peer(address));
+    started sending(t.loop, own.send(second, bytes_of("one")));
+    connection call = must(co_await door.accept());
+    must(co_await call.recv());
+    const std::string welcome = "cordmesh" + std::string{1, 0, 2, 0} + std::string(8, 'a');
+    must(co_await call.send(bytes_of(welcome)));
+    must(co_await sending.outcome());
+    must(co_await shared.recv());
+    must(co_await call.close());
+    door.close();
+
+    mesh successor = open_mesh_at(t, address);
+    if (successor_calls) {
+      co_await tell(successor, id_of(successor, own), "here");
+      CHECK(co_await expect_words(own, "here") == second);
+    } else {
+      must(co_await shared.close());
+      co_await until(t.loop, [&] { return own.connection_count() == 0; });
+    }
+    co_await send_numbered(own, second, 3);
+    co_await expect_nothing(first);
+    co_await expect_numbered(successor, 1, 3);
+  }
+}
+
 TASK_CASE("a peer that restarts keeps its id, and its messages their order", bed& t) {
   mesh hub = open_mesh(t), first = open_mesh(t);
   const std::string address = first.address();
