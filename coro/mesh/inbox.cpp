@@ -31,12 +31,18 @@ void mesh_inbox::clear() {
   bytes_ = replaced_ = 0;
 }
 
+void mesh_inbox::replace_first_lease(message_store& store) {
+  if (replaced_ == 0) replace_next_lease(store);
+}
+
 void mesh_inbox::replace_leases(message_store& store) {
-  for (; replaced_ != entries_.size(); ++replaced_) {
-    result<message>& body = entries_[replaced_];
-    if (!body || body->size() > channel_terms::largest_frame) continue;
-    if (auto copy = copy_of(body->bytes(), store)) body = std::move(copy);
-  }
+  while (replaced_ != entries_.size()) replace_next_lease(store);
+}
+
+void mesh_inbox::replace_next_lease(message_store& store) {
+  result<message>& body = entries_[replaced_++];
+  if (!body || body->size() > channel_terms::largest_frame) return;
+  if (auto copy = copy_of(body->bytes(), store)) body = std::move(copy);
 }
 
 }  // namespace cordma::detail

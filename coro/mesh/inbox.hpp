@@ -28,8 +28,11 @@ class mesh_inbox {
   void clear();
   // A lease would keep all the receive memory of a connection that has ended.
   void replace_leases(message_store& store);
+  void replace_first_lease(message_store& store);
 
  private:
+  void replace_next_lease(message_store& store);
+
   boost::circular_buffer<result<message>> entries_;
   std::size_t bytes_ = 0;
   std::size_t replaced_ = 0;  // at the front

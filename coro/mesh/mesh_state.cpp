@@ -128,6 +128,7 @@ void mesh_state::forget(mesh_peer& peer) {
 void mesh_state::file(mesh_peer& peer) {
   if (const bool counts = peer.is_connected(); counts != std::exchange(peer.is_counted, counts)) {
     counts ? ++connections_ : --connections_;
+    if (connections_ > terms_.options.max_connections) stop_lending();
   }
   peer.list_hook<is_unused>::unlink();
   if (peer.is_idle()) {

@@ -38,6 +38,10 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   // Whether messages have waited for a while with no recv(), so that inboxes should fill.
   bool is_unread() const { return is_unread_; }
   message_store& store() const { return *store_; }
+  // A lease that the user keeps holds its connection's memory past a close that the user cannot
+  // see. So once channels come and go, messages are copies.
+  bool lends() const { return lends_; }
+  void stop_lending() { lends_ = false; }
   op<connection> dial(std::string_view address) const;
   // Advances it, and sees to what follows from that. It may destroy the peer.
   void attend_to(mesh_peer& peer);
@@ -94,6 +98,7 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   operation_list receives_;
   timer unread_check_{callback::to<&mesh_state::on_unread_check>(this)};
   bool was_read_ = false, is_unread_ = false;
+  bool lends_ = true;
 
   error refusal_;  // set once it is closing
   error loss_;     // the first while it closed

@@ -260,6 +260,7 @@ std::optional<std::size_t> mesh_peer::line_that_sends() const {
 
 bool mesh_peer::take_in() {
   if (pairing_.take_closed()) {
+    owner_.stop_lending();
     inbox_.replace_leases(owner_.store());
     lines_[0] = std::move(lines_[1]);
     if (pairing_.channels() == 0) end_aliases();
@@ -300,6 +301,7 @@ void mesh_peer::report(const error& cause) {
 }
 
 result<message> mesh_peer::take_message() {
+  if (!owner_.lends() && !owner_.is_self(*this)) inbox_.replace_first_lease(owner_.store());
   result<message> body = inbox_.pop();
   if (!body) loss_ = {};
   return body;

@@ -102,6 +102,28 @@ TASK_CASE("channels close and come back while nobody receives", bed& t) {
   }
 }
 
+TASK_CASE("once channels come and go, messages are copies, and allocate nothing", bed& t) {
+  mesh keeper = open_mesh(t), sender = open_mesh(t);
+  co_await tell(sender, id_of(sender, keeper), "first");
+  co_await expect_words(keeper, "first");
+  must(co_await sender.remove_peer(id_of(sender, keeper)));
+  const peer_id to = id_of(sender, keeper);
+  std::size_t before = 0;
+  const std::byte* place = nullptr;
+  for (int round = 0; round < 40; ++round) {
+    if (round == 10) must(co_await t.loop.sleep_for(20ms));  // Asio allocates at its first sleep.
+    if (round == 20) before = allocations();
+    must(co_await sender.send(to, bytes_of("kept")));
+    const envelope next = must(co_await keeper.recv());
+    place = next.body.value().bytes().data();
+  }
+  CHECK(allocations() == before);
+  // A send to oneself is a copy, and takes the memory that the last copy gave back.
+  co_await tell(keeper, id_of(keeper, keeper), "self");
+  const envelope copy = must(co_await keeper.recv());
+  CHECK((copy.body.value().bytes().data() == place));
+}
+
 TASK_CASE("a slow reader holds its sender within bounds, and no other", bed& t) {
   mesh reader = open_mesh(t), sender = open_mesh(t), other = open_mesh(t);
   for (mesh* from : {&sender, &reader}) {
