@@ -2,6 +2,7 @@
 
 #include <cordma/coro/mesh/mesh_state.hpp>
 #include <cordma/coro/mesh/peer.hpp>
+#include <cordma/lib/channel/protocol.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -215,6 +216,14 @@ void mesh_peer::on_attempt_over(result<channel> outcome) {
 bool mesh_peer::follow_step(std::size_t index) {
   line& each = *lines_[index];
   const step next = pairing_.take_step(index, !is_empty(sends_));
+  // The peer's end lies behind unread messages, and it may be gone. So read to there, and call
+  // anew.
+  const bool was_fresh = std::exchange(each.is_fresh, false);
+  if (next == step::send && !was_fresh && each.may_overfill &&
+      channel_access::protocol_of(each.wire).peer_has_ended()) {
+    pairing_.on_step_done(index, true);
+    return true;
+  }
   if (next == step::send) {
     each.outgoing.start(each.wire.send(sends_.front().arguments<mesh_send>().bytes));
   } else if (next != step::none) {

@@ -89,6 +89,7 @@ class mesh_peer final : public list_hook<has_unread>,
     error failure;  // for after its last message
     bool has_failed_a_send = false;
     bool may_overfill = false;  // the inbox, once it is broken
+    bool is_fresh = true;       // It has had no chance to send yet.
   };
 
   void resume() override { on_news(); }

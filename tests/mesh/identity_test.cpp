@@ -145,6 +145,18 @@ TASK_CASE("a peer that restarts keeps its id, and its messages their order", bed
   co_await expect_words(second, "welcome back");
 }
 
+TASK_CASE("a send reaches a restarted peer, though much from before is unread", bed& t) {
+  mesh hub = open_mesh(t), first = open_mesh(t);
+  co_await send_numbered(first, id_of(first, hub), 66);
+  must(co_await first.close());
+  mesh second = open_mesh_at(t, first.address());
+  co_await expect_nothing(second);
+  co_await tell(hub, id_of(hub, second), "welcome back");
+  co_await expect_words(second, "welcome back");
+  co_await expect_numbered(hub, 1, 66);
+  co_await expect_nothing(hub);
+}
+
 TASK_CASE("a new instance takes over from one whose loss is not yet known", bed& t) {
   mesh hub = open_mesh(t), successor = open_mesh(t);
   channel stale = co_await pose_as_mesh(t, hub, successor.address(), 'a');
