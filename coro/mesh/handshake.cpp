@@ -72,6 +72,13 @@ void mesh_handshake::listen() {
   listening_.start(wire_.recv().timeout(terms_.options.connection.connect_timeout));
 }
 
+void mesh_handshake::stop_listening() {
+  if (!listening_.is_started()) return;
+  result<message> first = listening_.finish();
+  if (first.error() == errc::cancelled) return answer(mesh_greeting::word::later);
+  hear(std::move(first));
+}
+
 void mesh_handshake::hear(result<message> first) {
   if (!first) return end(explain_silence(first.error(), terms_.options.connection));
   auto greeting = mesh_greeting::read(first->bytes(), !is_caller_);

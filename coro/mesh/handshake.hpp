@@ -40,6 +40,9 @@ class mesh_handshake : pinned {
   void answer(mesh_greeting::word says);
   void open_channel();  // for a caller that was welcomed
 
+  // Ends the wait for a hello. If that has not come, the caller is told to call again.
+  void stop_listening();
+
   bool is_over() const { return stage_ == stage::over; }
   result<channel> take_outcome() { return std::move(outcome_); }
 

@@ -154,7 +154,11 @@ void mesh_state::attend_to_door() {
         file(*self_);
         is_listening_ = false;
       } else {
-        if (newcomers_.size() == most_newcomers) newcomers_.pop_front();
+        if (newcomers_.size() == most_newcomers) {
+          newcomers_.front()->stop_listening();
+          follow(newcomers_.front());
+          newcomers_.pop_front();
+        }
         newcomers_.push_back(std::make_unique<mesh_handshake>(
             terms_, std::move(*accepted), callback::to<&mesh_state::attend_to_door>(this)));
       }

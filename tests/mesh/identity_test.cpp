@@ -269,6 +269,18 @@ TEST_SUITE("exhaustive") {
     CHECK(calls == 9);
   }
 
+  TASK_CASE("a burst of callers all get through", bed & t) {
+    mesh hub = open_mesh(t);
+    std::vector<mesh> callers(140);
+    std::vector<task<>> work;
+    for (mesh& each : callers) {
+      each = open_mesh(t);
+      work.push_back(send_numbered(each, id_of(each, hub), 1));
+    }
+    work.push_back(expect_numbered(hub, callers.size(), 1));
+    co_await when_all(std::move(work));
+  }
+
   TASK_CASE("a crowd of silent callers is thinned, the oldest first", bed & t) {
     mesh hub = open_mesh(t), honest = open_mesh(t);
     std::vector<connection> crowd;
@@ -278,6 +290,8 @@ TEST_SUITE("exhaustive") {
     }
     co_await tell(honest, id_of(honest, hub), "let me through");
     co_await expect_words(hub, "let me through");
+    const std::string later = "cordmesh" + std::string{1, 0, 3, 0};
+    CHECK(text_of(must(co_await crowd[0].recv()).bytes()).starts_with(later));
     CHECK(failure_of(co_await crowd[0].recv()) == errc::closed);
     CHECK(failure_of(co_await crowd[1].recv().timeout(0s)) == errc::timed_out);
   }
