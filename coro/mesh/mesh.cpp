@@ -69,6 +69,13 @@ result<peer_id> mesh::add_peer(std::string_view address) {
   return added;
 }
 
+result<std::string> mesh::address_of(peer_id peer) const {
+  auto found = state_ ? state_->address_of(peer)
+                      : error(errc::invalid_argument, "the mesh is empty or moved from");
+  if (!found) return error_access::during("address_of", found.error());
+  return found;
+}
+
 op<void> mesh::send(peer_id to, std::span<const std::byte> bytes) {
   return {sending_to_peer, target(), mesh_send{bytes, to}};
 }
@@ -79,10 +86,6 @@ op<void> mesh::remove_peer(peer_id peer) { return {removing_peer, target(), peer
 
 op<void> mesh::close() { return {closing_mesh, target()}; }
 
-std::size_t mesh::connection_count() const {
-  std::size_t count = 0;
-  if (state_) state_->home().call([&] { count = state_->connection_count(); });
-  return count;
-}
+std::size_t mesh::connection_count() const { return state_ ? state_->connection_count() : 0; }
 
 }  // namespace cordma

@@ -38,7 +38,8 @@ struct mesh_options {
 //
 // Lifetime: memory given to it stays valid until it resumes, and is not touched after that.
 // Thread: it runs on the context's reactor. Any thread may start one with an Asio token, call the
-//   functions that are no operations, or destroy the mesh.
+//   functions that are no operations, or destroy the mesh. From another thread, open, add_peer and
+//   address_of wait for the reactor's present turn; nothing else does.
 // Order: any number may wait; sends to one peer are served in the order started, as are receives.
 // Errors: one that concerns a peer names it, and holds up no other.
 // Cancellation: as `op` describes. Nothing is ever posted, so it ends at once.
@@ -65,6 +66,9 @@ class mesh {
   // of that peer's messages. A host name that is new to the mesh is looked up in this call.
   // Errors: invalid_argument; `closed` after close().
   result<peer_id> add_peer(std::string_view address);
+  // As last added, or as an unknown caller gave it; empty if that peer cannot be called.
+  // Errors: invalid_argument if the id is void; `closed` after close().
+  result<std::string> address_of(peer_id peer) const;
 
   // Connects if need be, copies the bytes, and resumes once the last are queued. A send that fails
   // or is cancelled is never delivered. Errors: message_too_large and invalid_argument, for this

@@ -12,6 +12,12 @@ constexpr std::size_t most_newcomers = 128;
 
 mesh_directory::number number_of(peer_id id) { return static_cast<mesh_directory::number>(id); }
 
+error no_such_peer(peer_id id) {
+  return {errc::invalid_argument,
+          text("this mesh has no peer ", number_of(id),
+               "; it was removed or forgotten, or never came from add_peer or recv")};
+}
+
 void finish_all(operation_list& waiters, const error& loss) {
   if (is_set(loss)) return fail_all(waiters, loss);
   while (!waiters.empty()) waiters.front().succeed();
@@ -59,6 +65,21 @@ result<peer_id> mesh_state::add_peer(std::string_view written) {
   home().call(
       [&] { added = is_set(refusal_) ? result<peer_id>(refusal_) : enter(*where, places); });
   return added;
+}
+
+result<std::string> mesh_state::address_of(peer_id id) const {
+  if (home().is_inherited()) return made_before_fork();
+  result<std::string> found;
+  home().call([&] {
+    if (is_set(refusal_)) {
+      found = refusal_;
+    } else if (const mesh_peer* peer = find(id)) {
+      found = peer->address;
+    } else {
+      found = no_such_peer(id);
+    }
+  });
+  return found;
 }
 
 peer_id mesh_state::enter(const address& where, std::span<const endpoint> places) {
@@ -223,11 +244,7 @@ mesh_peer* mesh_state::identify(std::uint64_t instance, std::optional<address> w
 mesh_peer* mesh_state::peer_for(operation& started, peer_id id) {
   if (is_set(refusal_)) return started.fail(refusal_), nullptr;
   mesh_peer* const peer = find(id);
-  if (peer == nullptr) {
-    started.fail({errc::invalid_argument,
-                  text("this mesh has no peer ", number_of(id),
-                       "; it was removed or forgotten, or never came from add_peer or recv")});
-  }
+  if (peer == nullptr) started.fail(no_such_peer(id));
   return peer;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <list>
 #include <memory>
 #include <optional>
@@ -22,6 +23,8 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   const operation_target& target() const { return target_; }
   const mesh_terms& terms() const { return terms_; }
   result<peer_id> add_peer(std::string_view written);
+  result<std::string> address_of(peer_id id) const;
+  std::size_t connection_count() const { return connections_; }
   void release_handle();
 
   void begin();
@@ -29,7 +32,6 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   void start_receive(operation& started);
   void start_remove(operation& started);
   void start_close(operation& started);
-  std::size_t connection_count() const { return connections_; }
 
   // For its peers.
   mesh_peer& at(peer_id id) const { return *peers_.at(id); }
@@ -91,7 +93,8 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   mesh_directory directory_;
   mesh_peer* self_ = nullptr;
   mesh_directory::number last_number_ = 0;
-  std::size_t connections_ = 0, unknown_peers_ = 0;
+  std::atomic<std::size_t> connections_ = 0;
+  std::size_t unknown_peers_ = 0;
   list<mesh_peer, is_unused> idle_, forgettable_;  // the longest so first
 
   list<mesh_peer, has_unread> with_unread_;  // in the order of their turns

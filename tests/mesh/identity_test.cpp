@@ -32,6 +32,8 @@ TASK_CASE("a caller has the id that add_peer gives, before or after, and can be 
 
   co_await tell(late, id_of(late, hub), "late");
   const peer_id caller = co_await expect_words(hub, "late");
+  CHECK(must(hub.address_of(caller)) == late.address());
+  CHECK(failure_of(hub.address_of(peer_id{99})) == errc::invalid_argument);
   co_await tell(hub, caller, "reply");
   CHECK(co_await expect_words(late, "reply") == id_of(late, hub));
   CHECK(id_of(hub, late) == caller);

@@ -200,6 +200,14 @@ REACTOR_CASE("meshes on threads of their own keep their order while channels com
   }
 }
 
+TASK_CASE("connection_count does not wait for the reactor", bed& t) {
+  mesh own = open_mesh(t), other = open_mesh(t);
+  co_await tell(own, id_of(own, other), "hello");
+  std::size_t count = 0;
+  std::thread([&] { count = own.connection_count(); }).join();
+  CHECK(count == 1);
+}
+
 TASK_CASE("no message allocates in steady state", bed& t) {
   mesh left = open_mesh(t), right = open_mesh(t);
   const peer_id to_right = id_of(left, right), to_self = id_of(left, left);
