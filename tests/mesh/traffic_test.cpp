@@ -138,6 +138,19 @@ TASK_CASE("a slow reader holds its sender within bounds, and no other", bed& t) 
   CHECK(large == 2);
 }
 
+TASK_CASE("meshes with shared receive memory keep order across idle closes", bed& t) {
+  constexpr std::size_t count = 3, size = 3000;
+  mesh_options options = small_mesh(1);
+  options.connection.shared_receive_memory = 256 << 10;
+  std::vector<mesh> all = open_meshes(t, 3, options);
+  std::vector<task<>> work;
+  for (mesh& each : all) {
+    work.push_back(send_in_rounds(each, all, count, size));
+    work.push_back(expect_numbered(each, all.size(), count, size));
+  }
+  co_await when_all(std::move(work));
+}
+
 TASK_CASE("peers take turns", bed& t) {
   mesh hub = open_mesh(t);
   std::vector<mesh> spokes = open_meshes(t, 3);
