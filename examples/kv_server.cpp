@@ -18,6 +18,7 @@ struct flags {
   std::size_t capacity_mib = 256;
   std::size_t max_clients = 256;
   std::size_t timeout_ms = 5000;
+  std::size_t idle_ms = 60000;
 };
 
 cordma::task<> accept_clients(cordma::reactor& reactor, kv::server& server, std::string address) {
@@ -33,6 +34,8 @@ void run(const flags& given) {
       .capacity = kv::within("--capacity-mib", given.capacity_mib, 1, 1 << 30) << 20,
       .max_clients = kv::within("--max-clients", given.max_clients, 1, 1'000'000),
       .request_time_limit = kv::time_limit(given.timeout_ms),
+      .idle_time_limit =
+          std::chrono::milliseconds(kv::within("--idle-ms", given.idle_ms, 1, 1 << 30)),
       .make_reactor = example::any_reactor,
       .log = [](const std::string& line) { std::cerr << line + '\n'; },
   });
@@ -53,5 +56,6 @@ int main(int argc, char** argv) {
   program.option("--max-clients", given.max_clients, "More clients at once are turned away");
   program.option("--timeout-ms", given.timeout_ms,
                  "A client whose request takes longer is dropped");
+  program.option("--idle-ms", given.idle_ms, "A client that asks nothing for longer is dropped");
   return program.run(argc, argv, [&] { run(given); });
 }

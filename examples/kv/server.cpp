@@ -59,7 +59,8 @@ cordma::task<> server::serve(cordma::context& context, cordma::connection_reques
                              quota::share /*seat*/) {
   try {
     auto peer = (co_await request.accept(context, link_options)).value();
-    co_await run_session(context, peer, values_, options_.request_time_limit);
+    co_await run_session(context, peer, values_, options_.request_time_limit,
+                         options_.idle_time_limit);
   } catch (const std::exception& problem) {
     options_.log(std::string("dropped a client: ") + problem.what());
   }

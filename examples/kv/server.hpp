@@ -19,6 +19,7 @@ struct server_options {
   std::size_t capacity = 256 << 20;
   std::size_t max_clients = 256;
   std::chrono::milliseconds request_time_limit{5000};
+  std::chrono::milliseconds idle_time_limit{60000};  // or idle clients could keep every seat
   std::function<std::unique_ptr<cordma::reactor>()> make_reactor;
   // Told why a client was dropped, on that client's thread.
   std::function<void(const std::string&)> log;

@@ -59,9 +59,11 @@ struct request_handler {
 }  // namespace
 
 cordma::task<> run_session(cordma::context& context, cordma::connection& peer, store& values,
-                           std::chrono::milliseconds time_limit) {
+                           std::chrono::milliseconds time_limit,
+                           std::chrono::milliseconds idle_limit) {
   for (;;) {
-    const auto next = co_await peer.recv();
+    const auto next = co_await peer.recv().timeout(idle_limit);
+    if (next.error() == cordma::errc::timed_out) throw std::runtime_error("it was idle too long");
     if (next.error() == cordma::errc::closed || next.error() == cordma::errc::cancelled) co_return;
     request_handler handler{context, peer, values, clock::now() + time_limit};
     // Shielded from the stop: its deadline bounds it.

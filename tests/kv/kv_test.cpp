@@ -247,3 +247,10 @@ TEST_CASE("shutting down waits for a stalled get no longer than its deadline") {
   s.begin_get(stalled, "key");
   CHECK(s.whole_log().starts_with("dropped a client: recv: timed out"));
 }
+
+TEST_CASE("an idle client is dropped") {
+  shop s({.idle_time_limit = 50ms});
+  connection idle = must(s.dial());
+  CHECK(s.end_of(idle) == errc::closed);
+  CHECK(s.whole_log() == "dropped a client: it was idle too long");
+}
