@@ -25,6 +25,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using namespace std::chrono_literals;
+using std::chrono::milliseconds;
 
 // From registered memory, a message this large is read in place by its receiver.
 constexpr std::size_t piece_size = 1 << 20;
@@ -74,21 +75,30 @@ header parse_header(const std::string& text) {
   return file;
 }
 
-cordma::task<> store(cordma::context& context, cordma::channel& peer, const fs::path& directory) {
+std::string explain(const cordma::failure& problem) {
+  if (problem.cause() == cordma::errc::cancelled) return "interrupted";
+  const bool is_late = problem.cause() == cordma::errc::timed_out;
+  return problem.what() +
+         std::string(is_late ? "; if the peer is just slow, raise --timeout-ms" : "");
+}
+
+cordma::task<> store(cordma::context& context, cordma::channel& peer, const fs::path& directory,
+                     milliseconds patience) {
   const cordma::buffer piece = context.allocate(piece_size).value();
-  const auto [size, name] = parse_header(text_of((co_await peer.recv()).value()));
+  const auto [size, name] = parse_header(text_of((co_await peer.recv().timeout(patience)).value()));
   if (fs::is_directory(directory / name)) throw std::runtime_error(name + " is a directory");
   example::pending_file file(directory / name);
   boost::crc_32_type sum;
   std::uint64_t done = 0;
   for (example::progress_bar bar(size); done < size; bar.show(done)) {
-    const auto bytes = piece.bytes().first((co_await peer.recv(piece)).value().size);
+    const auto next = co_await peer.recv(piece).timeout(patience);
+    const auto bytes = piece.bytes().first(next.value().size);
     if (bytes.size() > size - done) throw std::runtime_error("more came than was announced");
     sum.process_bytes(bytes.data(), bytes.size());
     file.append(bytes);
     done += bytes.size();
   }
-  const std::string claimed = text_of((co_await peer.recv()).value());
+  const std::string claimed = text_of((co_await peer.recv().timeout(patience)).value());
   if (claimed != text_of(sum)) {
     throw std::runtime_error("the checksum is " + text_of(sum) + ", not " + printable(claimed));
   }
@@ -97,7 +107,8 @@ cordma::task<> store(cordma::context& context, cordma::channel& peer, const fs::
             << peer.stats().bytes_read << " bytes read one-sidedly\n";
 }
 
-cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path directory) {
+cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path directory,
+                       milliseconds patience) {
   if (!fs::is_directory(directory)) {
     throw std::runtime_error("--into: \"" + directory.string() + "\" is not a directory");
   }
@@ -110,9 +121,9 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
 
   std::string verdict = "ok";
   try {
-    co_await store(context, peer, directory);
+    co_await store(context, peer, directory, patience);
   } catch (const cordma::failure& problem) {
-    verdict = problem.cause() == cordma::errc::cancelled ? "interrupted" : problem.what();
+    verdict = explain(problem) + "; the file is incomplete, and was not kept";
   } catch (const std::exception& problem) {
     verdict = problem.what();
   }
@@ -122,7 +133,8 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
   if (verdict != "ok") throw std::runtime_error(verdict);
 }
 
-cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path) {
+cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path,
+                    milliseconds patience) {
   const std::uint64_t size = fs::file_size(path);
   std::ifstream file(path, std::ios::binary);
   if (!file) throw std::system_error(errno, std::generic_category(), path.string());
@@ -133,7 +145,7 @@ cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path
 
   const std::string name = path.filename();
   const std::string first = std::to_string(size) + " " + name;
-  auto sent = co_await peer.send(bytes_of(first));
+  auto sent = co_await peer.send(bytes_of(first)).timeout(patience);
   boost::crc_32_type sum;
   std::uint64_t done = 0;
   for (example::progress_bar bar(size); sent && done < size; bar.show(done)) {
@@ -142,30 +154,41 @@ cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path
       throw std::runtime_error("cannot read all of " + path.string());
     }
     sum.process_bytes(piece.bytes().data(), piece.size());
-    sent = co_await peer.send(piece);
+    sent = co_await peer.send(piece).timeout(patience);
     if (sent) done += piece.size();
   }
   if (sent && file.peek() != EOF) throw std::runtime_error(path.string() + " grew as it was read");
   const std::string checksum = text_of(sum);
-  if (sent) sent = co_await peer.send(bytes_of(checksum));
+  if (sent) sent = co_await peer.send(bytes_of(checksum)).timeout(patience);
 
+  if (sent.error() == cordma::errc::timed_out) sent.value();
   // If a send failed, the receiver may have said why before it closed.
-  (void)co_await peer.shutdown_send();
-  const std::string verdict = text_of((co_await peer.recv()).value());
+  (void)co_await peer.shutdown_send().timeout(patience);
+  const std::string verdict = text_of((co_await peer.recv().timeout(patience)).value());
   if (verdict != "ok") throw std::runtime_error("the receiver says: " + printable(verdict));
   sent.value();
   std::cout << "sent " << name << ": " << size << " bytes, CRC-32 " << checksum << ", transport "
             << peer.transport() << '\n';
 }
 
+cordma::task<> with_consequence(cordma::task<> work, std::string consequence) {
+  try {
+    co_await std::move(work);
+  } catch (const cordma::failure& problem) {
+    throw std::runtime_error(explain(problem) + "; " + consequence);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   std::string address, file, directory;
+  std::size_t timeout_ms = 60000;
   example::program program("Copies one file. Start the receiver first.");
   program.option("address", address, "Where the receiver listens, such as 192.0.2.1:7471");
   program.option("--send", file, "Send this file");
   program.option("--into", directory, "Receive a file into this directory, replacing its namesake");
+  program.option("--timeout-ms", timeout_ms, "Give up on a peer that does nothing for this long");
   std::signal(SIGXFSZ, SIG_IGN);  // A limit on file size then fails the write, as a full disk does.
   std::signal(SIGPIPE, SIG_IGN);  // The copy goes on when nobody reads its progress any more.
   return program.run_task(argc, argv, [&](cordma::reactor& reactor) {
@@ -173,7 +196,14 @@ int main(int argc, char** argv) {
     if (sends == program.was_given("--into")) {
       throw std::runtime_error("give either --send FILE or --into DIRECTORY");
     }
-    return example::until_signal(
-        reactor, sends ? send(reactor, address, file) : receive(reactor, address, directory));
+    if (timeout_ms == 0 || timeout_ms > 86'400'000) {
+      throw std::runtime_error("--timeout-ms must be from 1 to 86400000");
+    }
+    const milliseconds patience(timeout_ms);
+    auto work = sends ? send(reactor, address, file, patience)
+                      : receive(reactor, address, directory, patience);
+    const char* const consequence =
+        sends ? "the receiver has not confirmed the file" : "no file was received";
+    return example::until_signal(reactor, with_consequence(std::move(work), consequence));
   });
 }

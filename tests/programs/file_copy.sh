@@ -14,11 +14,11 @@ confined=()
 [[ $transport != rdma || $EUID != 0 ]] || confined+=(setpriv --bounding-set -ipc_lock)
 
 # Its directory already holds a file named "data". The limit keeps a broken test off a full disk.
-start_receiver() { # [MOST_BYTES]
+start_receiver() { # [MOST_BYTES [FLAG...]]
   mkdir "$scratch/to"
   echo old >"$scratch/to/data"
   start_server prlimit "--fsize=${1:-$((1 << 30))}" "${confined[@]}" \
-    "$copy" "$listen_on" --into "$scratch/to" 2>"$scratch/errors"
+    "$copy" "$listen_on" --into "$scratch/to" "${@:2}" 2>"$scratch/errors"
 }
 
 expect_exit() { # PROCESS STATUS FILE PATTERN
@@ -34,9 +34,9 @@ expect_failure_with_no_trace() { # PATTERN
 }
 
 # Sets `sender`, and returns when part of a file that is too large to finish has been written.
-start_endless_copy() {
+start_endless_copy() { # [FLAG...]
   truncate -s 1T "$scratch/data"
-  "$copy" "$address" --send "$scratch/data" &>"$scratch/sender" &
+  "$copy" "$address" --send "$scratch/data" "$@" &>"$scratch/sender" &
   sender=$!
   until [[ -n $(find "$scratch/to" -name '.partial-*' -size +0) ]]; do
     kill -0 "$sender"
@@ -70,6 +70,28 @@ an_interrupted_receiver_leaves_nothing() {
   kill -INT "$server"
   expect_failure_with_no_trace interrupted
   expect_exit "$sender" 1 "$scratch/sender" 'the receiver says: interrupted'
+}
+
+an_interrupted_sender_is_explained_on_both_sides() {
+  start_receiver
+  start_endless_copy
+  kill -INT "$sender"
+  expect_exit "$sender" 1 "$scratch/sender" 'interrupted; the receiver has not confirmed the file'
+  expect_failure_with_no_trace 'the file is incomplete'
+}
+
+a_stopped_sender_is_given_up() {
+  start_receiver '' --timeout-ms 1000
+  start_endless_copy
+  kill -STOP "$sender"
+  expect_failure_with_no_trace 'timed out*--timeout-ms*the file is incomplete'
+}
+
+a_stopped_receiver_is_given_up() {
+  start_receiver
+  start_endless_copy --timeout-ms 1000
+  kill -STOP "$server"
+  expect_exit "$sender" 1 "$scratch/sender" 'timed out*--timeout-ms*has not confirmed the file'
 }
 
 a_killed_receiver_leaves_the_old_file() {
@@ -122,6 +144,9 @@ check a_failed_write_reaches_the_sender
 # The guest is slow, so the rest runs only on shared memory.
 if [[ $transport == shm ]]; then
   check a_killed_receiver_leaves_the_old_file
+  check an_interrupted_sender_is_explained_on_both_sides
+  check a_stopped_sender_is_given_up
+  check a_stopped_receiver_is_given_up
   check refuses '3 data|abd|352441c2' 'the checksum is ab40d461, not 352441c2'
   check copies 0 0 uring
   check copies 1 0 asio
@@ -142,6 +167,7 @@ if [[ $transport == shm ]]; then
   check refuses '3 data|abc' 'the peer has ended'
 
   check expect 1 'address is required' "$copy"
+  check expect 1 '--timeout-ms must be' "$copy" "$listen_on" --into . --timeout-ms 0
   check expect 1 'either --send FILE or --into DIRECTORY' "$copy" "$listen_on"
   check expect 1 'either --send FILE or --into DIRECTORY' "$copy" "$listen_on" --send a --into b
   check expect 1 '"README.md" is not a directory' "$copy" "$listen_on" --into README.md
