@@ -27,6 +27,26 @@ beast_serves_good_and_bad_requests() {
   expect 1 'connection refused' "$http" "$address" --get /
 }
 
+beast_drops_odd_and_idle_clients_and_goes_on() {
+  local line
+  mkfifo "$scratch/log" "$scratch/client"
+  exec 4<>"$scratch/log"
+  start_server "$http" "$listen_on" --timeout-ms 1000 2>&4
+  expect 1 error "$examples/echo_client" "$address" # It opens no channel.
+  read -r -t 60 line <&4
+  [[ $line == 'dropped a client: '*channel* ]]
+
+  "$http" "$address" --get / --count 100000000 >"$scratch/client" &
+  exec 5<"$scratch/client"
+  read -r -t 60 <&5
+  kill -STOP $!
+  read -r -t 60 line <&4
+  [[ $line == 'dropped a client: no whole request within --timeout-ms' ]]
+  expect 0 Hello "$http" "$address" --get /
+}
+
 check beast_serves_good_and_bad_requests
+# The guest is slow, so this runs only on shared memory.
+[[ $listen_on != shm:* ]] || check beast_drops_odd_and_idle_clients_and_goes_on
 check expect 1 'not both' "$http" "$listen_on" --get / --post /echo
 finish
