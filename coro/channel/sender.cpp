@@ -115,7 +115,10 @@ bool channel_sender::send_end() {
 
 void channel_sender::send_due(frame_kind kind) {
   if (kind == frame_kind::grant) {
-    frames_.write(kind, exposure_->region.to_bytes());
+    if (!frames_.write(kind, exposure_->region.to_bytes())) return;
+    // Waking up for the answer would add a quarter to the time of 1 MiB.
+    constexpr std::uint64_t bytes_in_a_nanosecond = 8;
+    wire_.expect_news(std::chrono::nanoseconds(exposure_->region.length / bytes_in_a_nanosecond));
   } else {
     frames_.write(kind);
   }

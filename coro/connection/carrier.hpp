@@ -67,6 +67,8 @@ class carrier : pinned {
   result<> revoke(const grant& granted);
   ticket last_ticket() const { return link_.counters.added; }
   bool has_finished(ticket request) const { return request <= link_.counters.finished; }
+  // A hint, which may keep the reactor spinning until then.
+  void expect_news(std::chrono::nanoseconds delay) const { state_.context_->expect_news(delay); }
   // So that the rider is asked to let go of it.
   void note_use_of(const slice& memory) const { state_.context_->note_use_of(memory); }
 

@@ -20,7 +20,8 @@ struct context_access;
 
 struct context_options {
   // Polls this long after activity, then sleeps. Both 0 and max() work. Unless it is 0, up to 500
-  // us that a peer on this host takes to wake do not count.
+  // us that a peer on this host takes to wake, or that a channel's peer takes to read, do not
+  // count.
   std::chrono::microseconds spin{50};
 };
 

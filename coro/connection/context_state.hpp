@@ -62,6 +62,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   }
 
   bool spins() const { return spin_.ever_spins(); }
+  void expect_news(std::chrono::nanoseconds delay) { spin_.expect_news(clock::now(), delay); }
   // Polls, and says whether no other connection has news, or work to post.
   bool is_quiet_but_for(const context_connection& connection);
 

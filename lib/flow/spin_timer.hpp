@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -20,12 +21,16 @@ class spin_timer {
 
   bool ever_spins() const { return spin_.count() > 0; }
   void note_activity() { active_ = true; }
+  // Work of the peer's will take about that long. Unless that is long, the time starts after it.
+  void expect_news(time_point now, std::chrono::nanoseconds delay) {
+    if (delay <= longest_wake_up) last_activity_ = std::max(last_activity_, now + delay);
+  }
 
   // `is_peer_waking` is asked only in a lull.
   bool wants_to_spin(time_point now, auto is_peer_waking) {
     if (!ever_spins()) return false;
     if (!active_) follow_peer(now, is_peer_waking());
-    if (std::exchange(active_, false)) last_activity_ = now;
+    if (std::exchange(active_, false)) last_activity_ = std::max(last_activity_, now);
     return now - last_activity_ < spin_;
   }
 

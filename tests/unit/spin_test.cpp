@@ -55,3 +55,16 @@ TEST_CASE("a peer that cannot get up while we spin is hardly ever waited for") {
   for (int round = 0; round < 1000; ++round) total += spin_after_activity(timer, 1h);
   CHECK(total < 1000 * 56us);
 }
+
+TEST_CASE("the spin time starts after news that is expected soon, but not late") {
+  const auto never_waking = [] { return false; };
+  for (const auto& [delay, spins] : {std::pair{200us, true}, {501us, false}}) {
+    detail::spin_timer timer(50us);
+    const detail::time_point start = detail::clock::now();
+    timer.expect_news(start, delay);
+    timer.note_activity();
+    CHECK(timer.wants_to_spin(start, never_waking));
+    CHECK(timer.wants_to_spin(start + 249us, never_waking) == spins);
+    CHECK_FALSE(timer.wants_to_spin(start + 250us, never_waking));
+  }
+}
