@@ -62,7 +62,7 @@ run_in_guest() (
     -object memory-backend-ram,id=far,size=256M -numa node,memdev=far \
     -nic none -display none -monitor none -serial "file:$job/console" -no-reboot \
     -kernel "$guest_image/vmlinuz" -initrd "$guest_image/initrd" \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable numa_balancing=disable' \
+    -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable numa_balancing=disable maxcpus=1' \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -virtfs "local,path=$job,mount_tag=job,security_model=none" </dev/null &>"$job/qemu" &
   qemu=$!
