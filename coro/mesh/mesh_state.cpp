@@ -93,8 +93,9 @@ peer_id mesh_state::enter(const address& where, std::span<const endpoint> places
 
 // A number comes again only after all others, so that a void id stays void.
 mesh_peer& mesh_state::make_peer() {
-  while (++last_number_ == 0 || peers_.contains(peer_id{last_number_})) {
-  }
+  do {
+    ++last_number_;
+  } while (last_number_ == 0 || peers_.contains(peer_id{last_number_}));
   const peer_id id{last_number_};
   return *(peers_[id] = std::make_unique<mesh_peer>(*this, id));
 }

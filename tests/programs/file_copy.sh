@@ -91,7 +91,8 @@ a_stopped_receiver_is_given_up() {
   start_receiver
   start_endless_copy --timeout-ms 1000
   kill -STOP "$server"
-  expect_exit "$sender" 1 "$scratch/sender" 'timed out*--timeout-ms*has not confirmed the file'
+  # It is `timed_out`, or `peer_lost` if the receiver was stopped while it read.
+  expect_exit "$sender" 1 "$scratch/sender" 'error: *the receiver has not confirmed the file'
 }
 
 a_killed_receiver_leaves_the_old_file() {

@@ -46,7 +46,7 @@ struct stream_bed {
   }
 
   // Runs the io_context until the handler has been called.
-  const report& wait(const report& awaited) {
+  report wait(const report& awaited) {
     io.restart();
     while (awaited.calls == 0) REQUIRE(io.run_one() != 0);
     REQUIRE(awaited.calls == 1);

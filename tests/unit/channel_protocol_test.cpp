@@ -62,7 +62,8 @@ struct model_side {
         sent == 0 && data != sending
             ? announce(frame_kind::first, data)
             : write(sent == 0 ? frame_kind::whole : frame_kind::part, std::vector<std::byte>(data));
-    if (went && (sent += data) == sending) finish_send(true);
+    if (went) sent += data;
+    if (sent == sending) finish_send(true);
     return went;
   }
 

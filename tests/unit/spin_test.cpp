@@ -11,7 +11,8 @@ namespace {
 // How long it spins after one activity, if the peer takes that long to get up.
 std::chrono::microseconds spin_after_activity(spin_timer& timer,
                                               std::chrono::microseconds wake_up) {
-  const time_point start(1h);
+  static time_point start;
+  start += 1h;
   timer.note_activity();
   auto passed = 0us;
   while (timer.wants_to_spin(start + passed, [&] { return passed < wake_up; })) passed += 1us;

@@ -19,13 +19,13 @@ need_buildifier() {
   install_from_conda_forge buildifier=8.5.1 "$cache/buildifier"
 }
 
-# Writes files that include the sources: one for each that has a main function, and one for the rest
+# Writes files that include the sources: one for each that has an entry point, and one for the rest
 # of each folder, since parsing headers is most of the work.
 write_joined_sources() { # DIRECTORY
   local file unit
   project_files '*.cpp' | while read -r file; do
     unit=$(dirname "$file")
-    ! grep -q '^int main(' "$file" || unit=$file
+    ! grep -qE '^(int main|extern "C" int LLVMFuzzerTestOneInput)\(' "$file" || unit=$file
     echo "#include \"$file\"  // NOLINT(bugprone-suspicious-include)" >>"$1/${unit//\//-}.cpp"
   done
 }
