@@ -20,9 +20,11 @@ END
   echo 'cc_binary(name = "app", srcs = ["app.cpp"], deps = ["@cordma//:cordma", "@cordma//:asio"])' \
     >BUILD.bazel
   cat >app.cpp <<'END'
+#include <cordma/channel.hpp>
 #include <cordma/cordma.hpp>
+#include <cordma/mesh.hpp>
 #if defined(BOOST_ASIO_VERSION) || defined(BOOST_ASIO_DETAIL_CONFIG_HPP)
-#error "cordma.hpp includes Asio"
+#error "a header of //:cordma includes Asio"
 #endif
 #include <cordma/asio.hpp>
 #include <iostream>
@@ -30,7 +32,7 @@ END
 cordma::task<> greet(cordma::reactor& reactor) {
   cordma::context context(reactor);
   auto peer = co_await context.connect("no port");
-  std::cout << peer.error().message() << '\n';
+  std::cout << cordma::mesh::open(context, "no port").error().message() << peer.error().message() << '\n';
 }
 
 int main() {

@@ -25,11 +25,13 @@ def _joined_source(name, srcs):
     """
     if not srcs:
         return []
+
+    # From the repository's root, which is on the include path in a consumer's build too.
+    paths = " ".join([native.package_name() + "/" + each for each in srcs])
     native.genrule(
         name = name + "_join",
-        srcs = srcs,
         outs = [name + "_joined.cpp"],
-        cmd = """{ echo '%s'; printf '#include "%%s"\\n' $(SRCS); } >$@""" % _JOINED_PREAMBLE,
+        cmd = """{ echo '%s'; printf '#include "%%s"\\n' %s; } >$@""" % (_JOINED_PREAMBLE, paths),
         tags = ["manual"],
     )
     return [name + "_joined.cpp"]
