@@ -1,15 +1,10 @@
-#include <random>
 
 #include <cordma/coro/mesh/handshake.hpp>
+#include <cordma/lib/base/random.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
 namespace {
-
-std::uint64_t draw_instance() {
-  std::random_device source;
-  return std::uniform_int_distribution<std::uint64_t>()(source);
-}
 
 error explain_silence(const error& cause, const connection_options& options) {
   if (cause == errc::closed) {
@@ -26,7 +21,7 @@ error explain_silence(const error& cause, const connection_options& options) {
 
 mesh_terms::mesh_terms(std::string listen_address, const mesh_options& given)
     : address(std::move(listen_address)),
-      instance(draw_instance()),
+      instance(random_word()),
       private_data(given.connection.private_data.begin(), given.connection.private_data.end()),
       source_address(given.connection.source_address),
       options(given) {

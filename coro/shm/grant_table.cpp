@@ -1,11 +1,9 @@
 #include <cstring>
-#include <random>
 
-#include <cordma/coro/shm/errand_rules.hpp>
 #include <cordma/coro/shm/grant_table.hpp>
-#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/protocol/ending.hpp>
 
 namespace cordma::detail::shm {
 namespace {
@@ -22,35 +20,21 @@ void quarantine(const slice& memory) {
 
 }  // namespace
 
-std::uint64_t random_word() {
-  thread_local std::mt19937_64 generator(std::random_device{}());
-  thread_local process_mark seeded_in;
-  if (std::exchange(seeded_in, {}).is_inherited()) generator.seed(std::random_device{}());
-  return generator();
-}
-
-// A tag that counts on from a random start keeps a stale or foreign key from working.
 result<grant> grant_table::add(slice memory, rights access, exposure_options options) {
-  const std::uint64_t address = options.from_zero ? 0 : address_of(memory);
-  const std::uint64_t id = exposed_.insert({memory, access, address, 0});
-  if (exposed_.index_of(id) >= most_grants) {
-    exposed_.erase(id);
-    return error(errc::resource_limit,
-                 text("a connection holds at most ", most_grants, " exposures; revoke some"));
-  }
-  exposed& added = *exposed_.find(id);
-  added.key = (next_tag_++ % 0xffff + 1) * most_grants + exposed_.index_of(id);
-  if (index_of_key(added.key) < own_.grants.size()) publish(added);
-  return grant{{address, memory.size(), added.key}, id};
+  const auto id = exposed_.add(memory, access, options.from_zero);
+  if (!id) return id.error();
+  const exposed& added = *exposed_.find(*id);
+  if (index_of_key(added.region.key) < own_.grants.size()) publish(added);
+  return grant{added.region, *id};
 }
 
 void grant_table::publish(const exposed& added) {
-  grant_entry& entry = own_.grants[index_of_key(added.key)];
+  grant_entry& entry = own_.grants[index_of_key(added.region.key)];
   const block& home = slice_access::block_of(added.memory);
   const bool mappable =
       home.shared_part() != nullptr && home.shared_part()->home.get() == &buffers_;
   entry.rights.store(static_cast<std::uint64_t>(added.access), relaxed);
-  entry.address.store(added.address, relaxed);
+  entry.address.store(added.region.address, relaxed);
   entry.length.store(added.memory.size(), relaxed);
   entry.block_offset.store(mappable ? home.shared_part()->offset : grant_entry::not_in_arena,
                            relaxed);
@@ -58,12 +42,13 @@ void grant_table::publish(const exposed& added) {
   entry.offset_in_block.store(
       mappable ? added.memory.bytes().data() - home.bytes().data() : address_of(added.memory),
       relaxed);
-  entry.key.store(added.key, std::memory_order_release);
+  entry.key.store(added.region.key, std::memory_order_release);
 }
 
 void grant_table::withdraw(exposed& target) {
   target.revoked = true;
-  if (index_of_key(target.key) < own_.grants.size()) own_.grants[index_of_key(target.key)].key = 0;
+  const std::size_t index = index_of_key(target.region.key);
+  if (index < own_.grants.size()) own_.grants[index].key = 0;
 }
 
 // We clear the key and then load `key_in_use`; the peer stores that and then loads the key. All
@@ -71,8 +56,8 @@ void grant_table::withdraw(exposed& target) {
 result<bool> grant_table::try_revoke(const grant& granted) {
   if (exposed* target = exposed_.find(granted.id)) {
     withdraw(*target);
-    if (own_.key_in_use == target->key && !socket_.has_hung_up()) {
-      if (std::exchange(awaited_key_, target->key) != target->key && !stuck_grant_) {
+    if (own_.key_in_use == target->region.key && !socket_.has_hung_up()) {
+      if (std::exchange(awaited_key_, target->region.key) != target->region.key && !stuck_grant_) {
         patience_ends_ = after(clock::now(), patience_);
       }
       if (clock::now() < patience_ends_) return false;
@@ -97,17 +82,6 @@ void grant_table::revoke_all() {
   });
 }
 
-std::byte* grant_table::find(std::uint64_t key, rights needed, std::uint64_t address,
-                             std::uint64_t length) {
-  const exposed* target = exposed_.at_index(index_of_key(key));
-  if (target == nullptr || target->key != key || target->revoked ||
-      !includes(target->access, needed) ||
-      !lies_within(address, length, target->address, target->memory.size())) {
-    return nullptr;
-  }
-  return target->memory.bytes().data() + (address - target->address);
-}
-
 result<> grant_table::serve_errand() {
   errand& request = own_.request;
   const std::uint64_t asked = request.asked.load(std::memory_order_acquire);
@@ -118,8 +92,8 @@ result<> grant_table::serve_errand() {
     return error(errc::protocol_error, "the peer asked for a malformed one-sided operation");
   }
   std::byte* place =
-      find(request.key.load(relaxed), rights_for(kind), request.address.load(relaxed), length);
-  if (place == nullptr || (is_atomic(kind) && !is_aligned(place))) return forbidden_access();
+      exposed_.place_for(kind, request.key.load(relaxed), request.address.load(relaxed), length);
+  if (place == nullptr) return forbidden_access();
 
   if (kind == errand_kind::write) {
     std::memcpy(place, request.data.data(), length);

@@ -5,15 +5,13 @@
 #include <optional>
 
 #include <cordma/coro/transport/link.hpp>
-#include <cordma/lib/base/slot_table.hpp>
 #include <cordma/lib/base/time.hpp>
 #include <cordma/lib/memory/arena.hpp>
+#include <cordma/lib/protocol/exposure_table.hpp>
 #include <cordma/lib/shm/segment.hpp>
 #include <cordma/lib/shm/socket.hpp>
 
 namespace cordma::detail::shm {
-
-std::uint64_t random_word();
 
 // The target's side of one-sided operations: what one link has exposed. It publishes that in its
 // segment, but trusts only its own copy.
@@ -37,24 +35,16 @@ class grant_table : pinned {
   result<> serve_errand();
 
  private:
-  struct exposed {
-    slice memory;
-    rights access;
-    std::uint64_t address;  // as the peer names it
-    std::uint64_t key;
-    bool revoked = false;
-  };
+  using exposed = exposure_table::entry;
 
   void publish(const exposed& added);
   void withdraw(exposed& target);
-  std::byte* find(std::uint64_t key, rights needed, std::uint64_t address, std::uint64_t length);
 
   segment& own_;
   const arena& buffers_;
   const packet_socket& socket_;
   std::chrono::milliseconds patience_;
-  slot_table<exposed> exposed_;
-  std::uint64_t next_tag_ = random_word() % most_grants;
+  exposure_table exposed_;
   std::uint64_t errands_served_ = 0;
   std::uint64_t awaited_key_ = 0;
   time_point patience_ends_;

@@ -1,8 +1,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include <cordma/coro/shm/errand_rules.hpp>
 #include <cordma/coro/shm/remote_access.hpp>
+#include <cordma/lib/protocol/ending.hpp>
+#include <cordma/lib/protocol/exposure_table.hpp>
 
 namespace cordma::detail::shm {
 

@@ -2,9 +2,9 @@
 #include <atomic>
 #include <cstring>
 
-#include <cordma/coro/shm/errand_rules.hpp>
 #include <cordma/coro/shm/shm_link.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/protocol/ending.hpp>
 
 namespace cordma::detail::shm {
 namespace {
@@ -13,26 +13,6 @@ namespace {
 constexpr std::size_t most_moved_in_a_turn = std::size_t{4} << 20;
 constexpr int looks_in_a_brief_wait = 1024;
 constexpr int most_absorbed_in_a_turn = 1024;
-
-ending ending_for(const error& fault) {
-  if (fault == errc::access_denied) return ending::access_denied;
-  if (fault == errc::message_too_large) return ending::too_large;
-  return fault == errc::protocol_error ? ending::protocol_error : ending::closed;
-}
-
-error error_for(ending reason) {
-  switch (reason) {
-    case ending::closed:
-      return {errc::closed, "the peer closed the connection"};
-    case ending::access_denied:
-      return forbidden_access();
-    case ending::too_large:
-      return {errc::message_too_large,
-              "a message was larger than the receiver's max_message_size or slice"};
-    default:
-      return {errc::protocol_error, "the peer found the shared memory corrupt"};
-  }
-}
 
 error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the ring of messages"}; }
 

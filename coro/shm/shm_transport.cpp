@@ -5,6 +5,7 @@
 #include <cordma/coro/shm/shm_acceptor.hpp>
 #include <cordma/coro/shm/shm_link.hpp>
 #include <cordma/coro/shm/shm_transport.hpp>
+#include <cordma/lib/base/random.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/memory_file.hpp>
 

@@ -7,6 +7,7 @@
 #include <cordma/coro/transport/options.hpp>
 #include <cordma/lib/address/socket_address.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/mapping.hpp>
 
 namespace cordma::detail {
 
@@ -21,7 +22,7 @@ struct settings {
 
 // The memory that one receive takes.
 constexpr std::size_t receive_stride(std::size_t message_size) {
-  return (message_size + 63) / 64 * 64;
+  return round_up(message_size, 64);
 }
 
 result<> check_private_data(const settings& wanted, std::size_t limit);

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <random>
 #include <tuple>
 #include <utility>
 
 #include <cordma/coro/verbs/request_id.hpp>
 #include <cordma/coro/verbs/shared_receive_queue.hpp>
+#include <cordma/lib/base/random.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdmacm/queue_pair.hpp>
 #include <cordma/lib/verbs/completion_error.hpp>
@@ -18,11 +18,6 @@ namespace {
 
 // A request's number is its buffer's index, with the generation in the bits above.
 constexpr std::uint32_t most_shared_buffers = 1U << 14;
-
-std::uint64_t make_canary() {
-  std::random_device source;
-  return std::uint64_t{source()} << 32 | source();
-}
 
 // The device may be writing there.
 __attribute__((no_sanitize("thread"), noinline)) std::uint64_t first_word_of(
@@ -38,7 +33,7 @@ shared_receive_queue::shared_receive_queue(device_queues& home, const connection
       message_size_(options.max_message_size),
       memory_wanted_(options.shared_receive_memory),
       stride_(receive_stride(message_size_)),
-      canary_(make_canary()),
+      canary_(random_word()),
       ledger_(count),
       regions_((count + ledger_.group_size() - 1) / ledger_.group_size()),
       requests_(count),

@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include <cordma/coro/transport/ticker.hpp>
 #include <cordma/coro/verbs/device_queues.hpp>
-#include <cordma/coro/verbs/ticker.hpp>
 #include <cordma/lib/base/c_handle.hpp>
 #include <cordma/lib/base/immediate_value.hpp>
 #include <cordma/lib/base/list.hpp>

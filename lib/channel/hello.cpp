@@ -1,22 +1,16 @@
 #include <algorithm>
-#include <cstring>
 #include <string_view>
 
 #include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/channel/hello.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/protocol/protocol_tag.hpp>
 
 namespace cordma::detail {
 namespace {
 
-constexpr std::string_view magic = "cordmach";
-enum field : std::size_t {
-  version_at = 8,
-  role_at = 10,
-  window_at = 12,
-  frame_size_at = 16,
-  limit_at = 20
-};
+constexpr protocol_tag tag{"cordmach", "channel", channel_hello::version};
+enum field : std::size_t { role_at = 10, window_at = 12, frame_size_at = 16, limit_at = 20 };
 
 std::uint16_t role_of(bool is_initiator) { return is_initiator ? 1 : 2; }
 
@@ -44,17 +38,11 @@ result<channel_terms> channel_terms::of(std::uint32_t recv_depth, std::size_t re
       max_message_size};
 }
 
-bool channel_hello::is_meant(std::span<const std::byte> bytes) {
-  return bytes.size() >= role_at && std::memcmp(bytes.data(), magic.data(), magic.size()) == 0;
-}
+bool channel_hello::is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
 
 result<channel_terms> channel_hello::read(std::span<const std::byte> bytes, bool from_initiator) {
   if (!is_meant(bytes)) return no_channel("its first message is no hello");
-  if (const auto spoken = load_little<std::uint16_t>(&bytes[version_at]); spoken != version) {
-    return error(errc::protocol_error, text("the peer speaks version ", spoken,
-                                            " of the channel protocol, and this side ", version,
-                                            "; upgrade the older one"));
-  }
+  if (auto same = tag.check_version(bytes); !same) return same.error();
   if (bytes.size() != size) return no_channel("its hello has the wrong size");
   if (load_little<std::uint16_t>(&bytes[role_at]) != role_of(from_initiator)) {
     return no_channel("its hello has this side's role, as an echo would");
@@ -73,8 +61,7 @@ result<channel_terms> channel_hello::read(std::span<const std::byte> bytes, bool
 std::array<std::byte, channel_hello::size> channel_hello::write(const channel_terms& terms,
                                                                 bool from_initiator) {
   std::array<std::byte, size> bytes{};
-  std::memcpy(bytes.data(), magic.data(), magic.size());
-  store_little(&bytes[version_at], version);
+  tag.write(bytes.data());
   store_little(&bytes[role_at], role_of(from_initiator));
   store_little(&bytes[window_at], terms.window);
   store_little(&bytes[frame_size_at], terms.frame_size);

@@ -58,8 +58,7 @@ std::string describe_errno(std::string_view call, int number) {
   return text(call, ": ", std::generic_category().message(number), " (errno ", number, ")");
 }
 
-error from_errno(std::string_view call, int number) {
-  std::string detail = describe_errno(call, number);
+error with_advice(std::string detail, int number) {
   if (number == EMFILE) {
     detail += text("; the descriptor limit (RLIMIT_NOFILE) is ", soft_limit(RLIMIT_NOFILE),
                    "; raise it with `ulimit -n`");
@@ -67,15 +66,22 @@ error from_errno(std::string_view call, int number) {
   return {kind_of_errno(number), detail};
 }
 
-error from_pinning_errno(std::string_view call, int number) {
+error with_pinning_advice(std::string detail, int number) {
   const rlim_t limit = soft_limit(RLIMIT_MEMLOCK);
   const bool over_limit = number == ENOMEM || (number == EPERM && limit == 0);
-  if (!over_limit || limit == RLIM_INFINITY) return from_errno(call, number);
-  return {
-      errc::resource_limit,
-      text(describe_errno(call, number), "; the locked-memory limit (RLIMIT_MEMLOCK) is ", limit,
-           " bytes; raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit, or "
-           "`--ulimit memlock=-1` for a container")};
+  if (!over_limit || limit == RLIM_INFINITY) return with_advice(std::move(detail), number);
+  return {errc::resource_limit,
+          text(detail, "; the locked-memory limit (RLIMIT_MEMLOCK) is ", limit,
+               " bytes; raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit, or "
+               "`--ulimit memlock=-1` for a container")};
+}
+
+error from_errno(std::string_view call, int number) {
+  return with_advice(describe_errno(call, number), number);
+}
+
+error from_pinning_errno(std::string_view call, int number) {
+  return with_pinning_advice(describe_errno(call, number), number);
 }
 
 error rejection(std::string_view detail, std::span<const std::byte> private_data) {

@@ -34,6 +34,10 @@ error from_errno(std::string_view call, int number);
 // As from_errno, for a call that pins memory: a failure for lack of it names the limit.
 error from_pinning_errno(std::string_view call, int number);
 
+// The same two, for a failure that is described already.
+error with_advice(std::string detail, int number);
+error with_pinning_advice(std::string detail, int number);
+
 // Quotes the private data too where it reads as text.
 error rejection(std::string_view detail, std::span<const std::byte> private_data);
 

@@ -1,15 +1,15 @@
-#include <cstring>
 #include <string_view>
 
 #include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/mesh/greeting.hpp>
+#include <cordma/lib/protocol/protocol_tag.hpp>
 
 namespace cordma::detail {
 namespace {
 
-constexpr std::string_view magic = "cordmesh";
-enum field : std::size_t { version_at = 8, word_at = 10, instance_at = 12 };
+constexpr protocol_tag tag{"cordmesh", "mesh", mesh_greeting::version};
+enum field : std::size_t { word_at = 10, instance_at = 12 };
 
 error no_mesh(std::string_view why) {
   return {errc::protocol_error,
@@ -18,17 +18,11 @@ error no_mesh(std::string_view why) {
 
 }  // namespace
 
-bool mesh_greeting::is_meant(std::span<const std::byte> bytes) {
-  return bytes.size() >= word_at && std::memcmp(bytes.data(), magic.data(), magic.size()) == 0;
-}
+bool mesh_greeting::is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
 
 result<mesh_greeting> mesh_greeting::read(std::span<const std::byte> bytes, bool from_caller) {
   if (!is_meant(bytes)) return no_mesh("its first message is no greeting");
-  if (const auto spoken = load_little<std::uint16_t>(&bytes[version_at]); spoken != version) {
-    return error(errc::protocol_error,
-                 text("the peer speaks version ", spoken, " of the mesh protocol, and this side ",
-                      version, "; upgrade the older one"));
-  }
+  if (auto same = tag.check_version(bytes); !same) return same.error();
   if (bytes.size() < header_size) return no_mesh("its greeting is too short");
   const auto says = static_cast<word>(load_little<std::uint16_t>(&bytes[word_at]));
   if (from_caller ? says != word::hello : says < word::welcome || says > word::no_room) {
@@ -43,8 +37,7 @@ result<mesh_greeting> mesh_greeting::read(std::span<const std::byte> bytes, bool
 
 std::vector<std::byte> mesh_greeting::write() const {
   std::vector<std::byte> bytes(header_size + address.size());
-  std::memcpy(bytes.data(), magic.data(), magic.size());
-  store_little(&bytes[version_at], version);
+  tag.write(bytes.data());
   store_little(&bytes[word_at], static_cast<std::uint16_t>(says));
   store_little(&bytes[instance_at], instance);
   address.copy(reinterpret_cast<char*>(bytes.data()) + header_size, address.size());

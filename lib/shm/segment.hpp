@@ -9,11 +9,13 @@
 #include <span>
 
 #include <cordma/lib/memory/mapping.hpp>
+#include <cordma/lib/protocol/errand_rules.hpp>
 
 namespace cordma::detail::shm {
 
 using word = std::atomic<std::uint64_t>;
 static_assert(word::is_always_lock_free);
+inline constexpr auto relaxed = std::memory_order_relaxed;
 
 // Processors fetch cache lines in pairs, so this far apart is what keeps two writers apart.
 inline constexpr std::size_t apart = 128;
@@ -22,8 +24,6 @@ inline constexpr std::size_t apart = 128;
 inline constexpr std::uint64_t wants_messages = 1;
 inline constexpr std::uint64_t wants_room = 2;
 inline constexpr std::uint64_t wants_attention = 4;  // errands, their answers, and the end
-
-enum class ending : std::uint64_t { not_yet, closed, access_denied, too_large, protocol_error };
 
 // An exposure that the peer can use on its own. The key is written last, and 0 means none.
 struct grant_entry {
@@ -34,8 +34,6 @@ struct grant_entry {
   // real address.
   word block_offset, block_size, offset_in_block;
 };
-
-enum class errand_kind : std::uint64_t { write, read, fetch_add, compare_swap };
 
 // A one-sided operation that the peer asks the owner to carry out, one at a time.
 struct errand {
@@ -49,11 +47,12 @@ struct errand {
 // The ring of messages for the owner follows it.
 struct segment {
   alignas(apart) word wanted;
-  word ended;
+  word ended;                      // an `ending`
   alignas(apart) word consumed;    // bytes of the ring
   alignas(apart) word taken;       // the same but exact, and so read only after the owner's death
   alignas(apart) word key_in_use;  // by the peer, in a copy under way
   errand request;
+  // By `index_of_key`. An exposure beyond them needs an errand.
   alignas(apart) std::array<grant_entry, 1024> grants;
 
   static segment& in(const mapping& pages) {
@@ -63,16 +62,5 @@ struct segment {
     return pages.bytes().subspan(sizeof(segment));
   }
 };
-
-// A key has 32 bits, as on verbs, so that a protocol made for those can carry it. Its low half is
-// its place in `grants`, and one beyond them needs an errand. Its high half is never 0.
-inline constexpr std::size_t most_grants = 1 << 16;
-constexpr std::size_t index_of_key(std::uint64_t key) { return key % most_grants; }
-
-// Whether `length` bytes at `address` lie within the `size` bytes at `start`.
-constexpr bool lies_within(std::uint64_t address, std::uint64_t length, std::uint64_t start,
-                           std::uint64_t size) {
-  return address >= start && address - start <= size && length <= size - (address - start);
-}
 
 }  // namespace cordma::detail::shm

@@ -5,13 +5,11 @@
 #include <cstddef>
 #include <cstdint>
 
-#include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
-#include <cordma/lib/shm/segment.hpp>
 
-namespace cordma::detail::shm {
+namespace cordma::detail {
 
-inline constexpr auto relaxed = std::memory_order_relaxed;
+enum class errand_kind : std::uint64_t { write, read, fetch_add, compare_swap };
 
 constexpr bool is_atomic(errand_kind kind) {
   return kind == errand_kind::fetch_add || kind == errand_kind::compare_swap;
@@ -35,9 +33,10 @@ inline std::uint64_t apply_atomic(errand_kind kind, std::byte* place, std::uint6
   return operand;
 }
 
-inline error forbidden_access() {
-  return {errc::access_denied,
-          "a one-sided operation had the wrong key, bounds or rights, or its exposure was revoked"};
+// Whether `length` bytes at `address` lie within the `size` bytes at `start`.
+constexpr bool lies_within(std::uint64_t address, std::uint64_t length, std::uint64_t start,
+                           std::uint64_t size) {
+  return address >= start && address - start <= size && length <= size - (address - start);
 }
 
-}  // namespace cordma::detail::shm
+}  // namespace cordma::detail

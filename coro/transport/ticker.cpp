@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <utility>
 
-#include <cordma/coro/verbs/ticker.hpp>
+#include <cordma/coro/transport/ticker.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <csignal>
+
+#include <cordma/lib/base/pinned.hpp>
+
+namespace cordma::detail {
+
+// On this thread, while it lives. A new thread inherits the mask, and so is never without it.
+class signals_blocked : pinned {
+ public:
+  signals_blocked() {
+    sigset_t most;
+    ::sigfillset(&most);
+    // A thread causes these itself; blocked, they would pass by crash handlers and profilers.
+    for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) {
+      ::sigdelset(&most, own);
+    }
+    ::pthread_sigmask(SIG_BLOCK, &most, &before_);
+  }
+  ~signals_blocked() { ::pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_;
+};
+
+// Puts back each handler that was replaced while it lived.
+class handlers_restored : pinned {
+ public:
+  handlers_restored() {
+    for (int number = 1; number < NSIG; ++number) ::sigaction(number, nullptr, &before_[number]);
+  }
+  ~handlers_restored() {
+    for (int number = 1; number < NSIG; ++number) {
+      struct sigaction now{};
+      ::sigaction(number, nullptr, &now);
+      if (now.sa_handler != before_[number].sa_handler) {
+        ::sigaction(number, &before_[number], nullptr);
+      }
+    }
+  }
+
+ private:
+  std::array<struct sigaction, NSIG> before_{};
+};
+
+}  // namespace cordma::detail
