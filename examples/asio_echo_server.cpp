@@ -55,6 +55,7 @@ int main(int argc, char** argv) {
     asio::io_context io;
     cordma::asio_reactor reactor(io);
     cordma::context context(reactor);
+    example::add_transports_for(context, address);
     asio::signal_set signals(io, SIGINT, SIGTERM);
     signals.async_wait([&](auto, int) { io.stop(); });
     const tcp::endpoint endpoint = *tcp::resolver(io).resolve(tcp_host, tcp_port).begin();

@@ -33,6 +33,7 @@ void print_percentiles(std::vector<double> microseconds) {
 
 cordma::task<> run(cordma::reactor& reactor, const flags& given) {
   cordma::context context(reactor);
+  example::add_transports_for(context, given.address);
   cordma::connection_options options{.source_address = given.source};
   options.max_message_size = std::max(options.max_message_size, given.size);
   auto peer = (co_await context.connect(given.address, options)).value();

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include <cordma/asio.hpp>
+#include <cordma/libfabric.hpp>
 
 namespace example {
 namespace {
@@ -102,6 +103,14 @@ int program::run_task(int argc, char** argv,
 }
 
 std::unique_ptr<cordma::reactor> any_reactor() { return cordma::make_reactor(); }
+
+void add_transports_for(cordma::context& context, const std::string& address) {
+  if (address.find("://") == std::string::npos) {
+    (void)cordma::add_libfabric(context);
+  } else if (address.find('+') < address.find("://")) {
+    cordma::add_libfabric(context).value();
+  }
+}
 
 cordma::task<> until_signal(cordma::reactor& reactor, cordma::task<> work) {
   sigset_t signals;

@@ -45,6 +45,10 @@ class program {
 // cordma::make_reactor(), for a program that includes no Asio header.
 std::unique_ptr<cordma::reactor> any_reactor();
 
+// Adds libfabric if the address may need it, since loading that takes time. A plain host:port does
+// without where it is not installed.
+void add_transports_for(cordma::context& context, const std::string& address);
+
 // Runs the task, and stops it on SIGINT or SIGTERM.
 cordma::task<> until_signal(cordma::reactor& reactor, cordma::task<> work);
 

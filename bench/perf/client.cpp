@@ -9,6 +9,7 @@
 #include "bench/perf/idle_connections.hpp"
 #include "bench/perf/report.hpp"
 #include "bench/perf/workload.hpp"
+#include "examples/program.hpp"
 
 namespace bench {
 namespace {
@@ -88,6 +89,7 @@ cordma::task<row> measure(cordma::context& context, const plan& given, std::size
 
 cordma::task<> measure_and_report(cordma::reactor& reactor, const plan& given) {
   cordma::context context(reactor, given.context);
+  example::add_transports_for(context, given.address);
   const bool on_uring = dynamic_cast<cordma::uring_reactor*>(&reactor) != nullptr;
   const std::string reactor_name = on_uring ? "uring" : "asio";
   progress shown;

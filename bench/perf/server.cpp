@@ -6,6 +6,7 @@
 #include "bench/common/units.hpp"
 #include "bench/perf/job.hpp"
 #include "bench/perf/responders.hpp"
+#include "examples/program.hpp"
 
 namespace bench {
 namespace {
@@ -61,6 +62,7 @@ cordma::task<> serve_client(cordma::context& context, cordma::connection_request
 
 cordma::task<> serve(cordma::reactor& reactor, const plan& given) {
   cordma::context context(reactor, given.context);
+  example::add_transports_for(context, given.address);
   auto listener = context.listen(given.address).value();
   std::cout << "listening on " << listener.address() << '\n';
 

@@ -94,9 +94,7 @@ void connection_state::finish_handshake(error failure) {
     end(handshake_failure_);
   } else {
     phase_ = phase::open;
-    if (options_.keepalive.count() != 0) {
-      home_.set(keepalive_, after(clock::now(), options_.keepalive));
-    }
+    if (options_.keepalive.count() != 0) plan_keepalive();
     note_news();  // It may have ended already, too.
   }
   on_handshake_();
@@ -117,7 +115,11 @@ void connection_state::on_time_limit() {
 void connection_state::on_keepalive() {
   outbound_.probe();
   flush_later();
-  home_.set(keepalive_, after(clock::now(), options_.keepalive));
+  plan_keepalive();
+}
+
+void connection_state::plan_keepalive() {
+  home_.set(keepalive_, after(clock::now(), link_->probe_interval(options_.keepalive)));
 }
 
 void connection_state::start_receive(operation& started) {

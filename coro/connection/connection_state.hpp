@@ -25,6 +25,7 @@ class connection_state final : public data_path, pinned {
                                  const connection_options& options, callback on_handshake);
 
   const error& handshake_failure() const { return handshake_failure_; }
+  bool has_found_listener() const { return link_->has_found_listener(); }
 
   // From any thread, while the handle lives.
   scheduler& home() const { return home_; }
@@ -83,6 +84,7 @@ class connection_state final : public data_path, pinned {
   void complete_close(operation& pending);
   void on_time_limit();
   void on_keepalive();
+  void plan_keepalive();
   void on_abort();
   void on_handle_released();
   void on_lease_return();

@@ -9,18 +9,6 @@ namespace {
 using namespace detail;
 using state_pointer = std::shared_ptr<context_state>;
 
-// Runs `action` on a context that was not moved from, and names the operation in its error.
-template <class Action>
-auto attempt(const char* operation, const state_pointer& state, Action action)
-    -> decltype(action()) {
-  if (!state) {
-    return error_access::during(operation, {errc::invalid_argument, "the context was moved from"});
-  }
-  auto outcome = action();
-  if (!outcome) return error_access::during(operation, outcome.error());
-  return outcome;
-}
-
 result<listener> open_listener(const state_pointer& context, std::string_view written,
                                const connection_options& options) {
   auto wanted = settings::from(options);
@@ -60,11 +48,12 @@ op<connection> context::connect(std::string_view address, connection_options opt
 }
 
 result<listener> context::listen(std::string_view address, connection_options options) {
-  return attempt("listen", state_, [&] { return open_listener(state_, address, options); });
+  return context_access::attempt(
+      "listen", *this, [&](context_state&) { return open_listener(state_, address, options); });
 }
 
 result<buffer> context::allocate(std::size_t size, memory_options options) {
-  return attempt("allocate", state_, [&]() -> result<buffer> {
+  return context_access::attempt("allocate", *this, [&](context_state&) -> result<buffer> {
     auto memory =
         state_->memory_pool().allocate(size, options, [this] { return state_->device_node(); });
     if (!memory) return memory.error();
@@ -73,8 +62,9 @@ result<buffer> context::allocate(std::size_t size, memory_options options) {
 }
 
 result<buffer> context::register_memory(std::span<std::byte> memory) {
-  return attempt("register_memory", state_,
-                 [&] { return make_buffer(*state_, {std::make_shared<block>(memory), memory}); });
+  return context_access::attempt("register_memory", *this, [&](context_state&) {
+    return make_buffer(*state_, {std::make_shared<block>(memory), memory});
+  });
 }
 
 }  // namespace cordma

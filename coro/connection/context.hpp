@@ -63,6 +63,19 @@ class context {
 
 struct detail::context_access {
   static const std::shared_ptr<context_state>& state_of(context& owner) { return owner.state_; }
+
+  // Runs `action` on a context that was not moved from, and names the operation in its error.
+  template <class Action>
+  static auto attempt(const char* operation, context& owner, Action action)
+      -> decltype(action(*owner.state_)) {
+    if (!owner.state_) {
+      return error_access::during(operation,
+                                  {errc::invalid_argument, "the context was moved from"});
+    }
+    auto outcome = action(*owner.state_);
+    if (!outcome) return error_access::during(operation, outcome.error());
+    return outcome;
+  }
 };
 
 }  // namespace cordma

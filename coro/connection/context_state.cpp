@@ -24,8 +24,8 @@ registry& all_contexts() {
 
 context_state::context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin)
     : home_(std::move(home)), spin_(spin) {
-  transports_.push_back(std::make_unique<shm::shm_transport>(static_cast<watcher&>(*this)));
-  transports_.push_back(std::make_unique<verbs_transport>(static_cast<watcher&>(*this)));
+  add(std::make_unique<shm::shm_transport>(descriptors()));
+  add(std::make_unique<verbs_transport>(descriptors()));
 }
 
 context_state::~context_state() = default;
@@ -47,6 +47,7 @@ std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> ho
     made->while_polled_ = made;
     made->home_->add(static_cast<poller&>(*made));
   });
+  if (on_open != nullptr) on_open(*made);
   return made;
 }
 
@@ -64,15 +65,22 @@ std::vector<std::shared_ptr<context_state>> context_state::possible_users_of(con
   return found;
 }
 
+void context_state::add(std::unique_ptr<transport> way) {
+  const auto is_alike = [&](const auto& each) { return each->serves(way->scheme()); };
+  if (std::ranges::any_of(transports(), is_alike)) return;
+  transports_.at(transport_count_) = std::move(way);
+  ++transport_count_;
+}
+
 result<> context_state::register_memory(block& memory) const {
-  for (const auto& each : transports_) {
+  for (const auto& each : transports()) {
     if (auto registered = each->register_memory(memory); !registered) return registered;
   }
   return {};
 }
 
 int context_state::device_node() const {
-  for (const auto& each : transports_) {
+  for (const auto& each : transports()) {
     if (const int node = each->numa_node(); node != unknown_node) return node;
   }
   return unknown_node;
@@ -81,11 +89,17 @@ int context_state::device_node() const {
 result<std::vector<transport*>> context_state::transports_for(std::string_view scheme) const {
   std::vector<transport*> found;
   std::string known;
-  for (const auto& each : transports_) {
-    if (scheme.empty() || scheme == each->scheme()) found.push_back(each.get());
+  for (const auto& each : transports()) {
+    if (scheme.empty() || each->serves(scheme)) found.push_back(each.get());
     known += text(each->scheme(), "://, ");
   }
   if (!found.empty()) return found;
+  if (scheme.starts_with("ofi+")) {
+    return error(errc::invalid_argument,
+                 text(scheme,
+                      ":// needs a call of cordma::add_libfabric on this context first, "
+                      "from <cordma/libfabric.hpp> and @cordma//:libfabric"));
+  }
   return error(errc::invalid_argument, text("there is no transport for ", scheme, "://; write ",
                                             known, "or plain host:port"));
 }
@@ -119,7 +133,7 @@ void context_state::let_go_of(const extent& memory) {
 }
 
 bool context_state::poll() {
-  for (const auto& each : transports_) each->poll();
+  for (const auto& each : transports()) each->poll();
   if (is_empty(with_news_)) return !is_empty(to_flush_);
   spin_.note_activity();
   // News that these calls cause waits for the next turn.
@@ -130,7 +144,7 @@ bool context_state::poll() {
 }
 
 bool context_state::is_quiet_but_for(const context_connection& connection) {
-  for (const auto& each : transports_) each->poll();
+  for (const auto& each : transports()) each->poll();
   const auto is_it = [&](const context_connection& each) { return &each == &connection; };
   return std::ranges::all_of(with_news_, is_it) && std::ranges::all_of(to_flush_, is_it);
 }
@@ -147,7 +161,7 @@ void context_state::flush() {
 
 bool context_state::wants_to_spin(time_point now) {
   return spin_.wants_to_spin(now, [this] {
-    return std::ranges::any_of(transports_,
+    return std::ranges::any_of(transports(),
                                [](const auto& each) { return each->is_waking_a_peer(); });
   });
 }
@@ -155,14 +169,14 @@ bool context_state::wants_to_spin(time_point now) {
 bool context_state::ready_to_sleep() {
   if (!with_news_.empty() || !to_flush_.empty()) return false;
   spin_.note_sleep();
-  return std::ranges::all_of(transports_, [](const auto& each) { return each->arm(); }) &&
+  return std::ranges::all_of(transports(), [](const auto& each) { return each->arm(); }) &&
          with_news_.empty();
 }
 
 // This may destroy the context.
 void context_state::leave_if_finished() {
   if (!connections_.empty() || !while_polled_) return;
-  for (const auto& each : transports_) each->close();
+  for (const auto& each : transports()) each->close();
   poller::unlink();
   const std::shared_ptr<context_state> last = std::move(while_polled_);
 }

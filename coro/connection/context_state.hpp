@@ -1,8 +1,11 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -44,6 +47,12 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   // Those that serve the scheme, the best first; for no scheme, all.
   result<std::vector<transport*>> transports_for(std::string_view scheme) const;
 
+  // It comes after those that there are, unless one of them has its scheme.
+  void add(std::unique_ptr<transport> way);
+  watcher& descriptors() { return *this; }
+  // Lets a test suite add a transport to each context, wherever that is made.
+  static inline void (*on_open)(context_state&) = nullptr;
+
   void close() override;
   // Why nothing new may start, if it may not.
   error refusal() const;
@@ -84,11 +93,16 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   result<subscription> watch(int fd, callback action) override;
   void unwatch(std::uint64_t id) override { home_->unwatch(id); }
   void leave_if_finished();
+  std::span<const std::unique_ptr<transport>> transports() const {
+    return {transports_.data(), transport_count_.load(std::memory_order_acquire)};
+  }
 
   std::shared_ptr<scheduler> home_;
   std::shared_ptr<context_state> while_polled_;  // itself
   std::shared_ptr<pool> pool_ = pool::shared();
-  std::vector<std::unique_ptr<transport>> transports_;
+  // They never move, since other threads read them while one is added.
+  std::array<std::unique_ptr<transport>, 3> transports_;
+  std::atomic<std::size_t> transport_count_ = 0;
   list<context_member, context_member> members_;
   list<context_connection, context_connection> connections_, ended_;
   list<context_connection, has_news> with_news_;

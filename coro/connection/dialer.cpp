@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <deque>
 #include <optional>
 #include <vector>
@@ -10,6 +11,9 @@
 
 namespace cordma::detail {
 namespace {
+
+// A host without RDMA gives no answer at all, so the next transport cannot wait for a refusal.
+constexpr std::chrono::seconds longest_wait_before_fallback{5};
 
 // Tries each way to the peer in turn, within one connect_timeout. Once it has finished it holds
 // nothing of the strand's, so any thread may destroy it.
@@ -53,6 +57,7 @@ class dialer final : context_member, pinned {
   struct route {
     transport* way;
     endpoint peer;
+    bool was_put_off = false;
   };
 
   bool begin(operation& started) {
@@ -63,7 +68,8 @@ class dialer final : context_member, pinned {
       return false;
     }
     context_->add(*this);
-    started.set_alarm(after(clock::now(), wanted_->options.connect_timeout));
+    deadline_ = after(clock::now(), wanted_->options.connect_timeout);
+    started.set_alarm(deadline_);
     return true;
   }
 
@@ -82,10 +88,30 @@ class dialer final : context_member, pinned {
 
   void try_next_route() {
     if (routes_.empty()) return finish(summary());
-    const route next = routes_.front();
+    current_ = routes_.front();
     routes_.pop_front();
-    attempt_name_ = text(next.way->scheme(), "://", next.peer.to_string());
-    shake_hands(next.way->connect(next.peer, *wanted_));
+    attempt_name_ = current_.way->address_of(current_.peer);
+    if (std::ranges::any_of(routes_, [this](const route& each) { return is_fallback(each); })) {
+      const time_point now = clock::now();
+      const auto share =
+          std::min<clock::duration>((deadline_ - now) / 2, longest_wait_before_fallback);
+      context_->home().set(patience_, now + share);
+    }
+    shake_hands(current_.way->connect(current_.peer, *wanted_));
+  }
+
+  bool is_fallback(const route& other) const {
+    return other.way != current_.way && !other.was_put_off;
+  }
+
+  // This transport gets what time the others leave, in case its listener was only slow.
+  void on_silence() {
+    if (state_of(attempt_).has_found_listener()) return;
+    give_up_on_attempt({errc::timed_out, "no answer, so the next transport was tried"});
+    for (routes_.push_front(current_); !is_fallback(routes_.front()); routes_.pop_front()) {
+      routes_.push_back({routes_.front().way, routes_.front().peer, true});
+    }
+    try_next_route();
   }
 
   void shake_hands(result<std::unique_ptr<link>> begun) {
@@ -108,6 +134,7 @@ class dialer final : context_member, pinned {
   }
 
   void give_up_on_attempt(const error& cause) {
+    patience_.cancel();
     attempt_ = {};
     failures_.push_back(attempt_name_.empty() ? cause : concerning(attempt_name_, cause));
   }
@@ -116,6 +143,7 @@ class dialer final : context_member, pinned {
 
   void finish(result<connection> outcome) {
     context_member::unlink();
+    patience_.cancel();
     lookup_.reset();
     attempt_ = {};
     client.reset();
@@ -129,6 +157,9 @@ class dialer final : context_member, pinned {
   std::vector<transport*> transports_;
   std::optional<name_lookup> lookup_;
   std::deque<route> routes_;
+  route current_{};
+  time_point deadline_;
+  timer patience_{callback::to<&dialer::on_silence>(this)};
   std::string attempt_name_;
   connection_handle attempt_;
   std::vector<error> failures_;

@@ -50,7 +50,7 @@ result<> listener_state::open_on(endpoint local, const std::vector<transport*>& 
   for (transport* way : transports) {
     auto one = way->listen(local, wanted_);
     if (!one) {
-      failures.push_back(concerning(text(way->scheme(), "://", local.to_string()), one.error()));
+      failures.push_back(concerning(way->address_of(local), one.error()));
       if (means_not_here(one.error())) continue;
       return failures.back();
     }

@@ -56,8 +56,7 @@ void outbound::advance() {
 }
 
 void outbound::probe() {
-  if (is_set(cause_) || link_.counters.added != link_.counters.finished) return;
-  if (was_added(link_.add_probe())) last_probe_ = link_.counters.added;
+  if (!is_set(cause_) && link_.probe()) last_probe_ = link_.counters.added;
 }
 
 void outbound::close(const error& cause) {

@@ -60,7 +60,6 @@ class outbound : pinned {
   // After news from the link, or after an operation has left.
   void advance();
 
-  // Adds a keepalive probe, unless other work will show a dead peer just as well.
   void probe();
 
   // After each of these, new operations fail with the cause. `stop` also adds nothing more to the

@@ -121,10 +121,9 @@ admission shm_link::add_exposure(const slice& memory, rights access, exposure_op
 }
 
 // The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
-admission shm_link::add_probe() {
-  if (!can_add()) return hold_back();
+bool shm_link::probe() {
   owner_.keep_polling(*this);
-  return finish_at_once();
+  return false;
 }
 
 // There will be news of the fault, or of the errand's end; unless the peer took back its own end.

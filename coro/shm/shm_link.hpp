@@ -37,7 +37,8 @@ class shm_link final : public link, polled_link {
   admission add_atomic(const atomic_update& update) override;
   admission add_exposure(const slice& memory, rights access, exposure_options options,
                          grant& granted) override;
-  admission add_probe() override;
+  bool probe() override;
+  bool has_found_listener() const override { return true; }
   void post() override;
   const arrival* peek() override;
   void skip() override;

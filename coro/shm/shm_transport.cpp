@@ -74,8 +74,7 @@ result<std::unique_ptr<link>> shm_transport::connect(const endpoint& peer, const
     if (socket.error() != errc::refused) break;
   }
   if (!socket) return socket.error();
-  auto made = std::make_unique<shm_link>(*this, std::move(*socket), wanted,
-                                         text(name, "://", peer.to_string()));
+  auto made = std::make_unique<shm_link>(*this, std::move(*socket), wanted, address_of(peer));
   if (auto begun = made->connect(); !begun) return begun.error();
   return std::unique_ptr<link>(std::move(made));
 }

@@ -97,9 +97,16 @@ class link : pinned {
   virtual admission add_atomic(const atomic_update& update) = 0;
   virtual admission add_exposure(const slice& memory, rights access, exposure_options options,
                                  grant& granted) = 0;
-  // It fails the link if the peer is dead, and is not seen there.
-  virtual admission add_probe() = 0;
   error take_refusal() { return std::move(refusal_); }
+
+  // Sees to it that the link fails if the peer is dead, unseen by the peer's program. True if it
+  // added a request for that, which it may only while all are finished.
+  virtual bool probe() = 0;
+  virtual std::chrono::milliseconds probe_interval(std::chrono::milliseconds keepalive) const {
+    return keepalive;
+  }
+  // While it connects: whether a listener is known to have the request.
+  virtual bool has_found_listener() const { return false; }
 
   // Sends off all that was queued, and gives released slots back to the peer.
   virtual void post() = 0;

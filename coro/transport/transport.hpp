@@ -16,6 +16,7 @@
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/block.hpp>
 
 namespace cordma::detail {
@@ -103,7 +104,12 @@ class transport : pinned {
  public:
   virtual ~transport() = default;
 
+  // What it takes an address with no scheme for.
   virtual std::string_view scheme() const = 0;
+  virtual bool serves(std::string_view written) const { return written == scheme(); }
+  std::string address_of(const endpoint& place) const {
+    return text(place.scheme.empty() ? scheme() : place.scheme, "://", place.to_string());
+  }
 
   // These two begin a handshake. The link has news when it is established, or has a fault.
   virtual result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) = 0;
@@ -118,7 +124,7 @@ class transport : pinned {
   // Likewise from any thread: where its device is likely to be.
   virtual int numa_node() const { return unknown_node; }
 
-  // Takes in a bounded batch of completions, with no system call.
+  // Takes in a bounded batch of completions, with no system call of its own.
   virtual void poll() = 0;
   // True if a descriptor will announce the next completion, and none came meanwhile.
   virtual bool arm() = 0;

@@ -51,14 +51,14 @@ bool verbs_link::pin_staging() {
 }
 
 admission verbs_link::add_any_send(std::span<const std::byte> bytes, immediate_value immediate) {
-  if (sends_->lacks_staging_for(bytes.size()) && !pin_staging()) return admission::refused;
+  if (!can_stage(bytes.size())) return admission::refused;
   return sends_->add_copy<verb::send>(bytes.size(), {}, immediate,
                                       [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
 admission verbs_link::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
   const std::size_t size = head.size() + tail.size();
-  if (sends_->lacks_staging_for(size) && !pin_staging()) return admission::refused;
+  if (!can_stage(size)) return admission::refused;
   return sends_->add_copy<verb::send>(size, {}, {}, [=](std::byte* out) { join(head, tail, out); });
 }
 
@@ -66,7 +66,7 @@ admission verbs_link::add_gather(std::span<const slice> parts, immediate_value i
   const std::size_t size = size_of(parts);
   // A short send would be copied by the post anyway; copying it now spares the caller a wait.
   if (size <= traits_.info.max_inline || parts.size() > traits_.info.max_gather) {
-    if (sends_->lacks_staging_for(size) && !pin_staging()) return admission::refused;
+    if (!can_stage(size)) return admission::refused;
     return sends_->add_copy<verb::send>(size, {}, immediate,
                                         [parts](std::byte* out) { gather(parts, out); });
   }
@@ -84,7 +84,7 @@ admission verbs_link::add_gather(std::span<const slice> parts, immediate_value i
 admission verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
                                        immediate_value immediate) {
   if (has_wide_key(to)) return refuse(wide_key());
-  if (sends_->lacks_staging_for(from.size()) && !pin_staging()) return admission::refused;
+  if (!can_stage(from.size())) return admission::refused;
   return sends_->add_copy<verb::write>(from.size(), to, immediate,
                                        [from](std::byte* out) { copy_bytes(from, out); });
 }
@@ -138,8 +138,10 @@ admission verbs_link::add_exposure(const slice& memory, rights access, exposure_
   return outcome ? *outcome : refuse(outcome.error());
 }
 
-admission verbs_link::add_probe() {
-  return sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {});
+// Other work shows a dead peer just as well.
+bool verbs_link::probe() {
+  return counters.added == counters.finished &&
+         sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {}) == admission::copied;
 }
 
 admission verbs_link::add_receive(const slice& into) {

@@ -35,7 +35,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   admission add_atomic(const atomic_update& update) override;
   admission add_exposure(const slice& memory, rights access, exposure_options options,
                          grant& granted) override;
-  admission add_probe() override;
+  bool probe() override;
   void post() override;
   const arrival* peek() override { return inbox_ ? inbox_->peek() : ready_; }
   void skip() override { inbox_ ? inbox_->skip() : release(*lend()); }
@@ -58,6 +58,8 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   void note_early_data();
   void establish();
 
+  // If not, the refusal is noted.
+  bool can_stage(std::size_t size) { return !sends_->lacks_staging_for(size) || pin_staging(); }
   [[gnu::noinline]] bool pin_staging();
   [[gnu::noinline]] admission add_any_send(std::span<const std::byte> bytes,
                                            immediate_value immediate);

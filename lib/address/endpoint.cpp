@@ -6,8 +6,10 @@
 namespace cordma::detail {
 
 std::optional<endpoint> without_look_up(const address& where) {
-  if (!where.name.empty()) return endpoint{.name = where.name};
-  if (const auto ip = socket_address::from_numeric(where.host, where.port)) return endpoint{*ip};
+  if (!where.name.empty()) return endpoint{{}, where.name, where.scheme};
+  if (const auto ip = socket_address::from_numeric(where.host, where.port)) {
+    return endpoint{*ip, {}, where.scheme};
+  }
   return std::nullopt;
 }
 
@@ -24,7 +26,7 @@ result<std::vector<endpoint>> look_up(const address& where) {
   for (const int family : {AF_INET, AF_INET6}) {
     for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
       if (each->ai_family != family) continue;
-      found.push_back({socket_address(*each->ai_addr).with_port(where.port)});
+      found.push_back({socket_address(*each->ai_addr).with_port(where.port), {}, where.scheme});
     }
   }
   ::freeaddrinfo(first);

@@ -15,7 +15,8 @@ struct endpoint {
   std::string to_string() const { return name.empty() ? ip.to_string() : name; }
 
   socket_address ip;
-  std::string name;  // in place of `ip`: a name or a path on this host
+  std::string name;    // in place of `ip`: a name or a path on this host
+  std::string scheme;  // as in the address
 };
 
 // Nothing if the host is a name.

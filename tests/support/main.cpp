@@ -5,6 +5,9 @@
 #include <csignal>
 #include <iostream>
 
+#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/libfabric.hpp>
+
 #include "tests/support/child.hpp"
 
 namespace {
@@ -35,11 +38,21 @@ struct supervisor : doctest::IReporter {
 
 REGISTER_LISTENER("supervisor", 1, supervisor);
 
+// So that the same cases run on libfabric, whichever way they come by their contexts.
+void add_libfabric_everywhere_if_needed() {
+  const char* const address = std::getenv("CORDMA_TEST_ADDRESS");
+  if (address == nullptr || !std::string_view(address).starts_with("ofi+")) return;
+  cordma::detail::context_state::on_open = [](cordma::detail::context_state& made) {
+    cordma::detail::add_libfabric(made).value();
+  };
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
   std::cout << std::unitbuf;
   std::signal(SIGALRM, [](int) { std::abort(); });  // doctest names the test that aborts.
+  add_libfabric_everywhere_if_needed();
   if (const auto status = test::play_role_if_asked(argc, argv)) return *status;
   return doctest::Context(argc, argv).run();
 }

@@ -1,0 +1,21 @@
+#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/libfabric/add_libfabric.hpp>
+#include <cordma/coro/ofi/ofi_transport.hpp>
+#include <cordma/lib/ofi/library.hpp>
+
+namespace cordma {
+
+result<> add_libfabric(context& owner) {
+  return detail::context_access::attempt("add_libfabric", owner, [](detail::context_state& state) {
+    return detail::add_libfabric(state);
+  });
+}
+
+result<> detail::add_libfabric(context_state& owner) {
+  if (owner.home().is_inherited()) return made_before_fork();
+  if (auto loaded = ofi::load_library(); !loaded) return loaded;
+  owner.home().call([&] { owner.add(std::make_unique<ofi::ofi_transport>(owner.descriptors())); });
+  return {};
+}
+
+}  // namespace cordma

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cordma/coro/connection/context.hpp>
+
+namespace cordma {
+
+// Makes ofi+tcp:// and ofi+PROVIDER:// addresses work in this context, and has a plain host:port
+// use ofi+tcp too: to listen on, and to connect where neither shared memory nor RDMA can.
+//
+// Lifetime: it holds for the context's life, and for listeners that are opened after it. Calling it
+//   again changes nothing.
+// Thread: any. The first call in a process loads libfabric, which can take 0.3 s, and then undoes
+//   that library's changes to the signal handlers. So make it at start-up, while no other thread
+//   sets one.
+// Errors: unsupported if libfabric is not installed; invalid_argument if the context was moved
+// from.
+result<> add_libfabric(context& owner);
+
+namespace detail {
+result<> add_libfabric(context_state& owner);
+}
+
+}  // namespace cordma

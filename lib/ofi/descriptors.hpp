@@ -1,0 +1,65 @@
+// libfabric opens its descriptors inheritable, and shows none but its epoll sets. These find them
+// through /proc, and without that find nothing.
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/pinned.hpp>
+
+namespace cordma::detail::ofi {
+
+// When it ends, the epoll sets and the socket pairs that were opened meanwhile are close-on-exec.
+class closed_on_exec : pinned {
+ public:
+  closed_on_exec();
+  ~closed_on_exec();
+
+ private:
+  std::vector<int> before_;
+};
+
+// What an epoll set watches, also through sets within it, in ascending order.
+std::vector<int> watched_by(int epoll_set);
+
+// One of a provider's descriptors, which is now close-on-exec, never blocks, and is kept from
+// children. Drop this before the provider closes it.
+class adopted_descriptor {
+ public:
+  explicit adopted_descriptor(int fd);
+
+  int get() const { return fd_; }
+  // False once the provider has closed it.
+  bool is_still_open() const;
+  // As it was at first, since a reset connection has none.
+  const std::string& peer() const { return peer_; }
+  bool has_hung_up() const;
+  void shut_down() const;
+  // Whether the peer's host has all that was written to it.
+  bool has_delivered_all() const;
+  // Has the kernel take in so many bytes while nobody reads, as far as tcp_rmem allows.
+  void make_room_for(std::size_t bytes) const;
+
+  struct tcp_state {
+    std::chrono::milliseconds silence;  // since the last acknowledgement
+    bool awaits_answer;
+  };
+  std::optional<tcp_state> state() const;
+
+ private:
+  int fd_;
+  ino_t inode_;
+  std::string peer_;
+  std::unique_ptr<kept_from_children> kept_;
+};
+
+// The TCP socket that the set watches now, and did not `before`.
+std::optional<adopted_descriptor> adopt_new_socket(int epoll_set, const std::vector<int>& before);
+
+}  // namespace cordma::detail::ofi
