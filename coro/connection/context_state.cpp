@@ -187,4 +187,10 @@ result<watcher::subscription> context_state::watch(int fd, callback action) {
   return subscription(this, {*id});
 }
 
+result<watcher::subscription> context_state::watch_while_asleep(int fd, callback action) {
+  auto watching = watch(fd, action);
+  if (watching) home_->loop().watch_only_asleep(watching->get_deleter().id);
+  return watching;
+}
+
 }  // namespace cordma::detail

@@ -91,6 +91,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   bool wants_to_spin(time_point now) override;
   bool ready_to_sleep() override;
   result<subscription> watch(int fd, callback action) override;
+  result<subscription> watch_while_asleep(int fd, callback action) override;
   void unwatch(std::uint64_t id) override { home_->unwatch(id); }
   void leave_if_finished();
   std::span<const std::unique_ptr<transport>> transports() const {

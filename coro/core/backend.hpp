@@ -20,6 +20,8 @@ class backend : pinned {
 
   // Calls scheduler::on_readable whenever the descriptor is readable or has failed.
   virtual result<> watch(watch_id id, int fd) = 0;
+  // A hint: that descriptor need only end a sleep, as its source is polled in each turn.
+  virtual void watch_only_asleep(watch_id) {}
   virtual void unwatch(watch_id id) = 0;
 
   // Has another turn taken soon.

@@ -38,7 +38,7 @@ result<std::unique_ptr<link>> ofi_transport::connect(const endpoint& peer, const
     return error(errc::invalid_argument,
                  "source_address and the peer must both be IPv4, or both IPv6");
   }
-  auto route = find_route(provider_in(peer), wanted.source, peer.ip);
+  auto route = find_route_to_peer(provider_in(peer), wanted.source, peer.ip);
   if (!route) return route.error();
   auto made = make_link(**route, wanted, true);
   if (!made) return made.error();
@@ -60,7 +60,7 @@ result<std::unique_ptr<link>> ofi_transport::accept(std::unique_ptr<incoming> cl
 result<std::unique_ptr<acceptor>> ofi_transport::listen(const endpoint& local,
                                                         const settings& wanted) {
   if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits.error();
-  const auto route = find_route(provider_in(local), local.ip, std::nullopt);
+  const auto route = find_route_to_listen(provider_in(local), local.ip);
   if (!route) return route.error();
   auto made = std::make_unique<ofi_acceptor>(descriptors_);
   if (auto opened = made->open(**route, local); !opened) return opened.error();

@@ -15,6 +15,7 @@ namespace {
 constexpr std::size_t most_wires = 1024;
 constexpr std::size_t queue_size = most_wires * wire::most_requests;
 constexpr std::size_t batch_size = 32;
+constexpr unsigned polls_for_each_look_at_events = 256;
 constexpr int most_ticks_to_leave = 10;
 constexpr std::chrono::milliseconds time_for_last_goodbyes{100};
 
@@ -42,13 +43,15 @@ result<std::unique_ptr<station>> station::open(fi_info& route, watcher& descript
   if (outcome)
     outcome = made->ticker_.open(descriptors, callback::to<&station::on_tick>(made.get()));
   if (!outcome) return outcome.error();
+  if (scheme_of(route) == "ofi+tcp" && route.domain_attr->data_progress == FI_PROGRESS_MANUAL) {
+    made->completions_.mute_signal();
+  }
 
-  auto watch =
-      descriptors.watch(made->event_descriptor(), callback::to<&station::on_events>(made.get()));
+  auto watch = descriptors.watch_while_asleep(made->event_descriptor(),
+                                              callback::to<&station::on_events>(made.get()));
   if (!watch) return watch.error();
   made->event_watch_ = std::move(*watch);
-  watch = descriptors.watch(made->completions_.descriptor(),
-                            callback::to<&station::on_completions>(made.get()));
+  watch = descriptors.watch_while_asleep(made->completions_.descriptor(), callback::nothing());
   if (!watch) return watch.error();
   made->completion_watch_ = std::move(*watch);
   return made;
@@ -73,6 +76,7 @@ bool station::can_serve(const fi_info& route) const {
 wire& station::add(wire::user& owner) {
   const std::uint64_t id = wires_.insert(nullptr);
   ++wire_count_;
+  ++unconnected_count_;
   return *(*wires_.find(id) = std::make_unique<wire>(*this, id, owner));
 }
 
@@ -97,6 +101,7 @@ void station::see_off(wire& member) {
 void station::erase(wire& member) {
   if (member.endpoint_) by_endpoint_.erase(&member.endpoint_->fid);
   --wire_count_;
+  if (!member.connected_) --unconnected_count_;
   wires_.erase(member.id_);
 }
 
@@ -106,7 +111,10 @@ wire* station::owner_of(void* context) {
 }
 
 void station::poll() {
-  if (has_unread_events_) on_events();
+  if (has_unread_events_ || unconnected_count_ != 0 ||
+      (wire_count_ != 0 && ++polls_ % polls_for_each_look_at_events == 0)) {
+    on_events();
+  }
   if (wire_count_ != 0 || std::exchange(has_unread_completions_, false)) read_completions();
   if (!is_empty(troubled_)) attend_to_troubled();
 }

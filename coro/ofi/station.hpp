@@ -32,6 +32,7 @@ class station : pinned {
   void attend_to(wire& member) {
     if (!member.is_linked()) troubled_.push_back(member);
   }
+  void note_connected() { --unconnected_count_; }
   void start_ticking() { ticker_.set_running(true); }
   std::uint64_t quiet_polls() const { return quiet_polls_; }
   void see_off(wire& member);
@@ -42,7 +43,6 @@ class station : pinned {
 
   wire* owner_of(void* context);
   void on_events();
-  void on_completions() {}  // The turn that follows polls.
   void on_tick();
   bool read_completions();
   void drain_completions();
@@ -56,6 +56,8 @@ class station : pinned {
   list<wire, wire> troubled_;
   slot_table<std::unique_ptr<wire>> wires_;
   std::size_t wire_count_ = 0;
+  std::size_t unconnected_count_ = 0;
+  unsigned polls_ = 0;
   std::unordered_map<const fid*, wire*> by_endpoint_;
   watcher::subscription event_watch_, completion_watch_;
   ticker ticker_;

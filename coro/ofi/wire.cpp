@@ -156,8 +156,8 @@ void wire::on_event(event_queue::event& happened) {
     return end(happened.failure->during(connected_ ? "fi_eq_read" : "fi_connect"));
   }
   if (happened.kind == FI_SHUTDOWN) return end(failed("fi_eq_read", FI_ESHUTDOWN));
-  if (happened.kind != FI_CONNECTED) return;
-  connected_ = true;
+  if (happened.kind != FI_CONNECTED || std::exchange(connected_, true)) return;
+  home_.note_connected();
   if (user_ != nullptr) user_->on_room();
 }
 

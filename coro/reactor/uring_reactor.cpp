@@ -60,6 +60,9 @@ class uring_backend final : public backend {
     return {};
   }
 
+  // A poll that is armed while the loop spins costs each message an interrupt and a system call.
+  void watch_only_asleep(watch_id id) override { polls_[index_of(id)].only_asleep = true; }
+
   // A poll holds its file open, so it is removed at once unless the sleeping loop has the ring.
   void unwatch(watch_id id) override {
     if (!std::exchange(polls_[index_of(id)].armed, false)) return;
@@ -92,6 +95,7 @@ class uring_backend final : public backend {
     if (!home_.is_closed()) {
       if (!home_.ready_to_sleep(false)) wake();
       set_alarm(home_.next_deadline());
+      watch_everything();
       submit_changes();
     }
     if (auto escaped = home_.take_exception()) std::rethrow_exception(escaped);
@@ -109,6 +113,7 @@ class uring_backend final : public backend {
   struct poll_state {
     int fd = -1;
     bool armed = false;
+    bool only_asleep = false;
   };
 
   static std::uint32_t index_of(watch_id id) { return slot_table<int>::index_of(id); }
@@ -126,6 +131,7 @@ class uring_backend final : public backend {
       if (std::exchange(answer_first, false)) reap();
       if (finished()) break;
       if (home_.ready_to_sleep(true)) {
+        watch_everything();
         queue_changes();
         asleep_ = true;
         return home_.next_deadline();
@@ -147,9 +153,14 @@ class uring_backend final : public backend {
       ::io_uring_cqe_seen(&ring_, entry);
       if (!home_.is_watched(id)) continue;
       polls_[index_of(id)].armed = false;
-      to_arm_.push_back(id);
+      (polls_[index_of(id)].only_asleep ? to_arm_asleep_ : to_arm_).push_back(id);
       if (!cancelled) home_.on_readable(id);
     }
+  }
+
+  void watch_everything() {
+    to_arm_.insert(to_arm_.end(), to_arm_asleep_.begin(), to_arm_asleep_.end());
+    to_arm_asleep_.clear();
   }
 
   io_uring_sqe* free_entry() {
@@ -210,7 +221,7 @@ class uring_backend final : public backend {
   io_uring ring_{};
   std::optional<kept_from_children> own_ring_;
   std::vector<poll_state> polls_;
-  std::vector<watch_id> to_arm_, to_remove_;
+  std::vector<watch_id> to_arm_, to_arm_asleep_, to_remove_;
   time_point alarm_due_ = never;
   bool wake_up_pending_ = false;
   bool asleep_ = false;

@@ -36,6 +36,10 @@ class watcher {
 
   // Calls `action` for as long as the descriptor is readable or has failed.
   virtual result<subscription> watch(int fd, callback action) = 0;
+  // For one whose news `poll` finds too, so that it need not be watched while the reactor spins.
+  virtual result<subscription> watch_while_asleep(int fd, callback action) {
+    return watch(fd, action);
+  }
 
  protected:
   ~watcher() = default;

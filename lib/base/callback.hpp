@@ -14,6 +14,10 @@ class callback {
     return {[](void* self) { std::invoke(Function, static_cast<Object*>(self)); }, object};
   }
 
+  static callback nothing() {
+    return {[](void*) {}, nullptr};
+  }
+
   explicit operator bool() const { return function_ != nullptr; }
   void operator()() const { function_(object_); }
 

@@ -2,6 +2,7 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -50,15 +51,16 @@ std::vector<int> inheritable_descriptors() {
   return found;
 }
 
+bool is_socket_pair(int fd) {
+  const auto other_end = socket_option<ucred>(fd, SOL_SOCKET, SO_PEERCRED);
+  return other_end && other_end->pid == ::getpid();
+}
+
 // Another thread may have opened something too, so only the kinds that libfabric waits with count.
 bool is_for_waiting(int fd) {
   std::error_code ignored;
-  if (std::filesystem::read_symlink(text("/proc/self/fd/", fd), ignored) ==
-      "anon_inode:[eventpoll]") {
-    return true;
-  }
-  const auto other_end = socket_option<ucred>(fd, SOL_SOCKET, SO_PEERCRED);
-  return other_end && other_end->pid == ::getpid();
+  return is_socket_pair(fd) || std::filesystem::read_symlink(text("/proc/self/fd/", fd), ignored) ==
+                                   "anon_inode:[eventpoll]";
 }
 
 void add_watched(int epoll_set, std::vector<int>& found) {
@@ -91,6 +93,12 @@ std::vector<int> watched_by(int epoll_set) {
   add_watched(epoll_set, found);
   std::ranges::sort(found);
   return found;
+}
+
+void unwatch_socket_pairs(int epoll_set) {
+  for (const int fd : watched_by(epoll_set)) {
+    if (is_socket_pair(fd)) ::epoll_ctl(epoll_set, EPOLL_CTL_DEL, fd, nullptr);
+  }
 }
 
 adopted_descriptor::adopted_descriptor(int fd)

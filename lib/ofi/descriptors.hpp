@@ -28,6 +28,9 @@ class closed_on_exec : pinned {
 // What an epoll set watches, also through sets within it, in ascending order.
 std::vector<int> watched_by(int epoll_set);
 
+// Takes the socket pairs out of an epoll set.
+void unwatch_socket_pairs(int epoll_set);
+
 // One of a provider's descriptors, which is now close-on-exec, never blocks, and is kept from
 // children. Drop this before the provider closes it.
 class adopted_descriptor {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <set>
 #include <string>
+#include <utility>
 
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/ofi/failure.hpp>
@@ -32,6 +33,7 @@ info_handle our_hints() {
   hints->mode = FI_RX_CQ_DATA;
   hints->ep_attr->type = FI_EP_MSG;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
+  hints->domain_attr->data_progress = FI_PROGRESS_MANUAL;
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;  // A packet waits for a receive.
   hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_SAS;
   hints->tx_attr->size = send_queue_size;
@@ -44,7 +46,7 @@ void set_address(fi_info& hints, void*& field, std::size_t& size, const socket_a
   const bool is_v4 = address.family() == AF_INET;
   hints.addr_format = is_v4 ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
   size = is_v4 ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-  field = std::malloc(size);
+  std::free(std::exchange(field, std::malloc(size)));
   if (field == nullptr) throw std::bad_alloc();
   std::memcpy(field, address.native(), size);
 }
@@ -65,6 +67,11 @@ std::set<std::string, std::less<>> providers_for(const fi_info& hints) {
   return names;
 }
 
+bool uses_rdmacm(const fi_info& route) {
+  return route.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC ||
+         route.ep_attr->protocol == FI_PROTO_IWARP;
+}
+
 error explain_refusal(std::string_view provider, const error& cause) {
   const auto usable = providers_for(*our_hints());
   if (usable.contains(provider))
@@ -83,6 +90,24 @@ error explain_refusal(std::string_view provider, const error& cause) {
                others)};
 }
 
+result<info_handle> find_route(std::string_view provider,
+                               const std::optional<socket_address>& local,
+                               const std::optional<socket_address>& peer) {
+  const info_handle hints = our_hints();
+  hints->fabric_attr->prov_name = ::strndup(provider.data(), provider.size());
+  if (local) set_address(*hints, hints->src_addr, hints->src_addrlen, local->with_port(0));
+  if (peer) set_address(*hints, hints->dest_addr, hints->dest_addrlen, *peer);
+  auto found = query(*hints);
+  // libfabric takes some names for patterns, and an empty one for any.
+  if (found && (*found)->fabric_attr->prov_name == provider) {
+    // rdmacm would take loopback for the wildcard, and so open a listener to other hosts.
+    if (!uses_rdmacm(**found) || !(peer ? peer : local)->is_loopback()) return found;
+    return error(errc::unreachable, "loopback is on no RDMA device");
+  }
+  if (!found && found.error() != errc::unreachable) return found.error();
+  return explain_refusal(provider, found.error());
+}
+
 }  // namespace
 
 std::string_view scheme_of(const fi_info& route) {
@@ -98,18 +123,30 @@ socket_address peer_of(const fi_info& route) {
   return socket_address(*static_cast<const sockaddr*>(route.dest_addr));
 }
 
-result<info_handle> find_route(std::string_view provider,
-                               const std::optional<socket_address>& local,
-                               const std::optional<socket_address>& peer) {
-  const info_handle hints = our_hints();
-  hints->fabric_attr->prov_name = ::strndup(provider.data(), provider.size());
-  if (local) set_address(*hints, hints->src_addr, hints->src_addrlen, *local);
-  if (peer) set_address(*hints, hints->dest_addr, hints->dest_addrlen, *peer);
-  auto found = query(*hints);
-  // libfabric takes some names for patterns, and an empty one for any.
-  if (found && (*found)->fabric_attr->prov_name == provider) return found;
-  if (!found && found.error() != errc::unreachable) return found.error();
-  return explain_refusal(provider, found.error());
+// The verbs provider would bind the port for the query already, and narrow a wildcard with port 0.
+result<info_handle> find_route_to_listen(std::string_view provider, const socket_address& local) {
+  auto found = find_route(provider, local, std::nullopt);
+  if (!found) return found;
+  fi_info& route = **found;
+  set_address(route, route.src_addr, route.src_addrlen, local);
+  if (local.is_wildcard() && uses_rdmacm(route)) {  // Its own names for all devices.
+    std::free(std::exchange(route.fabric_attr->name, ::strdup("verbs_any_fabric")));
+    std::free(std::exchange(route.domain_attr->name, ::strdup("verbs_any_domain")));
+  }
+  return found;
+}
+
+result<info_handle> find_route_to_peer(std::string_view provider,
+                                       const std::optional<socket_address>& local,
+                                       const socket_address& peer) {
+  if (!peer.is_wildcard()) return find_route(provider, local, peer);
+  result<info_handle> found = error(errc::unreachable, "this host has no address of that family");
+  for (const socket_address& own : local_addresses()) {
+    if (own.family() != peer.family()) continue;
+    found = find_route(provider, local, own.with_port(peer.port()));
+    if (found) break;
+  }
+  return found;
 }
 
 result<handle<fid_fabric>> open_fabric(const fi_info& route) {

@@ -14,11 +14,12 @@ inline constexpr std::string_view scheme_prefix = "ofi+";
 std::string_view scheme_of(const fi_info& route);
 socket_address peer_of(const fi_info& route);
 
-// How that provider connects the two, or listens on `local` if there is no peer. If it cannot do
-// so for any address, the error is `unsupported`, and lists the providers that can.
-result<info_handle> find_route(std::string_view provider,
-                               const std::optional<socket_address>& local,
-                               const std::optional<socket_address>& peer);
+// How that provider would do it. If it cannot for any address, the error is `unsupported`, and
+// lists the providers that can. As with sockets, a peer that is a wildcard means this host.
+result<info_handle> find_route_to_listen(std::string_view provider, const socket_address& local);
+result<info_handle> find_route_to_peer(std::string_view provider,
+                                       const std::optional<socket_address>& local,
+                                       const socket_address& peer);
 
 result<handle<fid_fabric>> open_fabric(const fi_info& route);
 

@@ -59,6 +59,11 @@ class completion_queue {
 
   result<> open(fid_fabric& fabric, fid_domain& domain, std::size_t size);
 
+  // The tcp provider writes to a socket pair for each completion, to wake other threads, and reads
+  // it again when its epoll set reports that. Unwatched, the pair stays written until `arm`, which
+  // spares each message both system calls. Only for a provider that works in our calls alone.
+  void mute_signal() const { unwatch_socket_pairs(descriptor_); }
+
   // Gives how many it read. If a failure is next, it gives 0 and sets that.
   std::size_t read(std::span<fi_cq_msg_entry> into, std::optional<failed_request>& failure);
   // True if the descriptor will announce the next completion.

@@ -13,11 +13,6 @@ constexpr connection_options unprobed{.close_timeout = 60s, .keepalive = 0ms};
 // A keepalive of 1 s and about 4 s of retries, with room for a slow machine.
 constexpr std::chrono::seconds time_to_notice = 15s;
 
-template <class T>
-task<> expect_lost(const fault_clock& since, op<T> operation) {
-  since.expect(failure_of(co_await std::move(operation)), errc::peer_lost);
-}
-
 }  // namespace
 
 URING_CASE("a cut link ends every waiter, and a new connection works once it is back",

@@ -24,4 +24,9 @@ class fault_clock {
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
 };
 
+template <class T>
+task<> expect_lost(const fault_clock& since, op<T> operation) {
+  since.expect(failure_of(co_await std::move(operation)), errc::peer_lost);
+}
+
 }  // namespace test

@@ -26,11 +26,13 @@ std::string setting(const char* name) {
 }
 
 listener bed::listen(connection_options options) {
-  return must(context.listen(setting("CORDMA_TEST_ADDRESS"), shared_if_asked(options)));
+  const std::string address = listens_on != nullptr ? listens_on : setting("CORDMA_TEST_ADDRESS");
+  return must(context.listen(address, shared_if_asked(options)));
 }
 
 op<connection> bed::dial(const listener& target, connection_options options) {
-  if (const char* source = std::getenv("CORDMA_TEST_SOURCE")) options.source_address = source;
+  const char* const source = dials_from != nullptr ? dials_from : std::getenv("CORDMA_TEST_SOURCE");
+  if (source != nullptr) options.source_address = source;
   return context.connect(target.address(), shared_if_asked(options));
 }
 

@@ -31,7 +31,9 @@ struct bed {
   explicit bed(reactor& given, context_options options = {})
       : loop(given), context(given, options) {}
 
-  listener listen(connection_options options = {});
+  virtual ~bed() = default;
+
+  virtual listener listen(connection_options options = {});
   op<connection> dial(const listener& target, connection_options options = {});
   task<ends> connect(connection_options options = {});
   task<ends> connect(connection_options client, connection_options server);
@@ -46,6 +48,9 @@ struct bed {
 
   reactor& loop;
   cordma::context context;
+  // In place of what the environment says.
+  const char* listens_on = nullptr;
+  const char* dials_from = nullptr;
 };
 
 // For a child process: connects, and runs the body.

@@ -9,6 +9,7 @@ from pathlib import Path
 SECTIONS = {
     "shm": "the targets on shared memory, beside UCX",
     "channel": "the targets of channel, beside connection and UCX",
+    "tcp": "ofi+tcp over loopback, beside fi_pingpong",
     "others": "libfabric, Asio over TCP, and a bare cache line",
     "asio": "what the Asio reactor and asio::awaitable cost",
     "growth": "idle connections",

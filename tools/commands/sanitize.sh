@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
-native_suites=(//tests/{unit,reactor,shm,conformance,channel,mesh,random,kv,stream,scripted,cost:batching}
+native_suites=(//tests/{unit,reactor,shm,libfabric,conformance,channel,mesh,random,kv,stream,scripted,cost:batching}
   //tests/stand_in:{channel,conformance,device,mesh,random,shared_receives})
 
 run_sanitized_suites() { # COMPILER CHECK
@@ -51,5 +51,5 @@ run_fuzz() {
   need_packages clang-19 libclang-rt-19-dev
   mkdir -p "$cache"
   local limit=${1:+-max_total_time=$1}
-  run_and_count "run_fuzzer "{shm,channel}"_fuzzer ${limit:--seed=1 -runs=30000}"
+  run_and_count "run_fuzzer "{shm,channel,packet}"_fuzzer ${limit:--seed=1 -runs=30000}"
 }

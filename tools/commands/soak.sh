@@ -13,6 +13,8 @@ soak_on() { # TRANSPORT SECONDS
   say "soaking on $1 for $2 s"
   if [[ $1 == shm ]]; then
     CORDMA_TEST_ADDRESS=shm://127.0.0.1:0 bash -c "$line"
+  elif [[ $1 == tcp ]]; then
+    CORDMA_TEST_ADDRESS=ofi+tcp://127.0.0.1:0 bash -c "$line"
   else
     CORDMA_GUEST_TIMEOUT=$(($2 + 300)) run_on_rdma "$line"
   fi 2>&1 | fold_seeds
@@ -21,15 +23,15 @@ soak_on() { # TRANSPORT SECONDS
 run_soak() {
   local word minutes=10 transports=() runs=()
   for word in "${@,,}"; do
-    if [[ $word == shm || $word == rdma ]]; then
+    if [[ $word == shm || $word == rdma || $word == tcp ]]; then
       transports+=("$word")
     elif [[ $word =~ ^0*([1-9][0-9]{0,5})$ ]]; then
       minutes=${BASH_REMATCH[1]}
     else
-      die "soak takes a whole number of minutes, and shm or rdma, not '$word'"
+      die "soak takes a whole number of minutes, and shm, rdma or tcp, not '$word'"
     fi
   done
-  ((${#transports[@]})) || transports=(shm rdma)
+  ((${#transports[@]})) || transports=(shm rdma tcp)
   need_build_tools
   [[ ${transports[*]} != *rdma* ]] || need_rdma_bed
   "$bazel" build //tests/random

@@ -13,7 +13,7 @@ from ..tables import COMPARISON_HEAD, TIME, comparison, table
 def measure(options: Options) -> Part:
     own: Contender = partial(Perf(options).sample, *PING_PONG, "--size", 64)
     peers: dict[str, Contender] = {
-        "`fi_pingpong -p shm`": partial(libfabric.ping_pong, options),
+        "`fi_pingpong -p shm`": partial(libfabric.ping_pong, options, "shm"),
         "Asio over loopback TCP": partial(reference, options, "asio-tcp"),
         "A bare cache line, the limit": partial(reference, options, "hand-over"),
     }

@@ -46,10 +46,10 @@ class Peers(unittest.TestCase):
         for old, new in ("cma/memory", "tcp/lo"), ("posix/", "sysv/"), ("cfg#0", ""):
             self.assertRaises(BenchError, ucx.check_transport, UCX.replace(old, new))
 
-    def test_libfabric_gives_one_way_on_shm_only(self) -> None:
-        self.assertAlmostEqual(libfabric.read_nanoseconds(LIBFABRIC), 1400, delta=1)
+    def test_libfabric_gives_one_way_on_the_provider_named_only(self) -> None:
+        self.assertAlmostEqual(libfabric.read_nanoseconds(LIBFABRIC, "shm"), 1400, delta=1)
         other = LIBFABRIC.replace("prov_name: shm", "prov_name: tcp;ofi_rxm")
-        self.assertRaises(BenchError, libfabric.read_nanoseconds, other)
+        self.assertRaises(BenchError, libfabric.read_nanoseconds, other, "tcp")
 
     def test_perftest_gives_means(self) -> None:
         self.assertAlmostEqual(perftest.read_nanoseconds(PERFTEST_LATENCY), 446520)

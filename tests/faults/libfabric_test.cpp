@@ -1,0 +1,130 @@
+// ofi+tcp between two network namespaces, and the fallback to it.
+#include <sched.h>
+#include <unistd.h>
+
+#include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/libfabric.hpp>
+
+#include "tests/faults/guest_bed.hpp"
+#include "tests/faults/lossy_traffic.hpp"
+#include "tests/rdma_support/command.hpp"
+#include "tests/rdma_support/fault_clock.hpp"
+#include "tests/rdma_support/uring_case.hpp"
+
+using namespace test;
+
+namespace {
+
+// Its listeners are in a namespace of their own, a host with no RDMA. Our interface to that has
+// RDMA, which so gets no answer.
+struct two_hosts : guest_bed {
+  explicit two_hosts(reactor& given) : guest_bed(given) {
+    must(add_libfabric(context));
+    listens_on = "ofi+tcp://198.51.100.2:0";
+    dials_from = "";
+  }
+
+  // A socket stays in the namespace in which it was made.
+  listener listen(connection_options options = {}) override {
+    const detail::file_descriptor here(open("/proc/thread-self/ns/net", O_RDONLY | O_CLOEXEC));
+    const detail::file_descriptor far(open("/run/netns/far", O_RDONLY | O_CLOEXEC));
+    REQUIRE(setns(far.get(), CLONE_NEWNET) == 0);
+    result<listener> opened = context.listen(listens_on, options);
+    REQUIRE(setns(here.get(), CLONE_NEWNET) == 0);
+    return must(std::move(opened));
+  }
+
+  static change impair(const std::string& settings) {
+    return {"tc qdisc add dev near0 root netem " + settings +
+                " && tc -n far qdisc add dev far0 root netem " + settings,
+            "tc qdisc del dev near0 root && tc -n far qdisc del dev far0 root"};
+  }
+
+  // They stay, since deleting a device would wait for this process.
+  change network{
+      "[ -e /run/netns/far ] || { ip netns add far && ip link add near0 type veth peer name far0 "
+      "netns far && "
+      "ip addr add 198.51.100.1/24 dev near0 && ip -n far addr add 198.51.100.2/24 dev far0 && "
+      "ip link set near0 up && ip -n far link set far0 up && rdma link add rxe_near type rxe "
+      "netdev near0; }",
+      "true"};
+};
+
+}  // namespace
+
+URING_CASE("ofi+tcp loses nothing on a link that drops, delays and reorders packets",
+           two_hosts& t) {
+  alarm(180);
+  const change lossy = two_hosts::impair("loss 3% delay 2ms reorder 5%");
+  do {
+    co_await use_lossy_connections(t);
+  } while (dropped_packets("near0") < 10);
+}
+
+URING_CASE("ofi+tcp reports a cut link within the keepalive time, on both sides", two_hosts& t) {
+  const connection_options options{.close_timeout = 60s, .keepalive = 3s};
+  for (const bool goes_down : {false, true}) {
+    ends idle = co_await t.connect(options);
+    ends busy = co_await t.connect(options);
+    ends stalled = co_await t.connect(options);
+    const shared_memory far = co_await t.share(busy.server, 1 << 20, rights::write);
+    const buffer near = t.allocate(1 << 20);
+    co_await t.stall(stalled.client);
+    const change cut = goes_down ? change("ip link set near0 down", "ip link set near0 up")
+                                 : two_hosts::impair("loss 100%");
+    const fault_clock since("the link was cut", 3s);
+    co_await when_all(tasks(expect_lost(since, idle.client.recv()),
+                            expect_lost(since, idle.server.recv()),
+                            expect_lost<void>(since, busy.client.write(near, far.region)),
+                            expect_lost(since, stalled.client.close())));
+  }
+}
+
+URING_CASE("a plain address falls back to ofi+tcp where RDMA gets no answer, and rdma:// does not",
+           two_hosts& t) {
+  listener door = t.listen();
+  const std::string plain = door.address().substr(std::string_view("ofi+tcp://").size());
+  const connection_options brief{.connect_timeout = 3s};
+  started accepting(t.loop, door.accept());
+  CHECK(failure_of(co_await t.context.connect("rdma://" + plain, brief)) == errc::timed_out);
+  CHECK_FALSE(accepting.done());
+  CHECK(must(co_await t.context.connect(plain, brief)).transport() == "ofi+tcp");
+  door.close();
+  const error cause = failure_of(co_await t.context.connect(plain, brief));
+  CHECK(mentions(cause, "rdma://" + plain + ": no answer, so the next transport was tried"));
+  CHECK(mentions(cause, "ofi+tcp://" + plain + ": fi_connect: Connection refused"));
+}
+
+URING_CASE("an RDMA listener that is slow to accept still gets its plain client", guest_bed& t) {
+  must(add_libfabric(t.context));
+  listener door = t.listen();
+  const std::string plain = door.address().substr(std::string_view("rdma://").size());
+  started dialing(t.loop, t.context.connect(plain, {.connect_timeout = 4s}));
+  const connection_request unanswered = must(co_await door.next_request());
+  const connection server = must(co_await door.accept());
+  CHECK(must(co_await dialing.outcome()).transport() == "rdma");
+}
+
+URING_CASE("ofi+verbs gives a failed completion in the provider's words", guest_bed& t) {
+  must(add_libfabric(t.context));
+  CHECK(t.context.listen("ofi+verbs://127.0.0.1:0").error() == errc::unreachable);
+  listener door = must(t.context.listen("ofi+verbs://192.0.2.2:0"));
+  // A plain connection plays the peer. The provider puts a length before the connection data.
+  const std::string address = "rdma" + door.address().substr(std::string_view("ofi+verbs").size());
+  const std::string hello(
+      "\x0c"
+      "cordmofi\1\0\1\0",
+      13);
+  const connection_options plain{
+      .max_message_size = 70'000, .recv_depth = 2, .private_data = bytes_of(hello)};
+  started accepting(t.loop, door.accept());
+  connection client = must(co_await t.context.connect(address, plain));
+  std::string welcome(28, '\0');
+  welcome[16] = 8;
+  must(co_await client.send(bytes_of(welcome)));
+  connection server = must(co_await accepting.outcome());
+  co_await send_patterns(client, 1, 70'000);
+  const error cause = failure_of(co_await server.recv());
+  CHECK(mentions(cause,
+                 "fi_recv: Input/output error (libfabric code 5); the provider says \"local "));
+}

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <vector>
+
+#include <cordma/coro/ofi/exchange.hpp>
+
+namespace test {
+
+// One end of the libfabric protocol with no wire: a test carries its packets.
+class bare_exchange final : public cordma::detail::ofi::exchange {
+ public:
+  bare_exchange(const cordma::connection_options& options, bool is_initiator)
+      : exchange(cordma::detail::settings::from(options).value(),
+                 memory::for_options(options).value(), is_initiator) {}
+
+  using exchange::note_held_by_peer;
+  using exchange::take;
+
+  // Empty if it has nothing to say.
+  std::vector<std::byte> say(std::size_t room = cordma::detail::ofi::packet_size) {
+    std::vector<std::byte> packet(has_something_to_say() ? room : 0);
+    if (!packet.empty()) packet.resize(compose(packet));
+    return packet;
+  }
+  std::vector<std::byte> say_goodbye() {
+    std::vector<std::byte> packet(64);
+    packet.resize(compose_goodbye(packet));
+    return packet;
+  }
+  // Until both are silent.
+  void talk_with(bare_exchange& other) {
+    while (tell(other) + other.tell(*this) != 0) {
+    }
+  }
+  std::size_t tell(bare_exchange& other) {
+    const std::vector<std::byte> packet = say();
+    if (!packet.empty()) other.take(packet);
+    return packet.size();
+  }
+
+  bool probe() override { return false; }
+  void post() override {}
+  void shut_down() override {}
+};
+
+}  // namespace test
