@@ -89,7 +89,7 @@ class connection {
   // Ends it now, from any thread. Unsent and unread messages are lost; waiters get `cancelled`.
   void abort();
 
-  std::string_view transport() const;  // "rdma" or "shm"
+  std::string_view transport() const;  // "rdma", "shm", "ofi+tcp", ...
   connection_stats stats() const;
   connection_info info() const;
   std::string peer_address() const;

@@ -31,7 +31,7 @@ struct connection_options {
   // Unless 0: on verbs, receive into one pool of this many bytes, which serves all the context's
   // connections on a device that have the same value and max_message_size. recv_depth then limits
   // only the leases. A peer that floods a reader which has stopped is not held back, but ends the
-  // connection with resource_limit. On shared memory it changes nothing.
+  // connection with resource_limit. On other transports it changes nothing.
   std::size_t shared_receive_memory = 0;
 };
 
