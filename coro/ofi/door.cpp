@@ -25,15 +25,18 @@ result<> door::open(fi_info& route) {
   if (!outcome) return outcome;
   endpoint_.reset(made);
 
-  const std::vector<int> before = watched_by(descriptor());
+  auto listening = adopt_socket_after(descriptor(), [&] {
+    const result<> bound = check("fi_pep_bind", ::fi_pep_bind(made, &events_.native(), 0));
+    return bound ? check("fi_listen", ::fi_listen(made)) : bound;
+  });
+  if (!listening) return listening.error();
+  socket_ = std::move(*listening);
+  if (socket_) socket_->bound_reads_of_callers();
   sockaddr_in6 bound{};
   std::size_t size = sizeof bound;
-  outcome = check("fi_pep_bind", ::fi_pep_bind(made, &events_.native(), 0));
-  if (outcome) outcome = check("fi_listen", ::fi_listen(made));
-  if (outcome) outcome = check("fi_getname", ::fi_getname(&made->fid, &bound, &size));
+  outcome = check("fi_getname", ::fi_getname(&made->fid, &bound, &size));
   const auto room = outcome ? cm_data_size(made->fid) : outcome.error();
   if (!room) return room.error();
-  socket_ = adopt_new_socket(descriptor(), before);
   local_ = socket_address(reinterpret_cast<const sockaddr&>(bound));
   connection_data_size_ = *room;
   return {};
@@ -51,6 +54,8 @@ door::news door::take_news() {
     if (auto client = hear(*next)) found.callers.push_back(std::move(*client));
   }
   found.has_more = !events_.arm();
+  found.any |= note_newcomers();  // That call accepts too.
+  found.has_silent_callers = !newcomers_.empty();
   return found;
 }
 
@@ -58,28 +63,38 @@ door::news door::take_news() {
 // would block on half a request, and keep any number of silent callers. True if any came or went.
 bool door::note_newcomers() {
   if (!socket_) return false;
-  bool changed =
-      std::erase_if(newcomers_, [](const auto& each) { return !each.is_still_open(); }) != 0;
+  const auto is_gone = [](const newcomer& each) { return !each.socket.is_still_open(); };
+  const bool any_gone = std::erase_if(newcomers_, is_gone) != 0;
   std::vector<int> known{socket_->get()};
-  for (const adopted_descriptor& each : newcomers_) known.push_back(each.get());
+  for (const newcomer& each : newcomers_) known.push_back(each.socket.get());
   std::ranges::sort(known);
-  while (auto added = adopt_new_socket(descriptor(), known)) {
-    known.insert(std::ranges::upper_bound(known, added->get()), added->get());
-    newcomers_.push_back(std::move(*added));
-    changed = true;
-  }
+  auto added = adopt_new_sockets(descriptor(), known);
+  if (!added) return any_gone;  // A later look finds them.
+  for (adopted_descriptor& each : *added) newcomers_.push_back({std::move(each), clock::now()});
   for (std::size_t oldest = 0; oldest + backlog < newcomers_.size(); ++oldest) {
-    newcomers_[oldest].shut_down();
+    newcomers_[oldest].socket.shut_down();
   }
-  return changed;
+  return any_gone || !added->empty();
+}
+
+bool door::dismiss_silent_callers(std::chrono::milliseconds patience) {
+  const std::lock_guard hold(mutex_);
+  // libfabric 2.6 forgets the socket of half a request, and never closes it.
+  std::erase_if(newcomers_, [](const newcomer& each) { return each.was_dismissed; });
+  for (newcomer& each : newcomers_) {
+    if (after(each.came, patience) > clock::now()) break;
+    each.socket.shut_down();
+    each.was_dismissed = true;
+  }
+  return !newcomers_.empty();
 }
 
 std::optional<adopted_descriptor> door::take_socket_of(const fi_info& route) {
   const std::string peer = peer_of(route).to_string();
   const auto found = std::ranges::find_if(
-      newcomers_, [&](const adopted_descriptor& each) { return each.peer() == peer; });
+      newcomers_, [&](const newcomer& each) { return each.socket.peer() == peer; });
   if (found == newcomers_.end()) return std::nullopt;
-  adopted_descriptor taken = std::move(*found);
+  adopted_descriptor taken = std::move(found->socket);
   newcomers_.erase(found);
   return taken;
 }
@@ -130,8 +145,7 @@ void door::shut() {
   for (std::size_t left = backlog; left != 0; --left) {
     news last = take_news();
     for (caller& each : last.callers) reject(each, {});
-    if (!last.any && newcomers_.empty()) return;
-    for (const adopted_descriptor& each : newcomers_) each.shut_down();
+    if (!dismiss_silent_callers({}) && !last.any) return;
   }
 }
 

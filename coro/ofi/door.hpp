@@ -12,6 +12,7 @@
 #include <cordma/lib/address/socket_address.hpp>
 #include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/time.hpp>
 #include <cordma/lib/ofi/queues.hpp>
 #include <cordma/lib/ofi_protocol/note.hpp>
 
@@ -38,10 +39,13 @@ class door : pinned {
     std::vector<caller> callers;
     bool any = false;  // The provider got somewhere, if only with a caller that has yet to speak.
     bool has_more = false;
+    bool has_silent_callers = false;
   };
   // Answers all but a good hello by itself.
   news take_news();
   void reject(caller& client, std::span<const std::byte> reason);
+  // Hangs up on those that have been so for that long. True while any is left.
+  bool dismiss_silent_callers(std::chrono::milliseconds patience);
   // Frees the address where it can, and sends away those that were not taken.
   void shut();
 
@@ -49,6 +53,11 @@ class door : pinned {
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
  private:
+  struct newcomer {
+    adopted_descriptor socket;
+    time_point came;
+    bool was_dismissed = false;
+  };
   struct long_reason {
     std::uint32_t ticket;
     std::vector<std::byte> bytes;
@@ -65,7 +74,7 @@ class door : pinned {
   event_queue events_;
   handle<fid_pep> endpoint_;
   std::optional<adopted_descriptor> socket_;
-  std::deque<adopted_descriptor> newcomers_;  // that the provider has taken, the oldest first
+  std::deque<newcomer> newcomers_;  // that the provider has taken, the oldest first
   std::deque<long_reason> long_reasons_;
   socket_address local_;
   std::size_t connection_data_size_ = 0;

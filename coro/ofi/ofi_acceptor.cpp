@@ -56,15 +56,14 @@ void ofi_acceptor::on_readable() {
       offer(std::make_unique<ofi_incoming>(door_, std::move(each)));
     }
   } while (found.has_more && ++rounds < most_vain_wake_ups);
-  if (!found.has_more && vain_wake_ups_ < most_vain_wake_ups) return;
-  watch_.reset();
-  ticker_.set_running(true);
+  if (found.has_more || vain_wake_ups_ >= most_vain_wake_ups) watch_.reset();
+  ticker_.set_running(!watch_ || found.has_silent_callers);
 }
 
 void ofi_acceptor::on_tick() {
-  if (!start_watching()) return;
-  ticker_.set_running(false);
-  on_readable();
+  const bool any_silent = door_->dismiss_silent_callers(patience_);
+  if (watch_) return ticker_.set_running(any_silent);
+  if (start_watching()) on_readable();
 }
 
 }  // namespace cordma::detail::ofi

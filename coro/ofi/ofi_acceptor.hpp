@@ -38,7 +38,9 @@ class ofi_incoming final : public incoming {
 
 class ofi_acceptor final : public acceptor {
  public:
-  explicit ofi_acceptor(watcher& descriptors) : descriptors_(descriptors) {}
+  // A caller that says nothing within the patience is hung up on.
+  ofi_acceptor(watcher& descriptors, std::chrono::milliseconds patience)
+      : descriptors_(descriptors), patience_(patience) {}
   ~ofi_acceptor() override;
 
   result<> open(fi_info& route, const endpoint& local);
@@ -49,6 +51,7 @@ class ofi_acceptor final : public acceptor {
   void on_tick();
 
   watcher& descriptors_;
+  std::chrono::milliseconds patience_;
   std::shared_ptr<door> door_;
   watcher::subscription watch_;
   ticker ticker_;

@@ -62,7 +62,7 @@ result<std::unique_ptr<acceptor>> ofi_transport::listen(const endpoint& local,
   if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits.error();
   const auto route = find_route_to_listen(provider_in(local), local.ip);
   if (!route) return route.error();
-  auto made = std::make_unique<ofi_acceptor>(descriptors_);
+  auto made = std::make_unique<ofi_acceptor>(descriptors_, wanted.options.connect_timeout);
   if (auto opened = made->open(**route, local); !opened) return opened.error();
   return std::unique_ptr<acceptor>(std::move(made));
 }

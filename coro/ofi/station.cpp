@@ -163,6 +163,7 @@ bool station::read_completions() {
     owner->on_failure(*failure);
   if (count != 0 || failure) return true;
   ++quiet_polls_;
+  last_quiet_poll_ = clock::now();
   return false;
 }
 

@@ -9,6 +9,7 @@
 #include <cordma/coro/transport/ticker.hpp>
 #include <cordma/coro/transport/transport.hpp>
 #include <cordma/lib/base/slot_table.hpp>
+#include <cordma/lib/base/time.hpp>
 
 namespace cordma::detail::ofi {
 
@@ -35,6 +36,7 @@ class station : pinned {
   void note_connected() { --unconnected_count_; }
   void start_ticking() { ticker_.set_running(true); }
   std::uint64_t quiet_polls() const { return quiet_polls_; }
+  time_point last_quiet_poll() const { return last_quiet_poll_; }
   void see_off(wire& member);
   void erase(wire& member);
 
@@ -62,6 +64,7 @@ class station : pinned {
   watcher::subscription event_watch_, completion_watch_;
   ticker ticker_;
   std::uint64_t quiet_polls_ = 0;
+  time_point last_quiet_poll_;
   bool has_unread_events_ = false;
   bool has_unread_completions_ = false;
 };

@@ -9,6 +9,7 @@ namespace {
 
 // Only a completion shows that packets leave, so this bounds what a provider queues.
 constexpr int most_injected_in_a_row = 32;
+constexpr std::chrono::microseconds just_now{100};
 constexpr unsigned index_bits = 4;
 
 }  // namespace
@@ -49,9 +50,9 @@ result<> wire::prepare() {
 result<std::size_t> wire::connection_data_size() const { return cm_data_size(endpoint_->fid); }
 
 result<> wire::find_socket_after(const char* call, auto action) {
-  const std::vector<int> before = watched_by(home_.event_descriptor());
-  if (auto begun = check(call, action()); !begun) return begun;
-  socket_ = adopt_new_socket(home_.event_descriptor(), before);
+  auto found = adopt_socket_after(home_.event_descriptor(), [&] { return check(call, action()); });
+  if (!found) return found.error();
+  socket_ = std::move(*found);
   return {};
 }
 
@@ -103,10 +104,13 @@ std::span<std::byte> wire::free_packet() {
   return packet(index);
 }
 
-// The second packet to a socket that was closed fails, and the provider then drops what it has yet
-// to read. That is nothing if it has looked in vain since the first.
+// A packet to a socket that was closed draws a reset, at which the provider drops what it has yet
+// to read. That is nothing if it has just looked in vain, and since the packet before.
 bool wire::has_peer_left() {
-  return socket_ && home_.quiet_polls() < quiet_polls_at_last_send_ + 2 && socket_->has_hung_up();
+  if (!socket_) return false;
+  const bool has_read_all = home_.quiet_polls() >= quiet_polls_at_last_send_ + 2 &&
+                            clock::now() - home_.last_quiet_poll() < just_now;
+  return !has_read_all && socket_->has_hung_up();
 }
 
 void wire::send(std::size_t size) {

@@ -63,17 +63,21 @@ bool is_for_waiting(int fd) {
                                    "anon_inode:[eventpoll]";
 }
 
-void add_watched(int epoll_set, std::vector<int>& found) {
+result<> add_watched(int epoll_set, std::vector<int>& found) {
   const c_handle<std::FILE, std::fclose> listing(
       std::fopen(text("/proc/self/fdinfo/", epoll_set).c_str(), "re"));
+  if (!listing && (errno == EMFILE || errno == ENFILE))
+    return from_errno("opening /proc/self/fdinfo", errno);
   std::array<char, 256> line{};
   while (listing && std::fgets(line.data(), line.size(), listing.get()) != nullptr) {
     constexpr std::string_view label = "tfd:";
     if (!std::string_view(line.data()).starts_with(label)) continue;
     const int fd = std::atoi(&line[label.size()]);
     found.push_back(fd);
-    if (!S_ISSOCK(status_of(fd).st_mode)) add_watched(fd, found);
+    if (S_ISSOCK(status_of(fd).st_mode)) continue;
+    if (auto within = add_watched(fd, found); !within) return within;
   }
+  return {};
 }
 
 }  // namespace
@@ -88,15 +92,17 @@ closed_on_exec::~closed_on_exec() {
   }
 }
 
-std::vector<int> watched_by(int epoll_set) {
+result<std::vector<int>> watched_by(int epoll_set) {
   std::vector<int> found;
-  add_watched(epoll_set, found);
+  if (auto listed = add_watched(epoll_set, found); !listed) return listed.error();
   std::ranges::sort(found);
   return found;
 }
 
 void unwatch_socket_pairs(int epoll_set) {
-  for (const int fd : watched_by(epoll_set)) {
+  const auto watched = watched_by(epoll_set);
+  if (!watched) return;
+  for (const int fd : *watched) {
     if (is_socket_pair(fd)) ::epoll_ctl(epoll_set, EPOLL_CTL_DEL, fd, nullptr);
   }
 }
@@ -121,6 +127,11 @@ bool adopted_descriptor::has_hung_up() const {
 
 void adopted_descriptor::shut_down() const { ::shutdown(fd_, SHUT_RDWR); }
 
+void adopted_descriptor::bound_reads_of_callers() const {
+  const timeval shortest{0, 1};
+  ::setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &shortest, sizeof shortest);
+}
+
 bool adopted_descriptor::has_delivered_all() const {
   int unacknowledged = -1;
   return ::ioctl(fd_, SIOCOUTQ, &unacknowledged) == 0 && unacknowledged == 0;
@@ -141,11 +152,24 @@ std::optional<adopted_descriptor::tcp_state> adopted_descriptor::state() const {
                    known->tcpi_unacked != 0 || known->tcpi_probes > 1};
 }
 
-std::optional<adopted_descriptor> adopt_new_socket(int epoll_set, const std::vector<int>& before) {
-  for (const int fd : watched_by(epoll_set)) {
-    if (!std::ranges::binary_search(before, fd) && is_tcp_socket(fd)) return adopted_descriptor(fd);
+result<std::vector<adopted_descriptor>> adopt_new_sockets(int epoll_set,
+                                                          const std::vector<int>& known) {
+  const auto watched = watched_by(epoll_set);
+  if (!watched) return watched.error();
+  std::vector<adopted_descriptor> adopted;
+  for (const int fd : *watched) {
+    if (!std::ranges::binary_search(known, fd) && is_tcp_socket(fd)) adopted.emplace_back(fd);
   }
-  return std::nullopt;
+  return adopted;
+}
+
+result<std::optional<adopted_descriptor>> adopt_socket_after(
+    int epoll_set, const std::function<result<>()>& call) {
+  const auto before = watched_by(epoll_set);
+  const result<> called = before ? call() : before.error();
+  auto added = called ? adopt_new_sockets(epoll_set, *before) : called.error();
+  if (!added) return added.error();
+  return added->empty() ? std::nullopt : std::optional(std::move(added->front()));
 }
 
 }  // namespace cordma::detail::ofi

@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,6 +13,7 @@
 
 #include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail::ofi {
 
@@ -25,8 +27,9 @@ class closed_on_exec : pinned {
   std::vector<int> before_;
 };
 
-// What an epoll set watches, also through sets within it, in ascending order.
-std::vector<int> watched_by(int epoll_set);
+// What an epoll set watches, also through sets within it, in ascending order. It fails for
+// lack of a descriptor.
+result<std::vector<int>> watched_by(int epoll_set);
 
 // Takes the socket pairs out of an epoll set.
 void unwatch_socket_pairs(int epoll_set);
@@ -44,6 +47,8 @@ class adopted_descriptor {
   const std::string& peer() const { return peer_; }
   bool has_hung_up() const;
   void shut_down() const;
+  // For a listener: what it accepts inherits the shortest timeout, and so blocks no read for long.
+  void bound_reads_of_callers() const;
   // Whether the peer's host has all that was written to it.
   bool has_delivered_all() const;
   // Has the kernel take in so many bytes while nobody reads, as far as tcp_rmem allows.
@@ -62,7 +67,12 @@ class adopted_descriptor {
   std::unique_ptr<kept_from_children> kept_;
 };
 
-// The TCP socket that the set watches now, and did not `before`.
-std::optional<adopted_descriptor> adopt_new_socket(int epoll_set, const std::vector<int>& before);
+// The TCP sockets that the set watches, but for those that are `known`, in ascending order.
+result<std::vector<adopted_descriptor>> adopt_new_sockets(int epoll_set,
+                                                          const std::vector<int>& known);
+
+// The TCP socket that the call adds to the set, if any.
+result<std::optional<adopted_descriptor>> adopt_socket_after(int epoll_set,
+                                                             const std::function<result<>()>& call);
 
 }  // namespace cordma::detail::ofi

@@ -35,7 +35,9 @@ result<> event_queue::open(fid_fabric& fabric) {
   if (auto got = check("fi_control(FI_GETWAIT)", ::fi_control(&native(), FI_GETWAIT, &descriptor_));
       !got)
     return got;
-  for (const int fd : watched_by(descriptor_)) channels_.emplace_back(fd);
+  const auto watched = watched_by(descriptor_);
+  if (!watched) return watched.error();
+  for (const int fd : *watched) channels_.emplace_back(fd);
   return {};
 }
 

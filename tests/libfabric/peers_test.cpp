@@ -45,6 +45,14 @@ void call(const detail::file_descriptor& caller, const listener& door) {
   REQUIRE(connect(caller.get(), place->ip.native(), sizeof(sockaddr_in)) == 0);
 }
 
+// The provider's own, which announces 100 bytes that never come.
+std::string half_a_request() {
+  std::string bytes(32, '\0');
+  bytes[0] = 3;
+  bytes[3] = 100;
+  return bytes;
+}
+
 task<> expect_few_turns(reactor& loop, std::size_t most) {
   must(co_await loop.sleep_for(250ms));
   turn_counter counter(loop);
@@ -84,10 +92,14 @@ TASK_CASE("a stopped peer is not lost, and has all that was sent before a close"
   must(co_await peer.recv());
   target.signal(SIGSTOP);
   CHECK(failure_of(co_await peer.recv().timeout(1200ms)) == errc::timed_out);
-  co_await send_patterns(peer, 30, 8192);
+  for (std::size_t number = 0; number < 30; ++number) {  // in more packets than it has receives
+    const auto bytes = pattern(8192, number);
+    must(co_await peer.send(bytes));
+    must(co_await t.loop.schedule());
+  }
   must(co_await peer.close());
-  const context gone = std::move(t.context);
   t.context = context(t.loop);
+  must(co_await t.loop.schedule());  // The old one closes its sockets.
   target.signal(SIGCONT);
   CHECK(co_await target.exit_status(t.loop) == 0);
 }
@@ -106,25 +118,28 @@ TASK_CASE("callers that are no libfabric neither block the listener nor keep it 
   const std::size_t descriptors = open_descriptors();
   {
     tcp_bed t(loop, {.spin = 0us});
-    listener door = t.listen({.keepalive = 0ms});
-    // The provider's own request, which announces 100 bytes that never come.
-    std::string half_a_request(32, '\0');
-    half_a_request[0] = 3;
-    half_a_request[3] = 100;
+    listener door = t.listen({.connect_timeout = 1s, .keepalive = 0ms});
     std::deque<detail::file_descriptor> callers;
     for (const std::string& words :
-         {std::string(), std::string("GET / HTTP/1.0\r\n\r\n"), half_a_request}) {
+         {std::string(), std::string("GET / HTTP/1.0\r\n\r\n"), half_a_request()}) {
       for (const bool stays : {true, false}) {
         call(callers.emplace_back(plain_socket()), door);
         REQUIRE(write(callers.back().get(), words.data(), words.size()) == std::ssize(words));
         if (!stays) callers.pop_back();
       }
     }
+    for (int i = 0; i < 40; ++i) {  // more than one look at the queue takes
+      call(callers.emplace_back(plain_socket()), door);
+      REQUIRE(write(callers.back().get(), half_a_request().data(), 32) == 32);
+    }
+    must(co_await loop.readable(callers.back().get()));  // It is hung up on.
+    must(co_await loop.readable(callers.front().get()));
     co_await expect_few_turns(loop, 2);
+    call(callers.emplace_back(plain_socket()), door);
     auto [client, server] = co_await when_all(t.dial(door), door.accept());
     CHECK((client && server));
     door.close();
-    must(co_await loop.readable(callers.front().get()));  // The silent one is hung up on.
+    must(co_await loop.readable(callers.back().get()));
   }
   co_await until(loop, [&] { return open_descriptors() == descriptors; });
 }
@@ -134,9 +149,12 @@ TEST_CASE("a listener that is out of descriptors sleeps, and serves again afterw
   tcp_bed t(loop, {.spin = 0us});
   listener door = t.listen();
   const auto starve = [&]() -> task<> {
+    const detail::file_descriptor stalling = plain_socket();
     const detail::file_descriptor caller = plain_socket();
     {
-      const descriptor_shortage none(0);
+      const descriptor_shortage one(1);  // which the first takes, so that it cannot be found
+      call(stalling, door);
+      REQUIRE(write(stalling.get(), half_a_request().data(), 32) == 32);
       call(caller, door);
       co_await expect_few_turns(loop, 10);
       CHECK(failure_of(co_await t.dial(door)) == errc::resource_limit);
