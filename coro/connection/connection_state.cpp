@@ -60,7 +60,7 @@ void connection_state::take_news() {
 }
 
 void connection_state::on_fault() {
-  if (link_->fault() == errc::closed) {
+  if (link_->fault() == errc::closed && traits().confirms_after_hang_up) {
     outbound_.stop(link_->fault());
     outbound_.advance();
     inbound_.advance();

@@ -50,7 +50,8 @@ exchange::exchange(const settings& wanted, memory pages, bool is_initiator)
                       .has_atomics = true,
                       .has_memory_windows = false},
              .max_copied_write = least_staging / 4,
-             .max_transfer = longest_transfer};
+             .max_transfer = longest_transfer,
+             .confirms_after_hang_up = false};
   for (arrival& each : slots()) {
     each.data = &pages_.slots.bytes()[each.slot * receive_stride(max_message_size_)];
     release(each);

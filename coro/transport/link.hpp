@@ -64,6 +64,8 @@ struct link_traits {
   connection_info info{};
   std::size_t max_copied_write = 0;  // in one request, like the next
   std::size_t max_transfer = 0;
+  // After a fault of `closed`, requests that the peer got may still be seen to finish.
+  bool confirms_after_hang_up = true;
   std::string peer_address;
   std::vector<std::byte> peer_private_data;
 };
@@ -139,7 +141,7 @@ class link : pinned {
   virtual native_handles native() const { return {}; }
 
   bool is_established() const { return established_; }
-  // Why it cannot go on. With `closed`, requests that the peer got may still be seen to finish.
+  // Why it cannot go on.
   const error& fault() const { return fault_; }
   const link_traits& traits() const { return traits_; }
 
