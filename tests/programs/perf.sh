@@ -175,6 +175,6 @@ if [[ $transport == shm ]]; then
   check expect 0 'SUCCESS' "$bench/parts_test"
   check expect 0 'Ran [1-9]*OK' python3 -B -m unittest tools/bench/tests/test_*.py
   check expect 2 'at least 9 pairs' python3 -B -m tools.bench --pairs 8
-  check expect 2 "no section 'tcp'" python3 -B -m tools.bench tcp
+  check expect 2 "no section 'udp'" python3 -B -m tools.bench udp
 fi
 finish
