@@ -165,7 +165,8 @@ void channel_state::break_off(const error& cause) {
   wire_.end(cause);
   take_in_frames();
   cause_ = is_set(receiver_.breakdown()) ? receiver_.breakdown() : cause;
-  if (cause_ == errc::closed && !protocol_.peer_has_ended()) {
+  // A connection that is closing discards the peer's `end` with all else.
+  if (cause_ == errc::closed && !protocol_.peer_has_ended() && !wire_.was_closed_here()) {
     cause_ = {errc::peer_lost,
               "the peer is gone without ending the channel; it was killed, or "
               "aborted the channel"};

@@ -53,16 +53,18 @@ TASK_CASE("closing and destroying both deliver all, though the reader comes late
 }
 
 TASK_CASE("two sides that close at once, with sends waiting, never wait on each other", bed& t) {
-  channel_ends both = co_await connect_channels(t, {.close_timeout = 1h});
-  const outgoing offered(t, true, 300'000, 0), copied(t, false, 300'000, 0);
-  started from_client(t.loop, offered.send_on(both.client));
-  started from_server(t.loop, copied.send_on(both.server));
-  const auto [client, server] = co_await when_all(both.client.close(), both.server.close());
-  const result<> client_sent = co_await from_client.outcome();
-  const result<> server_sent = co_await from_server.outcome();
-  CHECK((client || server));
-  for (const result<>& each : {client, server, client_sent, server_sent}) {
-    CHECK((each || each.error() == errc::closed));
+  for (int round = 0; round < 12; ++round) {  // Which side leaves first is a race.
+    channel_ends both = co_await connect_channels(t, {.close_timeout = 1h});
+    const outgoing offered(t, true, 300'000, 0), copied(t, false, 300'000, 0);
+    started from_client(t.loop, offered.send_on(both.client));
+    started from_server(t.loop, copied.send_on(both.server));
+    const auto [client, server] = co_await when_all(both.client.close(), both.server.close());
+    const result<> client_sent = co_await from_client.outcome();
+    const result<> server_sent = co_await from_server.outcome();
+    CHECK((client || server));
+    for (const result<>& each : {client, server, client_sent, server_sent}) {
+      CHECK_MESSAGE((each || each.error() == errc::closed), each.error());
+    }
   }
 }
 
