@@ -63,16 +63,29 @@ result<> require_local(const endpoint& where, errc kind) {
   return error(kind, text(where.ip.host(), " is not an address of this host"));
 }
 
-}  // namespace
-
-result<std::unique_ptr<link>> shm_transport::connect(const endpoint& peer, const settings& wanted) {
-  if (auto local = require_local(peer, errc::unsupported); !local) return local.error();
-  if (auto opened = open(); !opened) return opened.error();
+result<packet_socket> reach_listener(const endpoint& peer) {
   result<packet_socket> socket;
   for (const endpoint& each : listeners_for(peer)) {
     socket = packet_socket::connect(place_of(each));
     if (socket.error() != errc::refused) break;
   }
+  return socket;
+}
+
+}  // namespace
+
+result<> find_listener(const endpoint& peer) {
+  if (auto local = require_local(peer, errc::unsupported); !local) return local;
+  const result<packet_socket> socket = reach_listener(peer);
+  if (!socket) return socket.error();
+  if (auto trusted = socket->trusted_peer(); !trusted) return trusted.error();
+  return {};
+}
+
+result<std::unique_ptr<link>> shm_transport::connect(const endpoint& peer, const settings& wanted) {
+  if (auto local = require_local(peer, errc::unsupported); !local) return local.error();
+  if (auto opened = open(); !opened) return opened.error();
+  result<packet_socket> socket = reach_listener(peer);
   if (!socket) return socket.error();
   auto made = std::make_unique<shm_link>(*this, std::move(*socket), wanted, address_of(peer));
   if (auto begun = made->connect(); !begun) return begun.error();

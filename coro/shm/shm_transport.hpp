@@ -88,4 +88,7 @@ class shm_transport final : public transport {
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<peer_arena>> peer_arenas_;
 };
 
+// Whether `connect` would reach a listener. That sees a client which leaves before it greets.
+result<> find_listener(const endpoint& peer);
+
 }  // namespace cordma::detail::shm

@@ -85,6 +85,24 @@ result<std::shared_ptr<device>> shared_device(ibv_context& context) {
   return opened;
 }
 
+result<std::shared_ptr<device>> shared_device(std::string_view name) {
+  if (auto present = require_device(); !present) return present.error();
+  const auto listed = list_contexts();
+  if (!listed) return listed.error();
+  std::vector<std::string> others;
+  for (std::ptrdiff_t index = 0; *listed && (*listed)[index] != nullptr; ++index) {
+    ibv_context& each = *(*listed)[index];
+    if (others.emplace_back(::ibv_get_device_name(each.device)) == name) return shared_device(each);
+  }
+  return no_device_named(name, others);
+}
+
+error no_device_named(std::string_view name, std::span<const std::string> present) {
+  std::string detail = text("none is named \"", name, "\"; this process can see");
+  for (const std::string& each : present) detail += text(" ", each);
+  return {errc::no_device, present.empty() ? detail + " none at all" : detail};
+}
+
 bool is_shortage(int number) { return number == ENOMEM || number == EMFILE || number == ENFILE; }
 
 // librdmacm learns of the removal only by listing its devices again, and each older list holds on

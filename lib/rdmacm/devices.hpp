@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <span>
+#include <string>
 #include <string_view>
 
 #include <cordma/lib/error/error.hpp>
@@ -16,6 +18,10 @@ result<> require_spare_descriptors();
 
 // Every caller gets the same device for the same context.
 result<std::shared_ptr<device>> shared_device(ibv_context& context);
+result<std::shared_ptr<device>> shared_device(std::string_view name);
+
+// no_device, with the names that there are.
+error no_device_named(std::string_view name, std::span<const std::string> present);
 
 // Whether a call that looks for devices failed for lack of something else.
 bool is_shortage(int number);

@@ -24,12 +24,26 @@ std::optional<device_event> copy_if_relevant(const ibv_async_event& event) {
       return device_event{.type = event.event_type, .subject = event.element.srq};
     case IBV_EVENT_DEVICE_FATAL:
       return device_event{.type = event.event_type};
+    case IBV_EVENT_PORT_ACTIVE:
+    case IBV_EVENT_PORT_ERR:
+    case IBV_EVENT_GID_CHANGE:
+    case IBV_EVENT_LID_CHANGE:
+      return device_event{.type = event.event_type, .port = event.element.port_num};
     default:
       return std::nullopt;
   }
 }
 
+bool is_about_a_port(const device_event& event) {
+  return event.subject == nullptr && event.type != IBV_EVENT_DEVICE_FATAL;
+}
+
 }  // namespace
+
+void enqueue(std::vector<device_event>& queue, const device_event& event) {
+  if (is_about_a_port(event)) std::erase(queue, event);
+  queue.push_back(event);
+}
 
 result<std::unique_ptr<device_events::subscription>> device_events::subscribe() {
   if (!make_nonblocking(device_.async_fd)) return from_errno("fcntl", errno);
@@ -60,7 +74,8 @@ void device_events::read_all() {
 void device_events::publish(const device_event& event) {
   for (subscription& each : subscribers_) {
     if (event.subject != nullptr && !each.followed_.contains(event.subject)) continue;
-    each.waiting_.push_back(event);
+    if (is_about_a_port(event) && !each.follows_ports_) continue;
+    enqueue(each.waiting_, event);
     ::eventfd_write(each.relay_.get(), 1);
   }
 }
@@ -79,6 +94,12 @@ void device_events::subscription::unfollow(const void* subject) {
   const std::lock_guard lock(source_.mutex_);
   followed_.erase(subject);
   std::erase_if(waiting_, [&](const device_event& each) { return each.subject == subject; });
+}
+
+void device_events::subscription::follow_ports() {
+  const std::lock_guard lock(source_.mutex_);
+  source_.read_all();  // The descriptor keeps all since the device was opened.
+  follows_ports_ = true;
 }
 
 std::vector<device_event> device_events::subscription::take() {

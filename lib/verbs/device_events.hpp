@@ -19,7 +19,13 @@ struct device_event {
   ibv_event_type type;
   const void* subject = nullptr;  // the ibv_qp, ibv_cq or ibv_srq; null for the device itself
   int read_errno = 0;             // if it stands for the failure of the descriptor
+  int port = 0;                   // if it is about one
+
+  friend bool operator==(const device_event&, const device_event&) = default;
 };
+
+// Appends it. A port's event takes the place of an equal one, which bounds a queue of those.
+void enqueue(std::vector<device_event>& queue, const device_event& event);
 
 // A device has one event descriptor for the whole process, and an event goes to one reader only.
 // So whichever thread reads one passes it on to the subscriber that it concerns.
@@ -37,6 +43,8 @@ class device_events : pinned {
     // slow to take them keeps few, and none outlives its object, whose address may be used again.
     void follow(const void* subject);
     void unfollow(const void* subject);
+    // From now on it also gets what happens to the ports.
+    void follow_ports();
 
     // A descriptor that has failed shows as IBV_EVENT_DEVICE_FATAL.
     std::vector<device_event> take();
@@ -49,6 +57,7 @@ class device_events : pinned {
     device_events& source_;
     file_descriptor relay_;
     std::unordered_set<const void*> followed_;
+    bool follows_ports_ = false;
     std::vector<device_event> waiting_;
   };
 

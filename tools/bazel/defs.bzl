@@ -67,7 +67,7 @@ def cordma_library(name, deps = []):
     joined_library(
         name = name,
         include_prefix = "cordma/" + native.package_name(),
-        visibility = ["//coro:__subpackages__", "//tests:__subpackages__"] +
+        visibility = ["//coro:__subpackages__", "//tests:__subpackages__", "//tools:__pkg__"] +
                      (["//lib:__subpackages__"] if in_lib else []),
         deps = deps,
     )

@@ -1,0 +1,155 @@
+#include <string>
+#include <vector>
+
+#include <cordma/coro/device/device_monitor.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdmacm/devices.hpp>
+#include <cordma/lib/verbs/removal_watch.hpp>
+
+namespace cordma {
+namespace detail {
+namespace {
+
+device_change change_in(const device_event& event) {
+  const auto port = static_cast<std::uint32_t>(event.port);
+  switch (event.type) {
+    case IBV_EVENT_PORT_ACTIVE:
+      return {device_change_kind::port_up, port};
+    case IBV_EVENT_PORT_ERR:
+      return {device_change_kind::port_down, port};
+    case IBV_EVENT_GID_CHANGE:
+      return {device_change_kind::gid_changed, port};
+    case IBV_EVENT_LID_CHANGE:
+      return {device_change_kind::lid_changed, port};
+    default:
+      return {device_change_kind::removed};
+  }
+}
+
+}  // namespace
+
+// Used on the strand, unless noted. Once it has ended it holds nothing of that.
+class monitor_state : pinned {
+ public:
+  monitor_state(std::shared_ptr<scheduler> home, std::shared_ptr<device> adapter)
+      : home_(std::move(home)), adapter_(std::move(adapter)) {}
+
+  scheduler& home() const { return *home_; }
+
+  result<> open() {
+    if (home_->is_closed()) return error(errc::cancelled, "the reactor was destroyed");
+    auto subscribed = adapter_->events().subscribe();
+    if (!subscribed) return subscribed.error();
+    events_ = std::move(*subscribed);
+    events_->follow_ports();
+    removal_ = removal_watch(*adapter_->native().device);
+    for (const int fd :
+         {events_->device_descriptor(), events_->relay_descriptor(), removal_.descriptor()}) {
+      if (fd < 0) continue;
+      const auto id = home_->watch(fd, callback::to<&monitor_state::take_events>(this));
+      if (!id) return id.error();
+      watches_.push_back(*id);
+    }
+    take_events();  // It may have gone before the watch began.
+    return {};
+  }
+
+  void start_next(operation& started) {
+    waiters_.push_back(started);
+    deliver();
+  }
+
+  // From any thread.
+  static void release(std::shared_ptr<monitor_state> state) {
+    monitor_state& self = *state;
+    self.until_released_ = std::move(state);
+    const std::shared_ptr<scheduler> home = self.home_;
+    home->dispatch(self.release_job_);
+  }
+
+ private:
+  void take_events() {
+    const bool is_gone = removal_.is_removed();
+    // That announces it to every subscriber, and so to this one.
+    if (is_gone) forget_removed_device(&adapter_->native());
+    for (const device_event& event : events_->take()) {
+      if (event.type == IBV_EVENT_DEVICE_FATAL) return on_removal(event);
+      enqueue(unread_, event);
+    }
+    deliver();
+  }
+
+  void on_removal(const device_event& event) {
+    enqueue(unread_, event);
+    end({errc::device_removed, text(adapter_->traits().name, " failed or is gone")});
+  }
+
+  void on_release() {
+    const std::shared_ptr<monitor_state> alive = std::move(until_released_);
+    unread_.clear();
+    end({errc::cancelled, "the monitor was destroyed"});
+  }
+
+  // A dead device's descriptor stays readable for ever, and its removal may wait for us.
+  void end(error cause) {
+    ending_ = std::move(cause);
+    for (const watch_id id : std::exchange(watches_, {})) home_->unwatch(id);
+    removal_ = {};
+    events_.reset();
+    adapter_.reset();
+    deliver();
+  }
+
+  void deliver() {
+    while (!waiters_.empty() && !unread_.empty()) {
+      waiters_.front().succeed(change_in(unread_.front()));
+      unread_.erase(unread_.begin());
+    }
+    if (is_set(ending_)) fail_all(waiters_, ending_);
+  }
+
+  std::shared_ptr<scheduler> home_;
+  std::shared_ptr<device> adapter_;
+  std::unique_ptr<device_events::subscription> events_;
+  removal_watch removal_;
+  std::vector<watch_id> watches_;
+  std::vector<device_event> unread_;
+  operation_list waiters_;
+  error ending_;
+  job release_job_{callback::to<&monitor_state::on_release>(this)};
+  std::shared_ptr<monitor_state> until_released_;
+};
+
+namespace {
+
+constexpr operation_kind awaiting_change{"next",
+                                         start_on<monitor_state, &monitor_state::start_next>};
+
+}  // namespace
+}  // namespace detail
+
+device_monitor::~device_monitor() {
+  if (state_) detail::monitor_state::release(std::move(state_));
+}
+
+result<device_monitor> device_monitor::open(reactor& loop, std::string_view device_name) {
+  const auto& home = detail::reactor_access::scheduler_of(loop);
+  if (home->is_inherited()) return detail::made_before_fork();
+  auto adapter = detail::shared_device(device_name);
+  if (!adapter) return adapter.error();
+  device_monitor made;
+  made.state_ = std::make_shared<detail::monitor_state>(home, std::move(*adapter));
+  result<> opened;
+  home->call([&] { opened = made.state_->open(); });
+  if (!opened) return opened.error();
+  return made;
+}
+
+op<device_change> device_monitor::next() {
+  detail::operation_plan plan(detail::awaiting_change, state_ ? &state_->home() : nullptr,
+                              state_.get());
+  plan.more().keep_alive = state_;
+  return op<device_change>(std::move(plan));
+}
+
+}  // namespace cordma

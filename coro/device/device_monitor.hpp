@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include <cordma/coro/core/op.hpp>
+#include <cordma/coro/reactor/reactor.hpp>
+
+namespace cordma {
+
+namespace detail {
+class monitor_state;
+}
+
+enum class device_change_kind { port_up, port_down, gid_changed, lid_changed, removed };
+
+struct device_change {
+  device_change_kind kind{};
+  std::uint32_t port = 0;  // 0 with `removed`
+
+  friend bool operator==(const device_change&, const device_change&) = default;
+};
+
+// Tells what happens to one device from its opening on. Each monitor gets every change.
+//
+// Lifetime: it may outlive its reactor. Destroying it ends its waiters with `cancelled`. It lets go
+//   of a removed device as soon as its reactor runs, whether or not it is awaited.
+// Thread: it is awaited on the reactor's, but any thread may open or destroy it.
+class device_monitor {
+ public:
+  device_monitor() = default;
+  device_monitor(device_monitor&&) noexcept = default;
+  device_monitor& operator=(device_monitor other) noexcept {
+    state_.swap(other.state_);
+    return *this;
+  }
+  ~device_monitor();
+
+  // Errors: no_device; resource_limit.
+  static result<device_monitor> open(reactor& loop, std::string_view device_name);
+
+  // The oldest change. Of equal ones that wait only the latest is kept, so the last that is heard
+  // of a port is its state. `removed` is the last of all, and also stands for a fatal error.
+  // Errors: device_removed after that. Cancelling loses no change.
+  op<device_change> next();
+
+ private:
+  std::shared_ptr<detail::monitor_state> state_;
+};
+
+}  // namespace cordma
