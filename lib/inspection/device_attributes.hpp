@@ -1,5 +1,5 @@
 // What a device says of itself. Each enumeration has the codes of verbs, and keeps one that it has
-// no name for, which to_string shows as "unknown (CODE)".
+// no name for, which to_string shows as "unknown (CODE)", or for a flag "unknown (bit N)".
 #pragma once
 
 #include <cstdint>
@@ -50,6 +50,9 @@ enum class device_capability : std::uint64_t {
   managed_flow_steering = 1ULL << 29,
   raw_scatter_fcs = 1ULL << 34,
   pci_write_end_padding = 1ULL << 36,
+  flush_global = 1ULL << 38,
+  flush_persistent = 1ULL << 39,
+  atomic_write = 1ULL << 40,
 };
 
 std::string to_string(guid id);  // xxxx:xxxx:xxxx:xxxx

@@ -16,6 +16,13 @@ std::string unknown_code(Code code) {
   return detail::text("unknown (", static_cast<std::underlying_type_t<Code>>(code), ")");
 }
 
+template <class Flag>
+std::string unknown_flag(Flag flag) {
+  const auto bits = static_cast<std::uint64_t>(flag);
+  if (!std::has_single_bit(bits)) return unknown_code(flag);
+  return detail::text("unknown (bit ", std::countr_zero(bits), ")");
+}
+
 // For codes that count up from `first`.
 template <class Code>
 std::string name_in(Code code, Code first, std::initializer_list<const char*> names) {
@@ -74,6 +81,8 @@ constexpr capability_row capability_rows[] = {
     CORDMA_ROW(mem_window_type_2b), CORDMA_ROW(rc_ip_csum),
     CORDMA_ROW(raw_ip_csum),        CORDMA_ROW(managed_flow_steering),
     CORDMA_ROW(raw_scatter_fcs),    CORDMA_ROW(pci_write_end_padding),
+    CORDMA_ROW(flush_global),       CORDMA_ROW(flush_persistent),
+    CORDMA_ROW(atomic_write),
 };
 #undef CORDMA_ROW
 
@@ -137,12 +146,12 @@ std::string to_string(atomic_size size) {
     case atomic_size::sixteen_bytes:
       return "16 bytes";
   }
-  return unknown_code(size);
+  return unknown_flag(size);
 }
 
 std::string to_string(device_capability capability) {
   const capability_row* row = row_for(capability_rows, capability);
-  return row != nullptr ? row->name : unknown_code(capability);
+  return row != nullptr ? row->name : unknown_flag(capability);
 }
 
 std::string to_string(port_state state) {

@@ -1,4 +1,5 @@
 #include <endian.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -42,11 +43,12 @@ device_identity identity_of(ibv_device& adapter) {
 }
 
 error failure_to_open(const ibv_device& adapter, int number) {
-  std::string words = detail::describe_errno("ibv_open_device", number);
-  if (number == EACCES || number == EPERM) {
-    words += detail::text("; this user may not read and write /dev/infiniband/", adapter.dev_name);
+  // When it is refused, libibverbs tries other paths, and reports what became of the last.
+  const std::string path = detail::text("/dev/infiniband/", adapter.dev_name);
+  if (::access(path.c_str(), R_OK | W_OK) != 0 && (errno == EACCES || errno == EPERM)) {
+    return {errc::access_denied, detail::text("this user may not read and write ", path)};
   }
-  return detail::with_advice(std::move(words), number);
+  return detail::from_errno("ibv_open_device", number);
 }
 
 // Each call on a device that the kernel has taken away gives EIO.

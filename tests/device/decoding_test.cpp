@@ -124,7 +124,7 @@ TEST_CASE("an adapter gives its vendor, flags, atomics and clocks") {
   raw.orig_attr.vendor_id = 0x02c9;
   raw.orig_attr.device_cap_flags = IBV_DEVICE_XRC | IBV_DEVICE_MANAGED_FLOW_STEERING;
   raw.orig_attr.atomic_cap = IBV_ATOMIC_GLOB;
-  raw.device_cap_flags_ex = IBV_DEVICE_RAW_SCATTER_FCS | 1ULL << 40;
+  raw.device_cap_flags_ex = IBV_DEVICE_RAW_SCATTER_FCS | 1ULL << 50;
   raw.pci_atomic_caps = {.fetch_add = 3, .swap = 0, .compare_swap = 4};
   raw.completion_timestamp_mask = 0xffffffffffff;
   raw.hca_core_clock = 156250;
@@ -133,7 +133,7 @@ TEST_CASE("an adapter gives its vendor, flags, atomics and clocks") {
   CHECK(to_string(has.system_image_guid) == "1122:3344:5566:7788");
   CHECK(has.vendor == "NVIDIA (Mellanox)");
   CHECK(has.capabilities.names() ==
-        names{"xrc", "managed_flow_steering", "raw_scatter_fcs", "unknown (1099511627776)"});
+        names{"xrc", "managed_flow_steering", "raw_scatter_fcs", "unknown (bit 50)"});
   CHECK(has.capabilities.has(device_capability::xrc));
   CHECK(!has.capabilities.has(device_capability::mem_window));
   CHECK(has.atomics == atomic_scope::global);

@@ -14,6 +14,8 @@ namespace {
 
 struct monitor_bed {
   explicit monitor_bed(reactor& given) : loop(given) { stand_in::reset(); }
+  // Nothing can be destroyed on a removed device.
+  ~monitor_bed() { stand_in::destroy_abandoned(); }
   device_monitor open() { return must(device_monitor::open(loop, "stand_in0")); }
 
   reactor& loop;

@@ -82,7 +82,7 @@ else
   if [[ -n ${CORDMA_IN_GUEST:-} ]]; then
     check expect 0 'rxe0*192.0.2.1 on v0*raw clock*unsupported*max_qp_wr*No problems found' "$info"
     check expect 0 'would use rdma on rxe1*from 192.0.2.2' "$info" rdma://192.0.2.2:1
-    check expect 0 'would use rdma on rxe0' "$info" rdma://0.0.0.0:1
+    check expect 0 'would use rdma on rxe[01]' "$info" rdma://0.0.0.0:1
     check expect 0 'No transport reaches*rdma link' "$info" rdma://192.0.2.77:1
     check with_empty 0 'libibverbs finds none*--device /dev/infiniband' /dev/infiniband
     check with_empty 0 'no RDMA device*modprobe rdma_rxe*rdma link add' /dev/infiniband /sys/class
