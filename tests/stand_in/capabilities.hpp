@@ -16,6 +16,8 @@ struct capabilities {
   std::uint8_t max_reads_served = 16;
   bool has_atomics = true;
   bool has_windows = true;
+  bool has_raw_packets = false;
+  bool has_flow_steering = false;
   // No immediates and no wait for a receive; the kernel itself starts and halts queue pairs.
   bool is_iwarp = false;
 };

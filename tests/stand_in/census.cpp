@@ -10,10 +10,17 @@
 namespace stand_in {
 namespace {
 
-constexpr std::array object_names{"device list", "protection domain",    "region",
-                                  "window",      "completion channel",   "completion queue",
-                                  "queue pair",  "shared receive queue", "event channel",
-                                  "id"};
+constexpr std::array object_names{"device list",
+                                  "protection domain",
+                                  "region",
+                                  "window",
+                                  "completion channel",
+                                  "completion queue",
+                                  "queue pair",
+                                  "shared receive queue",
+                                  "event channel",
+                                  "id",
+                                  "flow"};
 
 struct census {
   std::array<std::vector<std::uintptr_t>, object_names.size()> rolls;

@@ -18,6 +18,7 @@ enum class object {
   shared_receive_queue,
   event_channel,
   id,
+  flow,
 };
 
 // The addresses are inverted, so that a leak checker does not take them for owners.

@@ -11,6 +11,7 @@
 #include "tests/stand_in/failure.hpp"
 #include "tests/stand_in/memory.hpp"
 #include "tests/stand_in/queue_pair.hpp"
+#include "tests/stand_in/raw_packet.hpp"
 #include "tests/stand_in/script_state.hpp"
 #include "tests/stand_in/shared_queue.hpp"
 
@@ -49,6 +50,11 @@ adapter::adapter() : ibv_context{} {
   ops.post_send = post_sends;
   ops.post_recv = post_receives;
   ops.post_srq_recv = post_shared_receives;
+  abi_compat = __VERBS_ABI_IS_EXTENDED;  // NOLINT(performance-no-int-to-ptr)
+  verbs_context& extended = *verbs_get_ctx(this);
+  extended.sz = sizeof extended;
+  extended.ibv_create_flow = create_flow;
+  extended.ibv_destroy_flow = destroy_flow;
 }
 
 void adapter::take_on(const capabilities& given) {
@@ -105,6 +111,7 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
   limits->max_qp_init_rd_atom = offers.max_reads_issued;
   limits->atomic_cap = offers.has_atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
   if (offers.has_windows) limits->device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  if (offers.has_flow_steering) limits->device_cap_flags |= IBV_DEVICE_MANAGED_FLOW_STEERING;
   return 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <cstddef>
 #include <memory>
 
 #include "tests/stand_in/capabilities.hpp"
@@ -9,8 +10,13 @@
 
 namespace stand_in {
 
+// The inline functions of verbs.h look for newer entry points just before a context.
+struct extension_room {
+  alignas(verbs_context) std::byte bytes[offsetof(verbs_context, context)]{};
+};
+
 // A device, with the one context that librdmacm keeps for it.
-struct adapter : ibv_context {
+struct adapter : extension_room, ibv_context {
   adapter();
   void take_on(const capabilities& given);
 

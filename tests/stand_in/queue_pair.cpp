@@ -9,6 +9,7 @@
 #include "tests/stand_in/execution.hpp"
 #include "tests/stand_in/failure.hpp"
 #include "tests/stand_in/lag.hpp"
+#include "tests/stand_in/raw_packet.hpp"
 #include "tests/stand_in/script_state.hpp"
 #include "tests/stand_in/shared_queue.hpp"
 
@@ -104,8 +105,8 @@ queue_pair::queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted)
              .recv_cq = wanted.recv_cq,
              .srq = wanted.srq,
              .qp_num = ++last_number,
-             .state = IBV_QPS_INIT,
-             .qp_type = IBV_QPT_RC},
+             .state = wanted.qp_type == IBV_QPT_RC ? IBV_QPS_INIT : IBV_QPS_RESET,
+             .qp_type = wanted.qp_type},
       limits_(wanted.cap),
       signals_all_(wanted.sq_sig_all != 0),
       sends_(limits_.max_send_wr),
@@ -122,8 +123,9 @@ queue_pair::queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted)
 }
 
 queue_pair* queue_pair::create(ibv_pd& domain, const ibv_qp_init_attr& wanted) {
-  if (wanted.qp_type != IBV_QPT_RC) return null_with(EOPNOTSUPP);
   const capabilities& offers = the_device().offers;
+  const bool is_raw = wanted.qp_type == IBV_QPT_RAW_PACKET && offers.has_raw_packets;
+  if (wanted.qp_type != IBV_QPT_RC && !is_raw) return null_with(EOPNOTSUPP);
   if (wanted.send_cq == nullptr || wanted.recv_cq == nullptr ||
       std::max(wanted.cap.max_send_wr, wanted.cap.max_recv_wr) > offers.max_queue_depth ||
       std::max(wanted.cap.max_send_sge, wanted.cap.max_recv_sge) > offers.max_gather ||
@@ -211,6 +213,7 @@ counts queue_pair::count() const {
 
 int queue_pair::check(const ibv_send_wr& request) const {
   const auto kind = completion_opcode(request.opcode);
+  if (qp_type == IBV_QPT_RAW_PACKET && (state < IBV_QPS_RTS || kind != IBV_WC_SEND)) return EINVAL;
   if (state == IBV_QPS_INIT || !kind || !are_fit(parts_of(request), limits_.max_send_sge)) {
     return EINVAL;
   }
@@ -238,6 +241,7 @@ int queue_pair::add(const ibv_send_wr& request) {
 }
 
 int queue_pair::add(const ibv_recv_wr& request) {
+  if (state == IBV_QPS_RESET) return EINVAL;
   if (srq != nullptr || !are_fit(parts_of(request), limits_.max_recv_sge)) return EINVAL;
   if (receive_slots_.posted - receive_slots_.freed == receives_.size()) return ENOMEM;
   receive_request& kept = receives_[receive_slots_.posted++ % receives_.size()];
@@ -264,7 +268,9 @@ bool queue_pair::carry_out_next() {
   send_request& request = send_at(carried_out_);
   if (lag::is_on && !lag::has_come(request.due)) return false;
   const bool peer_answers = peer_ != nullptr && peer_->state == IBV_QPS_RTS;
-  const auto status = execute(request, *this, peer_answers ? peer_ : nullptr);
+  const auto status = qp_type == IBV_QPT_RAW_PACKET
+                          ? transmit(request, *this)
+                          : execute(request, *this, peer_answers ? peer_ : nullptr);
   if (!status) return false;
   request.status = *status;
   stuck_ = status != IBV_WC_SUCCESS;
@@ -348,6 +354,7 @@ int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   using namespace stand_in;
   device_lock held;
   if (const int number = failure_on(held, "ibv_modify_qp", pair->context)) return number;
+  if (pair->qp_type == IBV_QPT_RAW_PACKET) return step_raw_pair(*pair, *attributes, mask);
   if (mask == IBV_QP_MIN_RNR_TIMER) {
     return pair->state == IBV_QPS_RTS && !the_device().offers.is_iwarp ? 0 : EINVAL;
   }

@@ -12,7 +12,7 @@
 
 namespace stand_in {
 
-// A reliable queue pair: its two queues, in order, and its state.
+// A reliable or raw packet queue pair: its two queues, in order, and its state.
 class queue_pair : public ibv_qp {
  public:
   // Null, with errno set, if the device cannot give that.

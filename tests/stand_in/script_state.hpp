@@ -3,6 +3,7 @@
 
 #include <bitset>
 #include <optional>
+#include <vector>
 
 #include "tests/stand_in/device_lock.hpp"
 #include "tests/stand_in/script.hpp"
@@ -24,6 +25,7 @@ struct script_state {
   std::map<std::string, std::function<void()>> actions;
   std::optional<replacement> other_event;
   std::size_t missed_resolutions = 0;
+  std::vector<std::vector<std::byte>> frames_sent;
   history seen;
 };
 

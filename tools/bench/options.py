@@ -10,6 +10,7 @@ SECTIONS = {
     "shm": "the targets on shared memory, beside UCX",
     "channel": "the targets of channel, beside connection and UCX",
     "tcp": "ofi+tcp over loopback, beside fi_pingpong",
+    "packets": "packet_port over a veth pair, beside recvmmsg",
     "others": "libfabric, Asio over TCP, and a bare cache line",
     "asio": "what the Asio reactor and asio::awaitable cost",
     "growth": "idle connections",

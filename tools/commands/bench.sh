@@ -21,7 +21,7 @@ run_bench() {
   need_ucx
   if [[ -z ${CORDMA_BENCH_BIN:-} ]]; then
     need_build_tools
-    "$bazel" build //bench:cordma-perf //bench:cordma-reference
+    "$bazel" build //bench:cordma-perf //bench:cordma-reference //bench:packet_rate
   fi
   exec "${python[@]}" tools.bench "$@"
 }

@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
-native_suites=(//tests/{unit,reactor,device,shm,libfabric,conformance,channel,mesh,random,kv,stream,scripted,cost:batching}
+native_suites=(//tests/{unit,reactor,device,shm,libfabric,conformance,channel,mesh,random,kv,stream,packet,scripted,cost:batching}
   //tests/stand_in:{channel,conformance,device,mesh,random,shared_receives})
 
 run_sanitized_suites() { # COMPILER CHECK

@@ -1,0 +1,74 @@
+#include <cordma/coro/packet/frame_ring.hpp>
+#include <cordma/lib/base/keep_for_ever.hpp>
+
+namespace cordma {
+
+frame_batch::~frame_batch() {
+  if (ring_) ring_->give_back(slots_);
+}
+
+namespace detail {
+
+frame_ring::frame_ring(std::unique_ptr<frame_queue> queue, frame_layer depth)
+    : queue_(std::move(queue)),
+      depth_(depth),
+      frames_(queue_->info.ring_frames),
+      ledger_(frames_.size()) {}
+
+result<bool> frame_ring::lend(std::size_t most, frame_batch& batch, packet_stats& counts) {
+  const std::lock_guard lock(mutex_);
+  // One round at most, so that a flood of bad frames cannot keep the reactor here.
+  for (std::size_t passed = 0; passed < ledger_.size();) {
+    slot_run slots = ledger_.next(most);
+    const std::span room = std::span(frames_).subspan(slots.first, slots.count);
+    const auto taken = queue_->take(slots.first, room);
+    if (!taken) return taken.error();
+    if (*taken == 0) return passed != 0;
+    slots.count = *taken;
+    ledger_.lend(slots.count);
+    if (const std::size_t sound = keep_sound(room.first(slots.count), counts); sound != 0) {
+      batch.ring_ = shared_from_this();
+      batch.slots_ = slots;
+      batch.frames_ = room.first(sound);
+      break;
+    }
+    refill(slots);
+    passed += slots.count;
+  }
+  return true;
+}
+
+std::size_t frame_ring::keep_sound(std::span<ethernet_frame> frames, packet_stats& counts) const {
+  std::size_t kept = 0;
+  for (const ethernet_frame& each : frames) {
+    const bool fits = each.bytes.size() <= queue_->info.max_frame_size;
+    const frame_verdict verdict = fits ? judge_frame(each.bytes, depth_) : frame_verdict::truncated;
+    if (verdict == frame_verdict::sound) {
+      frames[kept++] = each;
+    } else {
+      ++(verdict == frame_verdict::truncated ? counts.truncated : counts.malformed);
+    }
+  }
+  counts.received += kept;
+  return kept;
+}
+
+void frame_ring::give_back(slot_run slots) {
+  if (process_.is_inherited()) return keep_for_ever(shared_from_this());
+  const std::lock_guard lock(mutex_);
+  if (!stopped_) refill(slots);
+}
+
+void frame_ring::refill(slot_run slots) {
+  ledger_.take_back(slots);
+  while (const auto free = ledger_.take_refillable()) queue_->refill(*free);
+}
+
+void frame_ring::stop() {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  queue_->stop();
+}
+
+}  // namespace detail
+}  // namespace cordma

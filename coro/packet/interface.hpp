@@ -1,0 +1,38 @@
+// A network interface, and packet sockets on it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/ethernet/headers.hpp>
+
+namespace cordma::detail {
+
+struct network_interface {
+  // It must be Ethernet, and up.
+  static result<network_interface> find(std::string_view name);
+
+  // sysfs may show another network namespace, where the name means another interface.
+  bool is_described_by(const std::string& sysfs_folder) const;
+  int numa_node() const;  // -1 if unknown
+  std::size_t largest_untagged_frame() const { return mtu + sizeof(ethernet_header); }
+  std::size_t largest_frame() const { return largest_untagged_frame() + sizeof(vlan_tag); }
+
+  std::string name;
+  int index = 0;
+  std::size_t mtu = 0;
+  mac_address mac{};
+};
+
+// It does not block, and gets nothing until it is bound.
+result<private_descriptor> open_packet_socket();
+result<> bind_packet_socket(int socket, const network_interface& where, std::uint16_t type);
+
+std::optional<std::int64_t> number_in_file(const std::string& path);
+
+}  // namespace cordma::detail

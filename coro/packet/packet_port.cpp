@@ -1,0 +1,129 @@
+#include <cordma/coro/packet/packet_port.hpp>
+#include <cordma/coro/packet/port_state.hpp>
+#include <cordma/lib/base/keep_for_ever.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma {
+namespace {
+
+using namespace detail;
+
+constexpr operation_kind receiving_frames{.name = "recv",
+                                          .start = start_on<port_state, &port_state::start_recv>,
+                                          .argument_size = sizeof(std::size_t)};
+constexpr operation_kind sending_frame{.name = "send",
+                                       .start = start_on<port_state, &port_state::start_send>,
+                                       .argument_size = sizeof(std::span<const std::byte>)};
+
+result<packet_options> completed(packet_options options, const network_interface& where) {
+  constexpr std::size_t least_frame = 60, most_frame = 1 << 17, most_frames = 1 << 20;
+  constexpr std::size_t most_ring_bytes = std::size_t{1} << 31;
+  const auto bad = [](const auto&... words) {
+    return error(errc::invalid_argument, text(words...));
+  };
+  if (options.max_frame_size == 0) options.max_frame_size = where.largest_frame();
+  if (options.max_frame_size < least_frame || options.max_frame_size > most_frame) {
+    return bad("max_frame_size must be 0, or from ", least_frame, " to ", most_frame);
+  }
+  const std::size_t most = std::min(most_frames, most_ring_bytes / options.max_frame_size);
+  if (options.ring_frames == 0 || options.ring_frames > most) {
+    return bad("ring_frames must be from 1 to ", most, " for frames of this size");
+  }
+  if (options.announce_interval.count() < 0 || options.spin.count() < 0) {
+    return bad("announce_interval and spin must not be negative");
+  }
+  return options;
+}
+
+// An adapter that has raw queue pairs and fails to give one is an error, not a slower port.
+result<std::unique_ptr<frame_queue>> open_best_queue(const network_interface& where,
+                                                     const steering& rule,
+                                                     const packet_options& options) {
+  std::string reason = "that was asked for";
+  if (options.backend != packet_backend::af_packet) {
+    auto raw = open_raw_queue_pair(where, rule, options);
+    if (raw || options.backend || raw.error() != errc::unsupported) return raw;
+    reason = text("there is no raw packet queue pair: ", error_access::detail(raw.error()));
+  }
+  auto ring = open_socket_ring(where, rule, options);
+  if (ring) (*ring)->info.description += ", as " + reason;
+  return ring;
+}
+
+result<std::unique_ptr<port_state>> open_port(const std::shared_ptr<scheduler>& home,
+                                              std::string_view interface, const packet_rule& rule,
+                                              const packet_options& given, packet_port_info& info) {
+  if (home->is_inherited()) return made_before_fork();
+  const auto where = network_interface::find(interface);
+  if (!where) return where.error();
+  const auto wanted = steering::from(rule, where->mac);
+  if (!wanted) return wanted.error();
+  const auto options = completed(given, *where);
+  if (!options) return options.error();
+  auto known = presence::open(*where, *wanted, options->answer_arp);
+  if (!known) return known.error();
+  auto queue = open_best_queue(*where, *wanted, *options);
+  if (!queue) return queue.error();
+  (*queue)->info.mac = mac_text(wanted->mac);
+  (*queue)->info.max_frame_size = options->max_frame_size;
+  info = (*queue)->info;
+  return std::make_unique<port_state>(
+      home, *where, std::move(*known),
+      std::make_shared<frame_ring>(std::move(*queue), wanted->depth()), *options);
+}
+
+}  // namespace
+
+result<packet_port> packet_port::open(reactor& loop, std::string_view interface,
+                                      const packet_rule& rule, const packet_options& options) {
+  const std::shared_ptr<scheduler>& home = reactor_access::scheduler_of(loop);
+  packet_port port;
+  auto state = open_port(home, interface, rule, options, port.info_);
+  error problem = state.error();
+  if (state) {
+    port.state_ = std::move(*state);
+    home->call([&] { problem = port.state_->start().error(); });
+  }
+  if (!is_set(problem)) return port;
+  return error_access::during("packet_port::open", concerning(interface, problem));
+}
+
+packet_port::packet_port() = default;
+packet_port::packet_port(packet_port&&) noexcept = default;
+
+packet_port& packet_port::operator=(packet_port other) noexcept {
+  state_.swap(other.state_);
+  std::swap(info_, other.info_);
+  return *this;
+}
+
+packet_port::~packet_port() {
+  if (!state_) return;
+  const std::shared_ptr<scheduler> home = state_->home();
+  home->call([this] {
+    state_->close({errc::cancelled, "the port was destroyed"});
+    state_.reset();
+  });
+  if (state_) keep_for_ever(std::move(state_));  // In a forked child, the call does nothing.
+}
+
+op<frame_batch> packet_port::recv(std::size_t most) {
+  return {receiving_frames, state_ ? state_->target() : no_target, most};
+}
+
+op<void> packet_port::send(std::span<const std::byte> frame) {
+  return {sending_frame, state_ ? state_->target() : no_target, frame};
+}
+
+packet_stats packet_port::stats() const {
+  packet_stats counts;
+  if (state_) state_->home()->call([&] { counts = state_->stats(); });
+  return counts;
+}
+
+void packet_port::close() {
+  if (state_)
+    state_->home()->call([this] { state_->close({errc::closed, "the port was closed"}); });
+}
+
+}  // namespace cordma

@@ -1,0 +1,168 @@
+#include <cordma/coro/packet/port_state.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+
+port_state::port_state(std::shared_ptr<scheduler> home, network_interface where, presence known,
+                       std::shared_ptr<frame_ring> ring, const packet_options& options)
+    : home_(std::move(home)),
+      interface_(std::move(where)),
+      presence_(std::move(known)),
+      ring_(std::move(ring)),
+      announce_interval_(options.announce_interval),
+      spin_(options.spin) {}
+
+result<> port_state::start() {
+  std::vector<std::pair<int, callback>> wanted;
+  for (const int fd : ring_->queue().descriptors()) {
+    wanted.emplace_back(fd, callback::to<&port_state::on_queue_news>(this));
+  }
+  wanted.emplace_back(presence_->descriptor(), callback::to<&port_state::on_arp>(this));
+  for (const auto& [fd, action] : wanted) {
+    const auto id = home_->watch(fd, action);
+    if (!id) return id.error();
+    watches_.push_back(*id);
+  }
+  home_->loop().watch_only_asleep(watches_.front());
+  home_->add(*this);
+  if (presence_->speaks_arp() && announce_interval_.count() > 0) announce();
+  check_up();
+  return {};
+}
+
+void port_state::start_recv(operation& started) {
+  if (started.arguments<std::size_t>() == 0) {
+    return started.fail({errc::invalid_argument, "a batch must be allowed at least one frame"});
+  }
+  if (!ring_) return started.fail(cause_);
+  receivers_.push_back(started);
+  serve_receivers();
+}
+
+void port_state::start_send(operation& started) {
+  if (is_set(cause_)) return started.fail(cause_);
+  const error fault = fault_in(started.arguments<std::span<const std::byte>>());
+  if (is_set(fault)) return started.fail(fault);
+  senders_.push_back(started);
+  serve_senders();
+}
+
+error port_state::fault_in(std::span<const std::byte> frame) const {
+  const std::size_t size = frame.size();
+  const auto header = take_header<ethernet_header>(frame);
+  if (!header)
+    return {errc::invalid_argument, "a frame starts with an Ethernet header of 14 bytes"};
+  const std::size_t most =
+      header->type == vlan_type ? interface_.largest_frame() : interface_.largest_untagged_frame();
+  if (size <= most) return {};
+  return {errc::message_too_large, text("the frame has ", size, " bytes, and the MTU of ",
+                                        interface_.name, " allows ", most)};
+}
+
+// What arrived before a fault is delivered first.
+bool port_state::serve_receivers() {
+  bool news = false;
+  while (!is_empty(receivers_)) {
+    operation& next = receivers_.front();
+    frame_batch batch;
+    const result<bool> found = ring_->lend(next.arguments<std::size_t>(), batch, counts_);
+    if (!found) break_down(found.error());
+    if (found && *found) news = true;
+    if (!batch.empty()) {
+      next.succeed(std::move(batch));
+    } else if (is_set(cause_) && !(found && *found)) {
+      next.fail(cause_);
+      news = true;
+    } else {
+      break;
+    }
+  }
+  if (news) spin_.note_activity();
+  return news;
+}
+
+bool port_state::serve_senders() {
+  bool news = false;
+  for (; !is_empty(senders_); news = true) {
+    operation& next = senders_.front();
+    const auto sent = ring_->queue().try_send(next.arguments<std::span<const std::byte>>());
+    if (!sent) {
+      next.fail(sent.error());
+    } else if (*sent) {
+      ++counts_.sent;
+      spin_.note_activity();
+      next.succeed();
+    } else {
+      break;
+    }
+  }
+  return news;
+}
+
+bool port_state::poll() {
+  const bool sent = serve_senders();
+  return serve_receivers() || sent;
+}
+
+bool port_state::wants_to_spin(time_point now) {
+  return has_waiters() && spin_.wants_to_spin(now, [] { return false; });
+}
+
+// What came before the arming raises no event, so it looks once more.
+bool port_state::ready_to_sleep() {
+  if (!has_waiters()) return true;
+  if (is_set(cause_)) return false;
+  if (auto armed = ring_->queue().arm(); !armed) {
+    break_down(armed.error());
+    return false;
+  }
+  return !poll();
+}
+
+void port_state::on_queue_news() {
+  if (auto cleared = ring_->queue().clear_descriptors(); !cleared) break_down(cleared.error());
+}
+
+void port_state::on_arp() { counts_.arp_answers += presence_->answer_requests(); }
+
+void port_state::announce() {
+  counts_.arp_announcements += presence_->announce();
+  home_->set(next_announcement_, after(clock::now(), announce_interval_));
+}
+
+// A socket hears nothing of the removal of an interface that is down, and the counts of drops must
+// be read before they wrap.
+void port_state::check_up() {
+  if (presence_->has_lost_interface()) {
+    return break_down({errc::device_removed, text(interface_.name, " was removed")});
+  }
+  counts_.dropped = ring_->queue().dropped();
+  home_->set(next_check_, clock::now() + std::chrono::seconds(1));
+}
+
+packet_stats port_state::stats() {
+  if (ring_) counts_.dropped = ring_->queue().dropped();
+  return counts_;
+}
+
+// The next poll ends the receivers.
+void port_state::break_down(const error& cause) {
+  if (!is_set(cause_)) cause_ = cause;
+  for (const watch_id each : std::exchange(watches_, {})) home_->unwatch(each);
+  next_announcement_.cancel();
+  next_check_.cancel();
+  presence_.reset();
+  fail_all(senders_, cause_);
+}
+
+void port_state::close(const error& cause) {
+  if (!ring_) return;
+  cause_ = cause;
+  break_down(cause);
+  fail_all(receivers_, cause);
+  unlink();
+  counts_.dropped = ring_->queue().dropped();
+  std::exchange(ring_, nullptr)->stop();
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <cordma/coro/core/operation.hpp>
+#include <cordma/coro/packet/frame_ring.hpp>
+#include <cordma/coro/packet/presence.hpp>
+#include <cordma/lib/flow/spin_timer.hpp>
+
+namespace cordma::detail {
+
+// Matches a ring's frames with operations, and keeps the port known. Used on the strand, unless
+// noted.
+class port_state final : poller, pinned {
+ public:
+  // These three from any thread.
+  port_state(std::shared_ptr<scheduler> home, network_interface where, presence known,
+             std::shared_ptr<frame_ring> ring, const packet_options& options);
+  const std::shared_ptr<scheduler>& home() const { return home_; }
+  operation_target target() { return {home_.get(), this, life_.watch()}; }
+
+  result<> start();
+  void start_recv(operation& started);
+  void start_send(operation& started);
+  packet_stats stats();
+  // It must come before destruction.
+  void close(const error& cause);
+
+ private:
+  bool poll() override;
+  void flush() override {}
+  bool wants_to_spin(time_point now) override;
+  bool ready_to_sleep() override;
+  void close() override { close({errc::cancelled, "the reactor was destroyed"}); }
+
+  bool has_waiters() const { return !is_empty(receivers_) || !is_empty(senders_); }
+  bool serve_receivers();
+  bool serve_senders();
+  error fault_in(std::span<const std::byte> frame) const;
+  void break_down(const error& cause);
+  void on_queue_news();
+  void on_arp();
+  void announce();
+  void check_up();
+
+  std::shared_ptr<scheduler> home_;
+  lifeline life_;
+  network_interface interface_;
+  std::optional<presence> presence_;
+  std::shared_ptr<frame_ring> ring_;  // null once closed
+  std::chrono::milliseconds announce_interval_;
+  spin_timer spin_;
+  std::vector<watch_id> watches_;
+  timer next_announcement_{callback::to<&port_state::announce>(this)};
+  timer next_check_{callback::to<&port_state::check_up>(this)};
+  operation_list receivers_, senders_;
+  packet_stats counts_;
+  error cause_;
+};
+
+}  // namespace cordma::detail

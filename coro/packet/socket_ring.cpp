@@ -1,0 +1,172 @@
+// The AF_PACKET backend. Its ring is of version 2, which shows each frame at once; version 3 holds
+// frames back until a block is full or a timer ends.
+#include <linux/if_ether.h>
+#include <linux/if_packet.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <atomic>
+#include <bit>
+#include <cerrno>
+
+#include <cordma/coro/packet/frame_queue.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/ethernet/filter.hpp>
+#include <cordma/lib/memory/node_preference.hpp>
+
+namespace cordma::detail {
+namespace {
+
+class socket_ring final : public frame_queue {
+ public:
+  result<> open(const network_interface& where, const steering& rule,
+                const packet_options& options) {
+    auto made = open_packet_socket();
+    if (!made) return made.error();
+    socket_ = std::move(*made);
+    const placement memory{{.numa_node = options.numa_node}, where.numa_node()};
+    result<> outcome = map_ring(options, memory);
+    if (outcome) outcome = attach(filter_for(rule));
+    if (outcome) outcome = watch_edges();
+    if (!outcome) return outcome;
+    info = {.backend = packet_backend::af_packet,
+            .description = "an AF_PACKET ring",
+            .ring_frames = layout_.tp_frame_nr,
+            .numa_node = options.numa_node.value_or(memory.device_node)};
+    const bool any_type = rule.depth() == frame_layer::ethernet;
+    return bind_packet_socket(socket_.get(), where, any_type ? ETH_P_ALL : ETH_P_IP);
+  }
+
+  result<std::size_t> take(std::size_t first, std::span<ethernet_frame> frames) override {
+    using namespace std::chrono;
+    std::size_t count = 0;
+    for (; count < frames.size(); ++count) {
+      tpacket2_hdr& slot = slot_at(first + count);
+      const auto status = std::atomic_ref(slot.tp_status).load(std::memory_order_acquire);
+      if ((status & TP_STATUS_USER) == 0) break;
+      frames[count] = {{reinterpret_cast<const std::byte*>(&slot) + slot.tp_mac,
+                        slot.tp_snaplen == slot.tp_len ? slot.tp_len : 0},
+                       system_clock::time_point(seconds(slot.tp_sec) + nanoseconds(slot.tp_nsec))};
+    }
+    return count;
+  }
+
+  void refill(slot_run slots) override {
+    for (std::size_t index = slots.first; index < slots.first + slots.count; ++index) {
+      std::atomic_ref(slot_at(index).tp_status).store(TP_STATUS_KERNEL, std::memory_order_release);
+    }
+  }
+
+  result<bool> try_send(std::span<const std::byte> frame) override {
+    if (::send(socket_.get(), frame.data(), frame.size(), 0) >= 0) return true;
+    if (errno == EAGAIN) return false;
+    if (errno == EMSGSIZE) return error(errc::message_too_large, describe_errno("send", errno));
+    if (errno == ENXIO) return error(errc::device_removed, describe_errno("send", errno));
+    return from_errno("send", errno);
+  }
+
+  // Reading the kernel's count clears it.
+  std::optional<std::uint64_t> dropped() override {
+    tpacket_stats counts{};
+    socklen_t size = sizeof counts;
+    ::getsockopt(socket_.get(), SOL_PACKET, PACKET_STATISTICS, &counts, &size);
+    return dropped_ += counts.tp_drops;
+  }
+
+  std::vector<int> descriptors() const override { return {edges_.get()}; }
+  result<> arm() override { return {}; }
+
+  result<> clear_descriptors() override {
+    epoll_event event{};
+    if (::epoll_wait(edges_.get(), &event, 1, 0) == 1 && (event.events & EPOLLERR) != 0) {
+      // The interface went down. Left there, that would fail a send once it is up again.
+      int number = 0;
+      socklen_t size = sizeof number;
+      ::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &number, &size);
+    }
+    return {};
+  }
+
+  // The mapping keeps the socket open, so it is told to take nothing more.
+  void stop() override {
+    (void)attach({{BPF_RET | BPF_K, 0, 0, 0}});
+    edges_ = {};
+    socket_ = {};
+  }
+
+ private:
+  template <class Value>
+  result<> set(int level, int option, const char* name, const Value& value) {
+    if (::setsockopt(socket_.get(), level, option, &value, sizeof value) == 0) return {};
+    const int number = errno;
+    return from_errno(text("setsockopt(", name, ")"), number);
+  }
+
+  result<> attach(std::vector<sock_filter> program) {
+    const sock_fprog whole{static_cast<unsigned short>(program.size()), program.data()};
+    return set(SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER", whole);
+  }
+
+  result<> map_ring(const packet_options& options, const placement& memory) {
+    constexpr std::size_t before_frame = 80;  // the slot's header, an address, and padding
+    constexpr std::size_t cache_line = 64, least_block = std::size_t{128} << 10;
+    const std::size_t slot = round_up(before_frame + options.max_frame_size, cache_line);
+    const std::size_t block = std::max({least_block, page_size(), std::bit_ceil(slot)});
+    slots_in_block_ = block / slot;
+    const std::size_t blocks = round_up(options.ring_frames, slots_in_block_) / slots_in_block_;
+    layout_ = {static_cast<unsigned>(block), static_cast<unsigned>(blocks),
+               static_cast<unsigned>(slot), static_cast<unsigned>(blocks * slots_in_block_)};
+
+    auto pages = mapping::anonymous(block * blocks);
+    if (!pages) return pages.error();
+    pages_ = std::move(*pages);
+    // The kernel's own pages replace these, but this finds fault with a node that cannot be had.
+    result<> outcome = memory.apply_to(pages_);
+    if (outcome) outcome = set(SOL_PACKET, PACKET_VERSION, "PACKET_VERSION", int{TPACKET_V2});
+    if (!outcome) return outcome;
+    const node_preference preferred(memory.wanted.numa_node.value_or(memory.device_node));
+    if (auto made = set(SOL_PACKET, PACKET_RX_RING, "PACKET_RX_RING", layout_); !made) return made;
+    if (::mmap(pages_.bytes().data(), pages_.bytes().size(), PROT_READ | PROT_WRITE,
+               MAP_SHARED | MAP_FIXED, socket_.get(), 0) == MAP_FAILED) {
+      return from_errno("mmap of the ring", errno);
+    }
+    return {};
+  }
+
+  // The socket itself is readable for as long as the newest frame is lent.
+  result<> watch_edges() {
+    edges_ = file_descriptor(::epoll_create1(EPOLL_CLOEXEC));
+    epoll_event wanted{.events = EPOLLIN | EPOLLOUT | EPOLLET};
+    if (!edges_ || ::epoll_ctl(edges_.get(), EPOLL_CTL_ADD, socket_.get(), &wanted) != 0) {
+      return from_errno("epoll", errno);
+    }
+    return {};
+  }
+
+  tpacket2_hdr& slot_at(std::size_t index) const {
+    const std::size_t offset = index / slots_in_block_ * layout_.tp_block_size +
+                               index % slots_in_block_ * layout_.tp_frame_size;
+    return *reinterpret_cast<tpacket2_hdr*>(pages_.bytes().data() + offset);
+  }
+
+  private_descriptor socket_;
+  file_descriptor edges_;
+  mapping pages_;
+  tpacket_req layout_{};
+  std::size_t slots_in_block_ = 0;
+  std::uint64_t dropped_ = 0;
+};
+
+}  // namespace
+
+result<std::unique_ptr<frame_queue>> open_socket_ring(const network_interface& where,
+                                                      const steering& rule,
+                                                      const packet_options& options) {
+  auto made = std::make_unique<socket_ring>();
+  if (auto opened = made->open(where, rule, options); !opened) return opened.error();
+  return std::unique_ptr<frame_queue>(std::move(made));
+}
+
+}  // namespace cordma::detail
