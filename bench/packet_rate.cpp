@@ -49,7 +49,7 @@ void move_to_core(std::size_t core) {
 }
 
 // `attach` is bind or connect.
-int udp_socket(decltype(bind) attach) {
+int udp_socket(int (*attach)(int, const sockaddr*, socklen_t)) {
   const int made = checked(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket");
   const sockaddr_in address{AF_INET, htons(receiver_port), {inet_addr(receiver_ip)}};
   checked(attach(made, reinterpret_cast<const sockaddr*>(&address), sizeof address),

@@ -38,7 +38,7 @@ result<adapter_port> adapter_port::behind(const network_interface& where) {
     if (!where.is_described_by(folder)) continue;
     return steering_port_of(*each, number_in_file(folder + "/dev_port").value_or(0) + 1);
   }
-  return error(errc::unsupported, "the interface belongs to no RDMA adapter");
+  return error(errc::unsupported, "no usable RDMA adapter has this interface");
 }
 
 std::optional<std::uint64_t> adapter_port::frames_without_buffer() const {

@@ -15,7 +15,7 @@
 namespace cordma::detail {
 
 result<network_interface> network_interface::find(std::string_view name) {
-  const error unknown(errc::no_device, "there is no such interface; `ip link` lists them");
+  error unknown(errc::no_device, "there is no such interface; `ip link` lists them");
   // The kernel would cut a name at a colon.
   if (name.size() >= IFNAMSIZ || name.find(':') != std::string_view::npos) return unknown;
   const file_descriptor asker(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));

@@ -2,6 +2,7 @@
 #include <sys/socket.h>
 
 #include <cstring>
+#include <thread>
 
 #include "tests/packet/veth_bed.hpp"
 
@@ -23,8 +24,8 @@ TASK_CASE("a UDP socket finds the port by ARP, and 100,000 jumbo frames arrive w
   packet_port port = t.open({.mac = "02:00:00:00:00:07", .ip = "192.0.2.2", .udp_port = 5000},
                             {.ring_frames = 512, .announce_interval = 0s});
   CHECK(port.info().description ==
-        "an AF_PACKET ring, as there is no raw packet queue pair: the interface belongs to no RDMA "
-        "adapter");
+        "an AF_PACKET ring, as there is no raw packet queue pair: "
+        "no usable RDMA adapter has this interface");
   CHECK(shell("ip -4 neighbour show dev far").empty());
   co_await resolve(t, port);
   CHECK(shell("ip -4 neighbour show dev far").starts_with("192.0.2.2 lladdr 02:00:00:00:00:07"));
@@ -98,6 +99,31 @@ TASK_CASE("a sent frame reaches a UDP socket, also after the link was down", vet
   // What the host sends is not a port's, whatever its destination.
   CHECK(failure_of(co_await watcher.recv().timeout(0s)) == errc::timed_out);
   co_await resolve(t, port);
+}
+
+TASK_CASE("a send waits for a slow link, and says when its queue drops the frame", veth_bed& t) {
+  packet_port port = t.open(usual_rule, {.spin = 0us});
+  const frame_bytes frame = udp_frame(pattern(8192, 1));
+  const auto first_failure = [](packet_port& from, const frame_bytes& each) -> task<error> {
+    for (;;) {
+      const auto sent = co_await from.send(each).timeout(0s);
+      if (!sent) co_return sent.error();
+    }
+  };
+  shell("tc qdisc add dev near root tbf rate 1kbit burst 10k limit 10k");
+  const error dropped = co_await first_failure(port, frame);
+  CHECK(dropped == errc::resource_limit);
+  shell("tc qdisc change dev near root tbf rate 1kbit burst 10k limit 1g");
+  const error full = co_await first_failure(port, frame);
+  CHECK(full == errc::timed_out);
+
+  const std::uint64_t before = port.stats().sent;
+  started waiting(t.loop, port.send(frame));
+  CHECK_FALSE(waiting.done());
+  // The old queue goes with its frames, which makes room.
+  const std::jthread other([] { shell("tc qdisc replace dev near root handle 2: pfifo"); });
+  must(co_await waiting.outcome());
+  CHECK(port.stats().sent == before + 1);
 }
 
 TASK_CASE("a later fragment is not taken for a datagram", veth_bed& t) {
