@@ -3,6 +3,7 @@
 
 #include <cordma/coro/device/device_monitor.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/inspection/rdma_device.hpp>
 #include <cordma/lib/rdmacm/devices.hpp>
 #include <cordma/lib/verbs/removal_watch.hpp>
 
@@ -70,11 +71,13 @@ class monitor_state : pinned {
  private:
   void take_events() {
     const bool is_gone = removal_.is_removed();
-    // That announces it to every subscriber, and so to this one.
-    if (is_gone) forget_removed_device(&adapter_->native());
     for (const device_event& event : events_->take()) {
-      if (event.type == IBV_EVENT_DEVICE_FATAL) return on_removal(event);
-      enqueue(unread_, event);
+      if (event.type == IBV_EVENT_DEVICE_FATAL && !is_gone) return on_removal(event);
+      if (event.type != IBV_EVENT_DEVICE_FATAL) enqueue(unread_, event);
+    }
+    if (is_gone) {
+      forget_removed_device(&adapter_->native());  // which tells the other subscribers
+      return on_removal({.type = IBV_EVENT_DEVICE_FATAL});
     }
     deliver();
   }
@@ -128,6 +131,22 @@ constexpr operation_kind awaiting_change{"next",
 }  // namespace
 }  // namespace detail
 
+std::string to_string(device_change_kind kind) {
+  switch (kind) {
+    case device_change_kind::port_up:
+      return "port up";
+    case device_change_kind::port_down:
+      return "port down";
+    case device_change_kind::gid_changed:
+      return "GID changed";
+    case device_change_kind::lid_changed:
+      return "LID changed";
+    case device_change_kind::removed:
+      return "removed";
+  }
+  return detail::text("unknown (", static_cast<int>(kind), ")");
+}
+
 device_monitor::~device_monitor() {
   if (state_) detail::monitor_state::release(std::move(state_));
 }
@@ -136,7 +155,10 @@ result<device_monitor> device_monitor::open(reactor& loop, std::string_view devi
   const auto& home = detail::reactor_access::scheduler_of(loop);
   if (home->is_inherited()) return detail::made_before_fork();
   auto adapter = detail::shared_device(device_name);
-  if (!adapter) return adapter.error();
+  if (!adapter) {  // librdmacm leaves out a device that this user may not open.
+    const error direct = rdma_device::open(device_name).error();
+    return direct == errc::access_denied ? direct : adapter.error();
+  }
   device_monitor made;
   made.state_ = std::make_shared<detail::monitor_state>(home, std::move(*adapter));
   result<> opened;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include <cordma/coro/core/op.hpp>
@@ -14,6 +15,7 @@ class monitor_state;
 }
 
 enum class device_change_kind { port_up, port_down, gid_changed, lid_changed, removed };
+std::string to_string(device_change_kind kind);
 
 struct device_change {
   device_change_kind kind{};
@@ -25,7 +27,8 @@ struct device_change {
 // Tells what happens to one device from its opening on. Each monitor gets every change.
 //
 // Lifetime: it may outlive its reactor. Destroying it ends its waiters with `cancelled`. It lets go
-//   of a removed device as soon as its reactor runs, whether or not it is awaited.
+//   of a removed device as soon as its reactor runs, awaited or not; docs/devices.md has the
+//   limits.
 // Thread: it is awaited on the reactor's, but any thread may open or destroy it.
 class device_monitor {
  public:
@@ -37,7 +40,7 @@ class device_monitor {
   }
   ~device_monitor();
 
-  // Errors: no_device; resource_limit.
+  // Errors: no_device; access_denied; resource_limit.
   static result<device_monitor> open(reactor& loop, std::string_view device_name);
 
   // The oldest change. Of equal ones that wait only the latest is kept, so the last that is heard

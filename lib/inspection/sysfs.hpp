@@ -3,10 +3,10 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
-#include <fstream>
 #include <string>
 #include <string_view>
 
+#include <cordma/lib/base/first_line.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -14,10 +14,7 @@ namespace cordma::detail {
 // The first line of a file in the port's folder; empty if it cannot be read.
 inline std::string read_port_file(const ibv_context& context, std::uint32_t port,
                                   std::string_view name) {
-  std::ifstream file(text(context.device->ibdev_path, "/ports/", port, "/", name));
-  std::string line;
-  std::getline(file, line);
-  return line;
+  return first_line_of(text(context.device->ibdev_path, "/ports/", port, "/", name));
 }
 
 }  // namespace cordma::detail

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <array>
-#include <cstdio>
+#include <cstdlib>
 #include <mutex>
 
+#include <cordma/lib/base/first_line.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/verbs/device.hpp>
 
@@ -42,11 +42,8 @@ device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
 }  // namespace
 
 int numa_node_of(const ibv_device& adapter) {
-  const std::string path = text(adapter.ibdev_path, "/device/numa_node");
-  const file_descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 16> digits{};
-  if (!file || ::read(file.get(), digits.data(), digits.size() - 1) <= 0) return -1;
-  return static_cast<int>(std::strtol(digits.data(), nullptr, 10));
+  const std::string digits = first_line_of(text(adapter.ibdev_path, "/device/numa_node"));
+  return digits.empty() ? -1 : static_cast<int>(std::strtol(digits.c_str(), nullptr, 10));
 }
 
 device::device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits)

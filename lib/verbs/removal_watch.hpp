@@ -23,7 +23,8 @@ class removal_watch {
 
  private:
   std::string entry_;
-  ino_t inode_ = 0;  // A new device may get the same entry.
+  ino_t inode_ = 0;        // A new device may get the same entry.
+  bool was_gone_ = false;  // before this began
   file_descriptor uevents_;
 };
 

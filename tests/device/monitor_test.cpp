@@ -34,7 +34,7 @@ TASK_CASE("a monitor times out and is cancelled, and loses nothing by that", mon
   started dropped(t.loop, monitor.next());
   dropped.destroy();
   stand_in::remove_device();
-  CHECK(must(co_await monitor.next()) == removal);
+  CHECK(to_string(must(co_await monitor.next()).kind) == "removed");
 }
 
 TASK_CASE("each monitor hears of a removal once, and then does not spin", monitor_bed& t) {

@@ -74,6 +74,7 @@ if [[ $* == native ]]; then
   check names_the_transport_that_a_client_gets shm 127.0.0.1:0
   check names_the_transport_that_a_client_gets ofi+tcp ofi+tcp://127.0.0.1:0
   check json_gives_each_way_in_order
+  check expect 1 'could not be written' sh -c "$info >/dev/full"
   check low_locked_memory
   check io_uring_refused
 else

@@ -1,6 +1,7 @@
 // cordma-info: this host's RDMA devices, what is wrong with them, and the way to an address.
 #include <iostream>
 #include <optional>
+#include <stdexcept>
 #include <string>
 
 #include "examples/program.hpp"
@@ -22,5 +23,6 @@ int main(int argc, char** argv) {
     found.devices = info::survey_devices(device);
     found.problems = info::diagnose(found.devices);
     (json ? info::print_json : info::print_text)(std::cout, found);
+    if (!std::cout.flush()) throw std::runtime_error("the report could not be written");
   });
 }
