@@ -6,9 +6,10 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <fstream>
+#include <charconv>
 
 #include <cordma/coro/packet/interface.hpp>
+#include <cordma/lib/base/first_line.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/ethernet/steering.hpp>
 
@@ -43,9 +44,7 @@ result<network_interface> network_interface::find(std::string_view name) {
 }
 
 bool network_interface::is_described_by(const std::string& sysfs_folder) const {
-  std::string address;
-  std::ifstream(sysfs_folder + "/address") >> address;
-  return address == mac_text(mac);
+  return first_line_of(sysfs_folder + "/address") == mac_text(mac);
 }
 
 int network_interface::numa_node() const {
@@ -74,8 +73,9 @@ result<> bind_packet_socket(int socket, const network_interface& where, std::uin
 
 std::optional<std::int64_t> number_in_file(const std::string& path) {
   std::int64_t number = 0;
-  if (std::ifstream file(path); file >> number) return number;
-  return std::nullopt;
+  const std::string line = first_line_of(path);
+  const auto read = std::from_chars(line.data(), line.data() + line.size(), number);
+  return read.ec == std::errc{} ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace cordma::detail
