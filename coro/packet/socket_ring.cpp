@@ -60,7 +60,9 @@ class socket_ring final : public frame_queue {
   }
 
   result<bool> try_send(std::span<const std::byte> frame) override {
-    if (::send(socket_.get(), frame.data(), frame.size(), 0) >= 0) return true;
+    const auto send = [&] { return ::send(socket_.get(), frame.data(), frame.size(), 0) >= 0; };
+    // An interface that went down leaves an error, which fails one send even once it is up again.
+    if (send() || (errno == ENETDOWN && send())) return true;
     if (errno == EAGAIN) return false;
     if (errno == EMSGSIZE) return error(errc::message_too_large, describe_errno("send", errno));
     if (errno == ENXIO) return error(errc::device_removed, describe_errno("send", errno));
@@ -80,12 +82,7 @@ class socket_ring final : public frame_queue {
 
   result<> clear_descriptors() override {
     epoll_event event{};
-    if (::epoll_wait(edges_.get(), &event, 1, 0) == 1 && (event.events & EPOLLERR) != 0) {
-      // The interface went down. Left there, that would fail a send once it is up again.
-      int number = 0;
-      socklen_t size = sizeof number;
-      ::getsockopt(socket_.get(), SOL_SOCKET, SO_ERROR, &number, &size);
-    }
+    ::epoll_wait(edges_.get(), &event, 1, 0);
     return {};
   }
 

@@ -101,6 +101,15 @@ TASK_CASE("a sent frame reaches a UDP socket, also after the link was down", vet
   co_await resolve(t, port);
 }
 
+TASK_CASE("a link that was down while the reactor was busy fails no later send", veth_bed& t) {
+  packet_port port = t.open();
+  const frame_bytes frame = udp_frame("after");
+  shell("ip link set dev near down; ip link set dev near up");
+  t.wait_for_link();
+  must(co_await port.send(frame));
+  CHECK(port.stats().sent == 1);
+}
+
 TASK_CASE("a send waits for a slow link, and says when its queue drops the frame", veth_bed& t) {
   packet_port port = t.open(usual_rule, {.spin = 0us});
   const frame_bytes frame = udp_frame(pattern(8192, 1));
