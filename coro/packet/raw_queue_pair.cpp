@@ -62,7 +62,7 @@ class raw_queue_pair final : public frame_queue {
   // Receives complete in the order of their posting, which is the ring's.
   result<std::size_t> take(std::size_t first, std::span<ethernet_frame> frames) override {
     std::size_t count = 0;
-    while (count < frames.size() && !is_set(fault_)) {
+    while (count < frames.size() && !arrivals_failed_) {
       const auto entries = poll(*parts_->arrivals, frames.size() - count, "a receive");
       if (entries.empty()) break;
       const auto now = std::chrono::system_clock::now();
@@ -233,17 +233,22 @@ class raw_queue_pair final : public frame_queue {
   // The entries before the first that failed, which becomes the fault.
   std::span<const ibv_wc> poll(completion_queue& queue, std::size_t most, const char* request) {
     const int count = queue.poll(std::span(entries_).first(std::min(most, entries_.size())));
-    if (count < 0) fault_ = error(errc::device_error, "ibv_poll_cq failed");
+    if (count < 0) note_fault(queue, "ibv_poll_cq failed");
     const auto polled = std::span(entries_).first(std::max(count, 0));
     const auto failed = std::ranges::find_if(
         polled, [](const ibv_wc& each) { return each.status != IBV_WC_SUCCESS; });
     if (failed != polled.end()) {
       const bool too_long = failed->status == IBV_WC_LOC_LEN_ERR;
-      fault_ = error(errc::device_error,
-                     text(request, " failed: ", ::ibv_wc_status_str(failed->status),
-                          too_long ? "; after a change of the MTU, open the port again" : ""));
+      note_fault(queue, text(request, " failed: ", ::ibv_wc_status_str(failed->status),
+                             too_long ? "; after a change of the MTU, open the port again" : ""));
     }
     return {polled.begin(), failed};
+  }
+
+  // After a send has failed, the frames that arrived are still to be taken.
+  void note_fault(const completion_queue& queue, std::string words) {
+    if (&queue == parts_->arrivals.get()) arrivals_failed_ = true;
+    if (!is_set(fault_)) fault_ = error(errc::device_error, std::move(words));
   }
 
   std::optional<parts> parts_;
@@ -254,7 +259,8 @@ class raw_queue_pair final : public frame_queue {
   std::optional<std::uint64_t> dropped_before_;
   std::uint64_t dropped_ = 0;
   std::atomic<int> refill_errno_ = 0;
-  error fault_;
+  error fault_;  // the first
+  bool arrivals_failed_ = false;
 };
 
 }  // namespace

@@ -68,6 +68,22 @@ TASK_CASE("sends wait for room, in order, and a cancelled one sends nothing", ve
   CHECK(port.stats().sent == 65);
 }
 
+TASK_CASE("a send that fails in the adapter loses no frame that had arrived", veth_bed& t) {
+  t.plug_in_adapter();
+  packet_port port = t.open();
+  const frame_bytes frame = udp_frame("end");
+  t.inject(frame);
+  stand_in::hold(stand_in::stage::requests);
+  for (int count = 0; count < 64; ++count) must(co_await port.send(frame));
+  stand_in::fail_request(stand_in::steered_pair(), IBV_WC_LOC_PROT_ERR);
+  CHECK(failure_of(co_await port.send(frame)) == errc::device_error);
+  const std::string got = co_await payloads_to_end(port);
+  CHECK(got == "end");
+  const error cause = failure_of(co_await port.recv());
+  CHECK(cause == errc::device_error);
+  CHECK(mentions(cause, "a send failed"));
+}
+
 TASK_CASE("an adapter that lacks something gives AF_PACKET, which says why", veth_bed& t) {
   std::string reason = "stand_in0 has no flow steering";
   stand_in::capabilities offers{.has_raw_packets = true};
