@@ -17,9 +17,9 @@ class port_state;
 }
 
 // The Ethernet frames on one interface that match a rule. While its reactor runs, it answers ARP
-// for the rule's address, and announces that. Its operations are awaited on the reactor's thread;
-// any thread may make the other calls, or destroy it, which ends its waiters with `cancelled`. It
-// may outlive its reactor.
+// for the rule's address, and announces that; on Asio, only while the reactor has work, such as a
+// recv() that waits. Its operations are awaited on the reactor's thread; any thread may make the
+// other calls, or destroy it, which ends its waiters with `cancelled`. It may outlive its reactor.
 class packet_port {
  public:
   // Frames collect in the ring from here on.
