@@ -17,12 +17,15 @@ write_consumer() {
 bazel_dep(name = "cordma")
 local_path_override(module_name = "cordma", path = "$checkout")
 END
-  echo 'cc_binary(name = "app", srcs = ["app.cpp"], deps = ["@cordma//:cordma", "@cordma//:asio"])' \
-    >BUILD.bazel
+  echo 'cc_binary(name = "app", srcs = ["app.cpp"],
+    deps = ["@cordma//:cordma", "@cordma//:asio", "@cordma//:libfabric"])' >BUILD.bazel
   cat >app.cpp <<'END'
 #include <cordma/channel.hpp>
 #include <cordma/cordma.hpp>
+#include <cordma/device.hpp>
+#include <cordma/libfabric.hpp>
 #include <cordma/mesh.hpp>
+#include <cordma/packet_port.hpp>
 #if defined(BOOST_ASIO_VERSION) || defined(BOOST_ASIO_DETAIL_CONFIG_HPP)
 #error "a header of //:cordma includes Asio"
 #endif
@@ -31,6 +34,7 @@ END
 
 cordma::task<> greet(cordma::reactor& reactor) {
   cordma::context context(reactor);
+  cordma::add_libfabric(context).value();
   auto peer = co_await context.connect("no port");
   std::cout << cordma::mesh::open(context, "no port").error().message() << peer.error().message() << '\n';
 }
