@@ -73,8 +73,8 @@ std::span<std::byte> wire::packet(std::size_t index) const {
 
 // A number and never null, since a completion can outlive its endpoint.
 void* wire::context_of(std::size_t index) const {
-  return reinterpret_cast<void*>(id_ << index_bits |
-                                 (index + 1));  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  return reinterpret_cast<void*>(id_ << index_bits | (index + 1));
 }
 
 std::uint64_t wire::id_in(void* context) {
