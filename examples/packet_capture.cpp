@@ -21,7 +21,7 @@ struct request {
   std::string interface, mac, ip, path;
   std::size_t udp_port = 0;
   std::size_t count = 0;
-  std::size_t ring_frames = cordma::packet_options().ring_frames;
+  std::size_t ring_frames = cordma::packet_port_options().ring_frames;
 };
 
 class capture_file {
@@ -85,7 +85,7 @@ cordma::task<> capture(cordma::reactor& reactor, request wanted) {
   std::ostream& report = wanted.path == "-" ? std::cerr : std::cout;
   report << "capturing on " << wanted.interface << " with " << port.info().description << '\n';
   co_await example::until_signal(reactor, copy_frames(port, file, wanted.count));
-  const cordma::packet_stats counts = port.stats();
+  const cordma::packet_port_stats counts = port.stats();
   report << counts.received << " frames written, "
          << (counts.dropped ? std::to_string(*counts.dropped) : "an unknown number") << " dropped, "
          << counts.truncated << " truncated, " << counts.malformed << " malformed\n";

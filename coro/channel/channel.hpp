@@ -92,6 +92,7 @@ class channel {
 
  private:
   friend detail::channel_access;
+  friend detail::maker;
   explicit channel(const detail::operation_target& state) : target_(state) {}
   detail::channel_state* state() const {
     return static_cast<detail::channel_state*>(target_.object);
@@ -103,7 +104,6 @@ class channel {
 namespace detail {
 
 struct channel_access {
-  static channel make(const operation_target& state) { return channel(state); }
   static const scheduler* home_of(const channel& open) { return open.target_.home; }
   // The largest message that is one frame, and so is sent in one step and lent with no copy.
   static std::size_t max_short_message(const channel& open);

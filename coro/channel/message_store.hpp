@@ -28,7 +28,7 @@ class stored_message final : holder {
   // It goes back to its store with the lease, or the message.
   static lease to_lease(std::unique_ptr<stored_message> filled);
   static message lend(std::unique_ptr<stored_message> filled) {
-    return message(*to_lease(std::move(filled)).release());
+    return maker::make<message>(*to_lease(std::move(filled)).release());
   }
 
  private:

@@ -87,7 +87,7 @@ void channel_receiver::begin_message(operation& first) {
   waiting_frame& next = frames_.front();
   const bool borrows = slice_of(first) == nullptr;
   if (borrows && next.kind == frame_kind::whole && may_lend()) {
-    return first.succeed(message(*lend_first()));
+    return first.succeed(maker::make<message>(*lend_first()));
   }
   std::unique_ptr<stored_message> stored;
   if (borrows) {

@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include <cordma/lib/base/maker.hpp>
 #include <cordma/lib/memory/slice.hpp>
 
 namespace cordma {
@@ -18,7 +19,6 @@ namespace cordma {
 class buffer {
  public:
   buffer() = default;
-  explicit buffer(std::shared_ptr<detail::extent> memory) : extent_(std::move(memory)) {}
   buffer(buffer&&) noexcept = default;
   buffer& operator=(buffer other) noexcept {
     extent_.swap(other.extent_);
@@ -35,6 +35,9 @@ class buffer {
   operator slice() const&& = delete;
 
  private:
+  friend detail::maker;
+  explicit buffer(std::shared_ptr<detail::extent> memory) : extent_(std::move(memory)) {}
+
   slice whole() const { return extent_ ? detail::slice_access::whole(*extent_) : slice(); }
 
   std::shared_ptr<detail::extent> extent_;

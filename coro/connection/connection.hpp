@@ -13,6 +13,7 @@
 #include <cordma/coro/connection/send_op.hpp>
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/transport/options.hpp>
+#include <cordma/lib/base/maker.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
 #include <cordma/lib/memory/slice.hpp>
 
@@ -35,8 +36,10 @@ class carrier;
 class connection {
  public:
   connection() = default;  // Its operations fail with invalid_argument.
-  explicit connection(detail::connection_handle state) : state_(std::move(state)) {}
-  // Destroying it cancels its waiters, and closes it as close() does, in the background.
+  connection(connection&&) noexcept = default;
+  connection& operator=(connection&&) noexcept = default;
+  // Cancels its waiters, and closes as close() does, in the background.
+  ~connection() = default;
 
   // Copies the bytes, and resumes as soon as they are queued; they leave at the end of the
   // reactor's turn. Never posted while it waits. Errors: message_too_large.
@@ -98,7 +101,9 @@ class connection {
   native_handles native_handle() const;
 
  private:
+  friend detail::maker;
   friend detail::carrier;
+  explicit connection(detail::connection_handle state) : state_(std::move(state)) {}
 
   template <class Op = send_op, class Request>
   Op plan(const Request& request) const {

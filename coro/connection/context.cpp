@@ -22,7 +22,7 @@ result<listener> open_listener(const state_pointer& context, std::string_view wr
   result<> opened;
   context->home().call([&] { opened = state->open(*where, *candidates); });
   if (!opened) return opened.error();
-  return listener(std::move(state));
+  return maker::make<listener>(std::move(state));
 }
 
 result<buffer> make_buffer(const context_state& context, pool::piece memory) {
@@ -31,7 +31,7 @@ result<buffer> make_buffer(const context_state& context, pool::piece memory) {
       return registered.error();
     }
   }
-  return buffer(std::make_shared<extent>(std::move(memory.home), memory.bytes));
+  return maker::make<buffer>(std::make_shared<extent>(std::move(memory.home), memory.bytes));
 }
 
 }  // namespace

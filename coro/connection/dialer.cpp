@@ -123,7 +123,7 @@ class dialer final : context_member, pinned {
   void on_handshake() {
     const error failure = state_of(attempt_).handshake_failure();
     if (is_set(failure)) return on_failed_attempt(failure);
-    finish(connection(std::move(attempt_)));
+    finish(maker::make<connection>(std::move(attempt_)));
   }
 
   // A listener that said no has been reached, so no other route is tried.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <cordma/coro/core/op.hpp>
+#include <cordma/lib/base/maker.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
 
 namespace cordma {
@@ -16,7 +17,6 @@ struct exposure_state;
 class exposure {
  public:
   exposure() = default;
-  explicit exposure(std::shared_ptr<detail::exposure_state> state) : state_(std::move(state)) {}
   exposure(exposure&&) noexcept = default;
   exposure& operator=(exposure other) noexcept {
     state_.swap(other.state_);
@@ -35,6 +35,9 @@ class exposure {
   op<void> revoke();
 
  private:
+  friend detail::maker;
+  explicit exposure(std::shared_ptr<detail::exposure_state> state) : state_(std::move(state)) {}
+
   std::shared_ptr<detail::exposure_state> state_;
 };
 

@@ -47,7 +47,7 @@ void inbound::advance() {
 inline bool inbound::serve(operation& pending) {
   if (destination_of(pending) == nullptr && !discarding_) [[likely]] {
     if (arrival* lent = lend()) {
-      pending.succeed(message(*lent));
+      pending.succeed(maker::make<message>(*lent));
       return true;
     }
     if (!is_set(cause_)) return false;

@@ -61,7 +61,7 @@ struct borrowing_short_cut {
     if (&kind != &borrowing) return static_cast<arrival*>(kind.at_once(plan));
     return data_path::of(plan.target).borrow_at_once();
   }
-  static result<message> result_of(outcome lent) { return message(*lent); }
+  static result<message> result_of(outcome lent) { return maker::make<message>(*lent); }
 };
 
 }  // namespace cordma::detail

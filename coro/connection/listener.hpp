@@ -8,6 +8,7 @@
 
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/core/op.hpp>
+#include <cordma/lib/base/maker.hpp>
 
 namespace cordma {
 
@@ -23,8 +24,6 @@ class listener_state;
 class connection_request {
  public:
   connection_request();
-  connection_request(std::unique_ptr<detail::incoming> client,
-                     std::shared_ptr<const detail::listener_state> source);
   connection_request(connection_request&&) noexcept;
   connection_request& operator=(connection_request&&) noexcept;
   ~connection_request();
@@ -36,13 +35,18 @@ class connection_request {
   // Errors: `closed` if the client gave up; timed_out after connect_timeout; resource_limit.
   op<connection> accept();  // with the listener's options
   op<connection> accept(connection_options options);
-  // The connection belongs to that context. Any thread may await it, and goes on in that reactor's.
+  // The connection belongs to that context, and has these options, not the listener's. Any thread
+  // may await it, and goes on in that reactor's.
   op<connection> accept(context& owner, connection_options options = {});
 
   // The client gets `rejected`, with the reason's first 148 bytes as the error's private data.
   void reject(std::span<const std::byte> reason = {});
 
  private:
+  friend detail::maker;
+  connection_request(std::unique_ptr<detail::incoming> client,
+                     std::shared_ptr<const detail::listener_state> source);
+
   std::unique_ptr<detail::incoming> client_;
   std::shared_ptr<const detail::listener_state> source_;
   std::vector<std::byte> private_data_;
@@ -54,7 +58,6 @@ class connection_request {
 class listener {
  public:
   listener() = default;
-  explicit listener(std::shared_ptr<detail::listener_state> state) : state_(std::move(state)) {}
   listener(listener&&) noexcept = default;
   listener& operator=(listener other) noexcept {
     state_.swap(other.state_);
@@ -76,6 +79,9 @@ class listener {
   void close();
 
  private:
+  friend detail::maker;
+  explicit listener(std::shared_ptr<detail::listener_state> state) : state_(std::move(state)) {}
+
   std::shared_ptr<detail::listener_state> state_;
 };
 

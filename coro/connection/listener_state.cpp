@@ -89,7 +89,8 @@ void listener_state::advance() {
     if (requests_.empty()) {
       begin_handshake(std::move(client));
     } else {
-      requests_.front().succeed(connection_request(std::move(client), shared_from_this()));
+      requests_.front().succeed(
+          maker::make<connection_request>(std::move(client), shared_from_this()));
     }
   }
   if (!accepts_.empty() && handshakes_.size() >= wanted && !stall_.is_linked()) {
@@ -125,8 +126,9 @@ void listener_state::begin_handshake(std::unique_ptr<incoming> client) {
 }
 
 void listener_state::finish_handshake(std::list<handshake>::iterator ended) {
-  if (!is_set(state_of(ended->state).handshake_failure()))
-    established_.emplace_back(std::move(ended->state));
+  if (!is_set(state_of(ended->state).handshake_failure())) {
+    established_.push_back(maker::make<connection>(std::move(ended->state)));
+  }
   handshakes_.erase(ended);
   advance();
 }

@@ -8,6 +8,7 @@
 
 #include <cordma/coro/connection/lender.hpp>
 #include <cordma/coro/core/op.hpp>
+#include <cordma/lib/base/maker.hpp>
 
 namespace cordma {
 namespace detail {
@@ -21,7 +22,6 @@ struct borrowing_short_cut;
 class message {
  public:
   message() = default;
-  explicit message(detail::arrival& lent) : lent_(&lent) {}
 
   std::span<const std::byte> bytes() const {
     return lent_ ? std::span(lent_->data, lent_->size) : std::span<const std::byte>();
@@ -33,6 +33,9 @@ class message {
   }
 
  private:
+  friend detail::maker;
+  explicit message(detail::arrival& lent) : lent_(&lent) {}
+
   detail::lease lent_;
 };
 

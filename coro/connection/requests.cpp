@@ -38,7 +38,7 @@ void expose_slice::complete(operation& done, connection_stats&) const {
   std::shared_ptr<exposure_state> state = exposure_of(done);
   state->memory = slice_access::extent_of(memory);
   if (memory.size() != 0) state_of(done).add_exposure(*state);
-  done.succeed(exposure(std::move(state)));
+  done.succeed(maker::make<exposure>(std::move(state)));
 }
 
 }  // namespace cordma::detail

@@ -164,6 +164,7 @@ class [[nodiscard]] op {
  public:
   using awaiter = detail::awaiter<T>;
 
+  // These two are the library's own, like the types that they take.
   explicit op(detail::operation_plan&& plan) : plan_(std::move(plan)) {}
   template <class... Arguments>
   op(const detail::operation_kind& kind, const detail::operation_target& subject,

@@ -13,7 +13,7 @@ namespace cordma {
 //   that library's changes to the signal handlers. So make it at start-up, while no other thread
 //   sets one.
 // Errors: unsupported if libfabric is not installed; invalid_argument if the context was moved
-// from.
+//   from.
 result<> add_libfabric(context& owner);
 
 namespace detail {

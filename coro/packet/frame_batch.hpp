@@ -18,7 +18,7 @@ class frame_ring;
 // Valid while its batch lives.
 struct ethernet_frame {
   // There always is one if the port's rule has a UDP port.
-  std::optional<udp_view> udp() const { return udp_view::of(bytes); }
+  std::optional<udp_view> udp() const { return udp_view::from_frame(bytes); }
 
   std::span<const std::byte> bytes;  // from the Ethernet header on, without the checksum
   // When the kernel got it; with a raw queue pair, when it left the ring.

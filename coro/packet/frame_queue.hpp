@@ -10,7 +10,7 @@
 
 #include <cordma/coro/packet/frame_batch.hpp>
 #include <cordma/coro/packet/interface.hpp>
-#include <cordma/coro/packet/packet_options.hpp>
+#include <cordma/coro/packet/packet_port_options.hpp>
 #include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/ethernet/steering.hpp>
 
@@ -44,7 +44,7 @@ class frame_queue : pinned {
 // In the options, max_frame_size is not 0.
 using frame_queue_opener = result<std::unique_ptr<frame_queue>>(const network_interface&,
                                                                 const steering&,
-                                                                const packet_options&);
+                                                                const packet_port_options&);
 frame_queue_opener open_socket_ring;
 // `unsupported` if the interface has none.
 frame_queue_opener open_raw_queue_pair;

@@ -15,7 +15,7 @@ frame_ring::frame_ring(std::unique_ptr<frame_queue> queue, frame_layer depth)
       frames_(queue_->info.ring_frames),
       ledger_(frames_.size()) {}
 
-result<bool> frame_ring::lend(std::size_t most, frame_batch& batch, packet_stats& counts) {
+result<bool> frame_ring::lend(std::size_t most, frame_batch& batch, packet_port_stats& counts) {
   const std::lock_guard lock(mutex_);
   // One round at most, so that a flood of bad frames cannot keep the reactor here.
   for (std::size_t passed = 0; passed < ledger_.size();) {
@@ -38,7 +38,8 @@ result<bool> frame_ring::lend(std::size_t most, frame_batch& batch, packet_stats
   return true;
 }
 
-std::size_t frame_ring::keep_sound(std::span<ethernet_frame> frames, packet_stats& counts) const {
+std::size_t frame_ring::keep_sound(std::span<ethernet_frame> frames,
+                                   packet_port_stats& counts) const {
   std::size_t kept = 0;
   for (const ethernet_frame& each : frames) {
     const bool fits = each.bytes.size() <= queue_->info.max_frame_size;

@@ -18,13 +18,13 @@ class frame_ring : public std::enable_shared_from_this<frame_ring>, pinned {
 
   // Lends up to so many frames, and counts those and the unsound ones that it passes over. It may
   // stop among unsound ones, with an empty batch; false means that the ring had nothing at all.
-  result<bool> lend(std::size_t most, frame_batch& batch, packet_stats& counts);
+  result<bool> lend(std::size_t most, frame_batch& batch, packet_port_stats& counts);
   // From any thread, which refills the slots itself, since the reactor may be busy or asleep.
   void give_back(slot_run slots);
   void stop();
 
  private:
-  std::size_t keep_sound(std::span<ethernet_frame> frames, packet_stats& counts) const;
+  std::size_t keep_sound(std::span<ethernet_frame> frames, packet_port_stats& counts) const;
   void refill(slot_run slots);
 
   std::unique_ptr<frame_queue> queue_;

@@ -1,26 +1,30 @@
 #include <cordma/coro/packet/packet_port.hpp>
-#include <cordma/coro/packet/port_state.hpp>
+#include <cordma/coro/packet/packet_port_state.hpp>
 #include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/memory/placement.hpp>
 
 namespace cordma {
 namespace {
 
 using namespace detail;
 
-constexpr operation_kind receiving_frames{.name = "recv",
-                                          .start = start_on<port_state, &port_state::start_recv>,
-                                          .argument_size = sizeof(std::size_t)};
-constexpr operation_kind sending_frame{.name = "send",
-                                       .start = start_on<port_state, &port_state::start_send>,
-                                       .argument_size = sizeof(std::span<const std::byte>)};
+constexpr operation_kind receiving_frames{
+    .name = "recv",
+    .start = start_on<packet_port_state, &packet_port_state::start_recv>,
+    .argument_size = sizeof(std::size_t)};
+constexpr operation_kind sending_frame{
+    .name = "send",
+    .start = start_on<packet_port_state, &packet_port_state::start_send>,
+    .argument_size = sizeof(std::span<const std::byte>)};
 
-result<packet_options> completed(packet_options options, const network_interface& where) {
+result<packet_port_options> completed(packet_port_options options, const network_interface& where) {
   constexpr std::size_t least_frame = 60, most_frame = 1 << 17, most_frames = 1 << 20;
   constexpr std::size_t most_ring_bytes = std::size_t{1} << 31;
   const auto bad = [](const auto&... words) {
     return error(errc::invalid_argument, text(words...));
   };
+  if (options.numa_node == unknown_node) options.numa_node.reset();
   if (options.max_frame_size == 0) options.max_frame_size = where.largest_frame();
   if (options.max_frame_size < least_frame || options.max_frame_size > most_frame) {
     return bad("max_frame_size must be 0, or from ", least_frame, " to ", most_frame);
@@ -38,7 +42,7 @@ result<packet_options> completed(packet_options options, const network_interface
 // An adapter that has raw queue pairs and fails to give one is an error, not a slower port.
 result<std::unique_ptr<frame_queue>> open_best_queue(const network_interface& where,
                                                      const steering& rule,
-                                                     const packet_options& options) {
+                                                     const packet_port_options& options) {
   std::string reason = "that was asked for";
   if (options.backend != packet_backend::af_packet) {
     auto raw = open_raw_queue_pair(where, rule, options);
@@ -50,9 +54,11 @@ result<std::unique_ptr<frame_queue>> open_best_queue(const network_interface& wh
   return ring;
 }
 
-result<std::unique_ptr<port_state>> open_port(const std::shared_ptr<scheduler>& home,
-                                              std::string_view interface, const packet_rule& rule,
-                                              const packet_options& given, packet_port_info& info) {
+result<std::unique_ptr<packet_port_state>> open_port(const std::shared_ptr<scheduler>& home,
+                                                     std::string_view interface,
+                                                     const packet_rule& rule,
+                                                     const packet_port_options& given,
+                                                     packet_port_info& info) {
   if (home->is_inherited()) return made_before_fork();
   const auto where = network_interface::find(interface);
   if (!where) return where.error();
@@ -67,15 +73,19 @@ result<std::unique_ptr<port_state>> open_port(const std::shared_ptr<scheduler>& 
   (*queue)->info.mac = mac_text(wanted->mac);
   (*queue)->info.max_frame_size = options->max_frame_size;
   info = (*queue)->info;
-  return std::make_unique<port_state>(
+  return std::make_unique<packet_port_state>(
       home, *where, std::move(*known),
       std::make_shared<frame_ring>(std::move(*queue), wanted->depth()), *options);
 }
 
 }  // namespace
 
-result<packet_port> packet_port::open(reactor& loop, std::string_view interface,
-                                      const packet_rule& rule, const packet_options& options) {
+std::string to_string(packet_backend backend) {
+  return backend == packet_backend::raw_queue_pair ? "raw packet queue pair" : "AF_PACKET";
+}
+
+result<packet_port> packet_port::open(reactor& loop, std::string_view interface, packet_rule rule,
+                                      packet_port_options options) {
   const std::shared_ptr<scheduler>& home = reactor_access::scheduler_of(loop);
   packet_port port;
   auto state = open_port(home, interface, rule, options, port.info_);
@@ -115,8 +125,8 @@ op<void> packet_port::send(std::span<const std::byte> frame) {
   return {sending_frame, state_ ? state_->target() : no_target, frame};
 }
 
-packet_stats packet_port::stats() const {
-  packet_stats counts;
+packet_port_stats packet_port::stats() const {
+  packet_port_stats counts;
   if (state_) state_->home()->call([&] { counts = state_->stats(); });
   return counts;
 }

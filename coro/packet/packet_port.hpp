@@ -7,13 +7,13 @@
 
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/packet/frame_batch.hpp>
-#include <cordma/coro/packet/packet_options.hpp>
+#include <cordma/coro/packet/packet_port_options.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
 #include <cordma/lib/ethernet/steering.hpp>
 
 namespace cordma {
 namespace detail {
-class port_state;
+class packet_port_state;
 }
 
 // The Ethernet frames on one interface that match a rule. While its reactor runs, it answers ARP
@@ -26,8 +26,8 @@ class packet_port {
   // Errors: access_denied without CAP_NET_RAW; no_device for an unknown interface, unreachable for
   // one that is down; unsupported, if it is not Ethernet or lacks the backend that was asked for;
   // invalid_argument; resource_limit.
-  static result<packet_port> open(reactor& loop, std::string_view interface,
-                                  const packet_rule& rule, const packet_options& options = {});
+  static result<packet_port> open(reactor& loop, std::string_view interface, packet_rule rule,
+                                  packet_port_options options = {});
 
   packet_port();
   packet_port(packet_port&&) noexcept;
@@ -45,15 +45,15 @@ class packet_port {
   // dropped the frame.
   op<void> send(std::span<const std::byte> frame);
 
-  const packet_port_info& info() const { return info_; }
-  packet_stats stats() const;
+  packet_port_info info() const { return info_; }
+  packet_port_stats stats() const;
 
   // Ends its waiters with `closed`, and gives up the address and what the queues still hold.
   // Batches stay valid.
   void close();
 
  private:
-  std::unique_ptr<detail::port_state> state_;
+  std::unique_ptr<detail::packet_port_state> state_;
   packet_port_info info_;
 };
 

@@ -36,7 +36,7 @@ class raw_queue_pair final : public frame_queue {
   explicit raw_queue_pair(adapter_port port) : parts_(parts{.port = std::move(port)}) {}
 
   result<> open(const network_interface& where, const steering& rule,
-                const packet_options& options) {
+                const packet_port_options& options) {
     const device_traits& traits = adapter().traits();
     info = {.backend = packet_backend::raw_queue_pair,
             .description = text("a raw packet queue pair on ", traits.name),
@@ -267,7 +267,7 @@ class raw_queue_pair final : public frame_queue {
 
 result<std::unique_ptr<frame_queue>> open_raw_queue_pair(const network_interface& where,
                                                          const steering& rule,
-                                                         const packet_options& options) {
+                                                         const packet_port_options& options) {
   auto port = adapter_port::behind(where);
   if (!port) return port.error();
   auto made = std::make_unique<raw_queue_pair>(std::move(*port));

@@ -22,7 +22,7 @@ namespace {
 class socket_ring final : public frame_queue {
  public:
   result<> open(const network_interface& where, const steering& rule,
-                const packet_options& options) {
+                const packet_port_options& options) {
     auto made = open_packet_socket();
     if (!made) return made.error();
     socket_ = std::move(*made);
@@ -106,7 +106,7 @@ class socket_ring final : public frame_queue {
     return set(SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER", whole);
   }
 
-  result<> map_ring(const packet_options& options, const placement& memory) {
+  result<> map_ring(const packet_port_options& options, const placement& memory) {
     constexpr std::size_t before_frame = 80;  // the slot's header, an address, and padding
     constexpr std::size_t cache_line = 64, least_block = std::size_t{128} << 10;
     const std::size_t slot = round_up(before_frame + options.max_frame_size, cache_line);
@@ -160,7 +160,7 @@ class socket_ring final : public frame_queue {
 
 result<std::unique_ptr<frame_queue>> open_socket_ring(const network_interface& where,
                                                       const steering& rule,
-                                                      const packet_options& options) {
+                                                      const packet_port_options& options) {
   auto made = std::make_unique<socket_ring>();
   if (auto opened = made->open(where, rule, options); !opened) return opened.error();
   return std::unique_ptr<frame_queue>(std::move(made));

@@ -59,7 +59,7 @@ frame_verdict judge_frame(std::span<const std::byte> frame, frame_layer depth) {
 
 }  // namespace detail
 
-std::optional<udp_view> udp_view::of(std::span<const std::byte> frame) {
+std::optional<udp_view> udp_view::from_frame(std::span<const std::byte> frame) {
   using namespace detail;
   udp_view view{};
   if (read_frame(frame, frame_layer::udp, view) != frame_verdict::sound) return std::nullopt;

@@ -12,7 +12,7 @@ namespace cordma {
 struct udp_view {
   // Nothing, unless the frame holds a whole UDP datagram over IPv4, behind at most one VLAN tag.
   // It checks all lengths and the IPv4 header's checksum, but not UDP's, which covers the payload.
-  static std::optional<udp_view> of(std::span<const std::byte> frame);
+  static std::optional<udp_view> from_frame(std::span<const std::byte> frame);
 
   std::span<const std::byte> payload;
   std::array<std::uint8_t, 4> source_ip, destination_ip;

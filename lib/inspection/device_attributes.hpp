@@ -3,7 +3,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -81,7 +80,7 @@ struct device_identity {
   std::string name;
   guid node_guid;
   device_transport transport = device_transport::unspecified;  // RoCE counts as infiniband
-  std::optional<int> numa_node;
+  int numa_node = -1;                                          // -1 if unknown
 };
 
 // Named as in ibv_query_device_ex(3).

@@ -38,7 +38,7 @@ device_identity identity_of(ibv_device& adapter) {
       .node_guid = {be64toh(::ibv_get_device_guid(&adapter))},
       .transport = static_cast<device_transport>(adapter.transport_type),
   };
-  if (const int node = detail::numa_node_of(adapter); node >= 0) made.numa_node = node;
+  made.numa_node = detail::numa_node_of(adapter);
   return made;
 }
 

@@ -11,8 +11,8 @@
 namespace cordma {
 
 struct memory_options {
-  // The node to take the memory from, while that has any free. By default it is the RDMA device's,
-  // where that is known and the process may choose.
+  // The node to take the memory from, while that has any free. By default, or with -1, it is the
+  // RDMA device's, where that is known and the process may choose.
   std::optional<int> numa_node = {};
   // It is then whole huge pages, of 2 MiB on x86-64, or a part of one; or else an error.
   bool huge_pages = false;

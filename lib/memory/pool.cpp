@@ -21,8 +21,9 @@ std::shared_ptr<pool> pool::shared() {
   return instance;
 }
 
-result<pool::piece> pool::allocate(std::size_t size, const memory_options& options,
+result<pool::piece> pool::allocate(std::size_t size, memory_options options,
                                    const std::function<int()>& device_node) {
+  if (options.numa_node == unknown_node) options.numa_node.reset();
   if (options.numa_node && (*options.numa_node < 0 || *options.numa_node >= most_nodes)) {
     return error(errc::invalid_argument,
                  text("numa_node is ", *options.numa_node, ", but must be from 0 to ",

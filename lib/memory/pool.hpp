@@ -35,7 +35,7 @@ class pool : public std::enable_shared_from_this<pool> {
   static std::shared_ptr<pool> shared();
 
   // Zeroed, and aligned to 64 bytes at least. The device's node is asked for only for a new block.
-  result<piece> allocate(std::size_t size, const memory_options& options = {},
+  result<piece> allocate(std::size_t size, memory_options options = {},
                          const std::function<int()>& device_node = {});
 
  private:

@@ -15,7 +15,7 @@ TEST_CASE("a UDP view gives the payload, behind a tag and options, and without p
   frame_bytes with_options = udp_frame("hello");
   with_options.insert(with_options.begin() + 34, 4, std::byte{1});
   for (const frame_bytes& each : {padded, tagged, altered(with_options, 14, "4600 0025")}) {
-    const auto view = udp_view::of(each);
+    const auto view = udp_view::from_frame(each);
     REQUIRE(view.has_value());
     CHECK(text_of(view->payload) == "hello");
     CHECK((view->source_ip == detail::ipv4_address{192, 0, 2, 1}));
@@ -23,19 +23,19 @@ TEST_CASE("a UDP view gives the payload, behind a tag and options, and without p
     CHECK(view->source_port == 4000);
     CHECK(view->destination_port == 5000);
   }
-  CHECK(udp_view::of(udp_frame("")).value().payload.empty());
+  CHECK(udp_view::from_frame(udp_frame("")).value().payload.empty());
 }
 
 TEST_CASE("no cut of a frame has a UDP view, and no changed byte gives one outside the frame") {
   const frame_bytes whole = udp_frame("hello");
   for (auto end = whole.begin(); end != whole.end(); ++end) {
-    CHECK_FALSE(udp_view::of(frame_bytes(whole.begin(), end)).has_value());
+    CHECK_FALSE(udp_view::from_frame(frame_bytes(whole.begin(), end)).has_value());
   }
   for (std::size_t offset = 0; offset < 42; ++offset) {
     for (int flipped = 1; flipped < 256; ++flipped) {
       frame_bytes changed = whole;
       changed[offset] ^= static_cast<std::byte>(flipped);
-      const auto view = udp_view::of(changed);
+      const auto view = udp_view::from_frame(changed);
       if (!view) continue;
       REQUIRE((offset < 12 || offset >= 34));
       REQUIRE((view->payload.data() == &changed[42] && view->payload.size() <= 5));

@@ -52,7 +52,7 @@ TASK_CASE("a UDP socket finds the port by ARP, and 100,000 jumbo frames arrive w
   CHECK(wrong == 0);
   CHECK(largest_batch == 64);
   CHECK(failure_of(co_await port.recv().timeout(0s)) == errc::timed_out);
-  const packet_stats counts = port.stats();
+  const packet_port_stats counts = port.stats();
   CHECK(counts.received == total + 1);
   CHECK(counts.dropped.value() + counts.truncated + counts.malformed == 0);
 }

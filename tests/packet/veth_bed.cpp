@@ -110,7 +110,7 @@ packet_backend veth_bed::each_backend() {
   return injects_into_adapter_ ? packet_backend::raw_queue_pair : packet_backend::af_packet;
 }
 
-packet_port veth_bed::open(const packet_rule& rule, const packet_options& options) {
+packet_port veth_bed::open(const packet_rule& rule, const packet_port_options& options) {
   return must(packet_port::open(loop, "near", rule, options));
 }
 

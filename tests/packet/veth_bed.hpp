@@ -34,7 +34,7 @@ class veth_bed {
   // Has the whole case run once for each backend.
   packet_backend each_backend();
 
-  packet_port open(const packet_rule& rule = usual_rule, const packet_options& options = {});
+  packet_port open(const packet_rule& rule = usual_rule, const packet_port_options& options = {});
   void inject(const frame_bytes& frame);
   // From an ordinary socket.
   void send_udp(std::span<const std::byte> payload, std::uint16_t port = 5000,

@@ -61,7 +61,7 @@ json json_of(const device_survey& device) {
   json made{{"name", device.identity.name},
             {"node_guid", to_string(device.identity.node_guid)},
             {"transport", to_string(device.identity.transport)},
-            {"numa_node", or_null(device.identity.numa_node)},
+            {"numa_node", or_null(device.numa_node())},
             {"error", device.failure ? json(device.failure->message()) : json()}};
   if (device.failure) return made;
   const cordma::device_attributes& has = device.attributes;

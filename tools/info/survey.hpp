@@ -12,6 +12,10 @@
 namespace info {
 
 struct device_survey {
+  std::optional<int> numa_node() const {
+    return identity.numa_node < 0 ? std::nullopt : std::optional(identity.numa_node);
+  }
+
   cordma::device_identity identity;
   std::optional<cordma::error> failure;  // With one, the rest is not filled in.
   cordma::device_attributes attributes;

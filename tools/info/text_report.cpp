@@ -91,7 +91,7 @@ void print_abilities(std::ostream& out, const device_survey& device) {
 void print_device(std::ostream& out, const device_survey& device) {
   out << device.identity.name << '\n';
   print_row(out, "transport", to_string(device.identity.transport));
-  print_row(out, "NUMA node", or_unknown(device.identity.numa_node));
+  print_row(out, "NUMA node", or_unknown(device.numa_node()));
   print_row(out, "node GUID", to_string(device.identity.node_guid));
   if (device.failure) return print_row(out, "error", device.failure->message());
   const cordma::device_attributes& has = device.attributes;

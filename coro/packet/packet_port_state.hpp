@@ -13,18 +13,18 @@ namespace cordma::detail {
 
 // Matches a ring's frames with operations, and keeps the port known. Used on the strand, unless
 // noted.
-class port_state final : poller, pinned {
+class packet_port_state final : poller, pinned {
  public:
   // These three from any thread.
-  port_state(std::shared_ptr<scheduler> home, network_interface where, presence known,
-             std::shared_ptr<frame_ring> ring, const packet_options& options);
+  packet_port_state(std::shared_ptr<scheduler> home, network_interface where, presence known,
+                    std::shared_ptr<frame_ring> ring, const packet_port_options& options);
   const std::shared_ptr<scheduler>& home() const { return home_; }
   operation_target target() { return {home_.get(), this, life_.watch()}; }
 
   result<> start();
   void start_recv(operation& started);
   void start_send(operation& started);
-  packet_stats stats();
+  packet_port_stats stats();
   // It must come before destruction.
   void close(const error& cause);
 
@@ -53,10 +53,10 @@ class port_state final : poller, pinned {
   std::chrono::milliseconds announce_interval_;
   spin_timer spin_;
   std::vector<watch_id> watches_;
-  timer next_announcement_{callback::to<&port_state::announce>(this)};
-  timer next_check_{callback::to<&port_state::check_up>(this)};
+  timer next_announcement_{callback::to<&packet_port_state::announce>(this)};
+  timer next_check_{callback::to<&packet_port_state::check_up>(this)};
   operation_list receivers_, senders_;
-  packet_stats counts_;
+  packet_port_stats counts_;
   error cause_;
 };
 

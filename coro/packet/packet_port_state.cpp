@@ -1,10 +1,11 @@
-#include <cordma/coro/packet/port_state.hpp>
+#include <cordma/coro/packet/packet_port_state.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
 
-port_state::port_state(std::shared_ptr<scheduler> home, network_interface where, presence known,
-                       std::shared_ptr<frame_ring> ring, const packet_options& options)
+packet_port_state::packet_port_state(std::shared_ptr<scheduler> home, network_interface where,
+                                     presence known, std::shared_ptr<frame_ring> ring,
+                                     const packet_port_options& options)
     : home_(std::move(home)),
       interface_(std::move(where)),
       presence_(std::move(known)),
@@ -12,12 +13,12 @@ port_state::port_state(std::shared_ptr<scheduler> home, network_interface where,
       announce_interval_(options.announce_interval),
       spin_(options.spin) {}
 
-result<> port_state::start() {
+result<> packet_port_state::start() {
   std::vector<std::pair<int, callback>> wanted;
   for (const int fd : ring_->queue().descriptors()) {
-    wanted.emplace_back(fd, callback::to<&port_state::on_queue_news>(this));
+    wanted.emplace_back(fd, callback::to<&packet_port_state::on_queue_news>(this));
   }
-  wanted.emplace_back(presence_->descriptor(), callback::to<&port_state::on_arp>(this));
+  wanted.emplace_back(presence_->descriptor(), callback::to<&packet_port_state::on_arp>(this));
   for (const auto& [fd, action] : wanted) {
     const auto id = home_->watch(fd, action);
     if (!id) return id.error();
@@ -30,7 +31,7 @@ result<> port_state::start() {
   return {};
 }
 
-void port_state::start_recv(operation& started) {
+void packet_port_state::start_recv(operation& started) {
   if (started.arguments<std::size_t>() == 0) {
     return started.fail({errc::invalid_argument, "a batch must be allowed at least one frame"});
   }
@@ -39,7 +40,7 @@ void port_state::start_recv(operation& started) {
   serve_receivers();
 }
 
-void port_state::start_send(operation& started) {
+void packet_port_state::start_send(operation& started) {
   if (is_set(cause_)) return started.fail(cause_);
   const error fault = fault_in(started.arguments<std::span<const std::byte>>());
   if (is_set(fault)) return started.fail(fault);
@@ -47,7 +48,7 @@ void port_state::start_send(operation& started) {
   serve_senders();
 }
 
-error port_state::fault_in(std::span<const std::byte> frame) const {
+error packet_port_state::fault_in(std::span<const std::byte> frame) const {
   const std::size_t size = frame.size();
   const auto header = take_header<ethernet_header>(frame);
   if (!header)
@@ -60,7 +61,7 @@ error port_state::fault_in(std::span<const std::byte> frame) const {
 }
 
 // What arrived before a fault is delivered first.
-bool port_state::serve_receivers() {
+bool packet_port_state::serve_receivers() {
   bool news = false;
   while (!is_empty(receivers_)) {
     operation& next = receivers_.front();
@@ -81,7 +82,7 @@ bool port_state::serve_receivers() {
   return news;
 }
 
-bool port_state::serve_senders() {
+bool packet_port_state::serve_senders() {
   bool news = false;
   for (; !is_empty(senders_); news = true) {
     operation& next = senders_.front();
@@ -99,17 +100,17 @@ bool port_state::serve_senders() {
   return news;
 }
 
-bool port_state::poll() {
+bool packet_port_state::poll() {
   const bool sent = serve_senders();
   return serve_receivers() || sent;
 }
 
-bool port_state::wants_to_spin(time_point now) {
+bool packet_port_state::wants_to_spin(time_point now) {
   return has_waiters() && spin_.wants_to_spin(now, [] { return false; });
 }
 
 // What came before the arming raises no event, so it looks once more.
-bool port_state::ready_to_sleep() {
+bool packet_port_state::ready_to_sleep() {
   if (!has_waiters()) return true;
   if (is_set(cause_)) return false;
   if (auto armed = ring_->queue().arm(); !armed) {
@@ -119,20 +120,20 @@ bool port_state::ready_to_sleep() {
   return !poll();
 }
 
-void port_state::on_queue_news() {
+void packet_port_state::on_queue_news() {
   if (auto cleared = ring_->queue().clear_descriptors(); !cleared) break_down(cleared.error());
 }
 
-void port_state::on_arp() { counts_.arp_answers += presence_->answer_requests(); }
+void packet_port_state::on_arp() { counts_.arp_answers += presence_->answer_requests(); }
 
-void port_state::announce() {
+void packet_port_state::announce() {
   counts_.arp_announcements += presence_->announce();
   home_->set(next_announcement_, after(clock::now(), announce_interval_));
 }
 
 // A socket hears nothing of the removal of an interface that is down, and the counts of drops must
 // be read before they wrap.
-void port_state::check_up() {
+void packet_port_state::check_up() {
   if (presence_->has_lost_interface()) {
     return break_down({errc::device_removed, text(interface_.name, " was removed")});
   }
@@ -140,13 +141,13 @@ void port_state::check_up() {
   home_->set(next_check_, clock::now() + std::chrono::seconds(1));
 }
 
-packet_stats port_state::stats() {
+packet_port_stats packet_port_state::stats() {
   if (ring_) counts_.dropped = ring_->queue().dropped();
   return counts_;
 }
 
 // The next poll ends the receivers.
-void port_state::break_down(const error& cause) {
+void packet_port_state::break_down(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
   for (const watch_id each : std::exchange(watches_, {})) home_->unwatch(each);
   next_announcement_.cancel();
@@ -155,7 +156,7 @@ void port_state::break_down(const error& cause) {
   fail_all(senders_, cause_);
 }
 
-void port_state::close(const error& cause) {
+void packet_port_state::close(const error& cause) {
   if (!ring_) return;
   cause_ = cause;
   break_down(cause);

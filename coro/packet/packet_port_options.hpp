@@ -9,14 +9,16 @@
 namespace cordma {
 
 enum class packet_backend { raw_queue_pair, af_packet };
+std::string to_string(packet_backend backend);
 
-struct packet_options {
+struct packet_port_options {
   // By default a raw packet queue pair where the adapter has them, and otherwise AF_PACKET.
   std::optional<packet_backend> backend = {};
   std::size_t ring_frames = 4096;  // packet_port_info has the number that it got
   // Of a received frame, with its Ethernet header. 0: the interface's MTU, plus 18.
   std::size_t max_frame_size = 0;
-  // For the ring, while that has memory free. By default it is the adapter's, where that is known.
+  // For the ring, while that has memory free. By default, or with -1, it is the adapter's, where
+  // that is known.
   std::optional<int> numa_node = {};
   bool answer_arp = true;                               // and announce
   std::chrono::milliseconds announce_interval{10'000};  // 0: never
@@ -33,7 +35,7 @@ struct packet_port_info {
 };
 
 // A frame that matches the rule counts as one of the first four, once it has left the ring.
-struct packet_stats {
+struct packet_port_stats {
   std::uint64_t received = 0;
   // For lack of room in the ring. With a raw queue pair it is the count of the adapter's whole
   // port, and nothing if the adapter keeps none.
