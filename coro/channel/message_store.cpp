@@ -81,6 +81,13 @@ result<std::unique_ptr<stored_message>> message_store::take(std::size_t size) {
   return taken;
 }
 
+result<lease> message_store::copy_of(std::span<const std::byte> bytes) {
+  auto copy = take(bytes.size());
+  if (!copy) return copy.error();
+  copy_bytes(bytes, (*copy)->bytes().data());
+  return stored_message::to_lease(std::move(*copy));
+}
+
 std::unique_ptr<stored_message> message_store::take_spare(std::size_t capacity) {
   const std::lock_guard lock(mutex_);
   // The newest, which is most likely in the cache.

@@ -25,11 +25,8 @@ class stored_message final : holder {
   // A part to read into, which is valid until the next call. Only that part gets pinned, unless the
   // store can afford to keep all of it so.
   slice pin(std::size_t offset, std::size_t size);
-  // It goes back to its store with the lease, or the message.
+  // It goes back to its store with the lease.
   static lease to_lease(std::unique_ptr<stored_message> filled);
-  static message lend(std::unique_ptr<stored_message> filled) {
-    return maker::make<message>(*to_lease(std::move(filled)).release());
-  }
 
  private:
   friend message_store;
@@ -45,6 +42,8 @@ class stored_message final : holder {
   arrival content_;
 };
 
+inline message message_of(lease held) { return maker::make<message>(*held.release()); }
+
 // It keeps a few spares, so that a stream of messages takes no page faults. Any thread may use it.
 class message_store : public std::enable_shared_from_this<message_store>, pinned {
  public:
@@ -55,8 +54,9 @@ class message_store : public std::enable_shared_from_this<message_store>, pinned
   // One for all channels that were opened on this thread.
   static std::shared_ptr<message_store> of_this_thread();
 
-  // Errors: resource_limit.
+  // Errors, of both: resource_limit.
   result<std::unique_ptr<stored_message>> take(std::size_t size);
+  result<lease> copy_of(std::span<const std::byte> bytes);
 
  private:
   friend stored_message;

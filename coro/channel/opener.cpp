@@ -96,10 +96,7 @@ constexpr operation_kind opening{
 
 op<channel> open_channel(connection_handle fresh, const channel_options& options) {
   scheduler* const home = fresh.target().home;
-  auto state = std::make_shared<opener>(std::move(fresh), options);
-  operation_plan plan(opening, home, state.get());
-  plan.more().keep_alive = std::move(state);
-  return op<channel>(std::move(plan));
+  return op_holding<channel>(opening, home, std::make_shared<opener>(std::move(fresh), options));
 }
 
 }  // namespace cordma::detail

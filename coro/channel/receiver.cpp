@@ -41,11 +41,10 @@ void channel_receiver::drop_last() {
 void channel_receiver::free_receives() {
   for (; copies_ != frames_.size() && copied_bytes_ < most_copied_bytes; ++copies_) {
     lease& frame = frames_[copies_].data;
-    auto copy = store_->take(frame->size);
+    auto copy = store_->copy_of({frame->data, frame->size});
     if (!copy) return;
-    copy_bytes({frame->data, frame->size}, (*copy)->bytes().data());
     copied_bytes_ += frame->size + cost_of_a_copy;
-    frame = stored_message::to_lease(std::move(*copy));
+    frame = std::move(*copy);
   }
 }
 
@@ -123,7 +122,7 @@ void channel_receiver::deliver(operation& first) {
   assembly_.reset();
   stopping_ = false;
   count(size);
-  message whole = stored ? stored_message::lend(std::move(stored)) : message();
+  message whole = stored ? message_of(stored_message::to_lease(std::move(stored))) : message();
   const slice* into = slice_of(first);
   if (into == nullptr) return first.succeed(std::move(whole));
   copy_bytes(whole.bytes(), into->bytes().data());

@@ -34,9 +34,7 @@ exposure::~exposure() {
 remote_region exposure::region() const { return state_ ? state_->granted.region : remote_region{}; }
 
 op<void> exposure::revoke() {
-  operation_plan plan(revoking, state_ ? state_->home.get() : nullptr, state_.get());
-  plan.more().keep_alive = state_;
-  return op<void>(std::move(plan));
+  return op_holding<void>(revoking, state_ ? state_->home.get() : nullptr, state_);
 }
 
 }  // namespace cordma

@@ -1,5 +1,5 @@
+#include <cordma/coro/connection/answerer.hpp>
 #include <cordma/coro/connection/context.hpp>
-#include <cordma/coro/connection/dialer.hpp>
 #include <cordma/coro/connection/listener.hpp>
 #include <cordma/coro/connection/listener_state.hpp>
 
@@ -13,10 +13,8 @@ constexpr operation_kind awaiting_client{"accept",
 constexpr operation_kind awaiting_request{
     "next_request", start_on<listener_state, &listener_state::start_next_request>};
 
-operation_plan plan_for(const operation_kind& kind, const std::shared_ptr<listener_state>& state) {
-  operation_plan plan(kind, state ? &state->context()->home() : nullptr, state.get());
-  plan.more().keep_alive = state;
-  return plan;
+scheduler* home_of(const std::shared_ptr<listener_state>& state) {
+  return state ? &state->context()->home() : nullptr;
 }
 
 }  // namespace
@@ -54,10 +52,12 @@ listener::~listener() {
   if (state_) state_->release_handle();
 }
 
-op<connection> listener::accept() { return op<connection>(plan_for(awaiting_client, state_)); }
+op<connection> listener::accept() {
+  return op_holding<connection>(awaiting_client, home_of(state_), state_);
+}
 
 op<connection_request> listener::next_request() {
-  return op<connection_request>(plan_for(awaiting_request, state_));
+  return op_holding<connection_request>(awaiting_request, home_of(state_), state_);
 }
 
 std::string listener::address() const { return state_ ? state_->local_address() : std::string(); }

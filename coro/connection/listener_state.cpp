@@ -151,13 +151,7 @@ void listener_state::close(const error& cause) {
   advance();
 }
 
-void listener_state::release_handle() {
-  until_released_ = shared_from_this();
-  context_->home().dispatch(release_job_);
-}
-
 void listener_state::on_handle_released() {
-  const std::shared_ptr<listener_state> alive = std::move(until_released_);
   close({errc::cancelled, "the listener was destroyed"});
 }
 

@@ -8,6 +8,7 @@
 
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/core/handle_release.hpp>
 #include <cordma/lib/address/address.hpp>
 
 namespace cordma::detail {
@@ -31,7 +32,7 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
   const std::shared_ptr<context_state>& context() const { return context_; }
   const settings& wanted() const { return wanted_; }
   const std::string& local_address() const { return address_; }
-  void release_handle();
+  void release_handle() { release_.begin(context_->home(), shared_from_this()); }
 
  private:
   struct handshake {
@@ -63,8 +64,7 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
   operation_list accepts_;
   operation_list requests_;
   error cause_;
-  std::shared_ptr<listener_state> until_released_;  // itself
-  job release_job_{callback::to<&listener_state::on_handle_released>(this)};
+  handle_release release_{callback::to<&listener_state::on_handle_released>(this)};
 };
 
 }  // namespace cordma::detail

@@ -5,6 +5,7 @@
 #include <concepts>
 #include <coroutine>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <type_traits>
@@ -210,4 +211,15 @@ class [[nodiscard]] op {
   detail::operation_plan plan_;
 };
 
+namespace detail {
+
+// An operation that keeps its target alive. With no scheduler, it fails.
+template <class T>
+op<T> op_holding(const operation_kind& kind, scheduler* home, std::shared_ptr<void> target) {
+  operation_plan plan(kind, home, target.get());
+  plan.more().keep_alive = std::move(target);
+  return op<T>(std::move(plan));
+}
+
+}  // namespace detail
 }  // namespace cordma

@@ -1,6 +1,7 @@
 #include <string>
 #include <vector>
 
+#include <cordma/coro/core/handle_release.hpp>
 #include <cordma/coro/device/device_monitor.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/inspection/rdma_device.hpp>
@@ -30,7 +31,7 @@ device_change change_in(const device_event& event) {
 }  // namespace
 
 // Used on the strand, unless noted. Once it has ended it holds nothing of that.
-class monitor_state : pinned {
+class monitor_state : public std::enable_shared_from_this<monitor_state>, pinned {
  public:
   monitor_state(std::shared_ptr<scheduler> home, std::shared_ptr<device> adapter)
       : home_(std::move(home)), adapter_(std::move(adapter)) {}
@@ -61,12 +62,7 @@ class monitor_state : pinned {
   }
 
   // From any thread.
-  static void release(std::shared_ptr<monitor_state> state) {
-    monitor_state& self = *state;
-    self.until_released_ = std::move(state);
-    const std::shared_ptr<scheduler> home = self.home_;
-    home->dispatch(self.release_job_);
-  }
+  void release_handle() { release_.begin(*home_, shared_from_this()); }
 
  private:
   void take_events() {
@@ -88,7 +84,6 @@ class monitor_state : pinned {
   }
 
   void on_release() {
-    const std::shared_ptr<monitor_state> alive = std::move(until_released_);
     unread_.clear();
     end({errc::cancelled, "the monitor was destroyed"});
   }
@@ -119,8 +114,7 @@ class monitor_state : pinned {
   std::vector<device_event> unread_;
   operation_list waiters_;
   error ending_;
-  job release_job_{callback::to<&monitor_state::on_release>(this)};
-  std::shared_ptr<monitor_state> until_released_;
+  handle_release release_{callback::to<&monitor_state::on_release>(this)};
 };
 
 namespace {
@@ -148,7 +142,7 @@ std::string to_string(device_change_kind kind) {
 }
 
 device_monitor::~device_monitor() {
-  if (state_) detail::monitor_state::release(std::move(state_));
+  if (state_) state_->release_handle();
 }
 
 result<device_monitor> device_monitor::open(reactor& loop, std::string_view device_name) {
@@ -168,10 +162,8 @@ result<device_monitor> device_monitor::open(reactor& loop, std::string_view devi
 }
 
 op<device_change> device_monitor::next() {
-  detail::operation_plan plan(detail::awaiting_change, state_ ? &state_->home() : nullptr,
-                              state_.get());
-  plan.more().keep_alive = state_;
-  return op<device_change>(std::move(plan));
+  return detail::op_holding<device_change>(detail::awaiting_change,
+                                           state_ ? &state_->home() : nullptr, state_);
 }
 
 }  // namespace cordma

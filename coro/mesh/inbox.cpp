@@ -6,10 +6,9 @@
 namespace cordma::detail {
 
 result<message> mesh_inbox::copy_of(std::span<const std::byte> bytes, message_store& store) {
-  auto stored = store.take(bytes.size());
-  if (!stored) return stored.error();
-  std::ranges::copy(bytes, (*stored)->bytes().begin());
-  return stored_message::lend(std::move(*stored));
+  auto copy = store.copy_of(bytes);
+  if (!copy) return copy.error();
+  return message_of(std::move(*copy));
 }
 
 void mesh_inbox::push(result<message> body) {

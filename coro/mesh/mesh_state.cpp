@@ -365,13 +365,7 @@ void mesh_state::close(const error& cause) {
   fail_all(closers_, cause);
 }
 
-void mesh_state::release_handle() {
-  until_released_ = shared_from_this();
-  home().dispatch(release_job_);
-}
-
 void mesh_state::on_handle_released() {
-  const std::shared_ptr<mesh_state> alive = std::move(until_released_);
   handle_life_.reset();
   close({errc::cancelled, "the mesh was destroyed"});
 }

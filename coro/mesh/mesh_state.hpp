@@ -8,6 +8,7 @@
 #include <unordered_map>
 
 #include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/core/handle_release.hpp>
 #include <cordma/coro/mesh/peer.hpp>
 #include <cordma/lib/mesh/directory.hpp>
 
@@ -25,7 +26,7 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   result<peer_id> add_peer(std::string_view written);
   result<std::string> address_of(peer_id id) const;
   std::size_t connection_count() const { return connections_; }
-  void release_handle();
+  void release_handle() { release_.begin(home(), shared_from_this()); }
 
   void begin();
   void start_send(operation& started);
@@ -106,8 +107,7 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   error refusal_;  // set once it is closing
   error loss_;     // the first while it closed
   operation_list closers_;
-  std::shared_ptr<mesh_state> until_released_;  // itself
-  job release_job_{callback::to<&mesh_state::on_handle_released>(this)};
+  handle_release release_{callback::to<&mesh_state::on_handle_released>(this)};
 };
 
 }  // namespace cordma::detail

@@ -22,9 +22,7 @@ void note_place(operation& send, mesh_peer& peer) {
 
 void mesh_peer::on_news() { owner_.attend_to(*this); }
 
-void mesh_peer::look_again() {
-  if (!runnable::is_linked()) owner_.home().enqueue(*this);
-}
+void mesh_peer::look_again() { news_taker::look_again(owner_.home()); }
 
 // Sending comes before receiving, so that a channel carries a message before its end is heeded. It
 // ends even under a flood, as operations finish at once only within the scheduler's budget.

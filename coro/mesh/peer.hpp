@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <cordma/coro/core/news_taker.hpp>
 #include <cordma/coro/mesh/handshake.hpp>
 #include <cordma/coro/mesh/inbox.hpp>
 #include <cordma/lib/mesh/pairing.hpp>
@@ -29,7 +30,7 @@ struct is_unused;
 // Carries out what its pairing decides. Used on the strand.
 class mesh_peer final : public list_hook<has_unread>,
                         public list_hook<is_unused>,
-                        runnable,
+                        news_taker,
                         pinned {
  public:
   mesh_peer(mesh_state& owner, peer_id given) : id(given), owner_(owner) {}
@@ -92,9 +93,7 @@ class mesh_peer final : public list_hook<has_unread>,
     bool is_fresh = true;       // It has had no chance to send yet.
   };
 
-  void resume() override { on_news(); }
-  void orphan() override { on_news(); }
-  void on_news();
+  void on_news() override;
   bool is_at_rest() const;
 
   // Each is true if something happened.
