@@ -1,4 +1,5 @@
 #include <cordma/coro/connection/buffer.hpp>
+#include <cordma/coro/connection/context_registry.hpp>
 #include <cordma/coro/connection/context_state.hpp>
 #include <cordma/lib/base/keep_for_ever.hpp>
 
@@ -24,7 +25,7 @@ struct recall {
 buffer::~buffer() {
   if (!extent_) return;
   if (extent_->home->is_inherited()) keep_for_ever(extent_);  // Its registrations are the parent's.
-  for (const auto& context : context_state::possible_users_of(*extent_)) {
+  for (const auto& context : possible_users_of(*extent_)) {
     if (extent_->home->is_borrowed() || context->home().is_current()) {
       context->home().call([&] { context->let_go_of(*extent_); });
     } else {

@@ -11,6 +11,11 @@ error closed_here() { return {errc::closed, "the connection was closed on this s
 
 }  // namespace
 
+error no_answer_within(std::chrono::milliseconds connect_timeout) {
+  return {errc::timed_out,
+          text("no answer within connect_timeout (", connect_timeout.count(), " ms)")};
+}
+
 connection_handle connection_state::begin(context_state& context, std::unique_ptr<link> connecting,
                                           const connection_options& options,
                                           callback on_handshake) {
@@ -102,8 +107,7 @@ void connection_state::finish_handshake(error failure) {
 
 void connection_state::on_time_limit() {
   if (phase_ == phase::connecting) {
-    return finish_handshake({errc::timed_out, text("no answer within connect_timeout (",
-                                                   options_.connect_timeout.count(), " ms)")});
+    return finish_handshake(no_answer_within(options_.connect_timeout));
   }
   end(lingering_ ? link_->fault()
                  : error(errc::timed_out,
@@ -262,8 +266,9 @@ void connection_state::let_go_of(const extent& memory) {
       if (phase_ != phase::ended) note_news();
     }
   });
-  if (posted)
+  if (posted) {
     end({errc::cancelled, "the connection was aborted, as a posted buffer was destroyed"});
+  }
   for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
     exposure_state& each = *next++;
     if (each.memory == &memory) block_until([&] { return try_withdraw(each); });

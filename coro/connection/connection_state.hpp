@@ -15,6 +15,8 @@
 
 namespace cordma::detail {
 
+error no_answer_within(std::chrono::milliseconds connect_timeout);
+
 // A connection from its handshake to its end, on any transport. It is used on the strand, unless
 // noted. It destroys itself once it has ended, its handle is gone, and all leases are back; so each
 // member that can end it does that last.

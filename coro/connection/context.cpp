@@ -53,17 +53,16 @@ result<listener> context::listen(std::string_view address, connection_options op
 }
 
 result<buffer> context::allocate(std::size_t size, memory_options options) {
-  return context_access::attempt("allocate", *this, [&](context_state&) -> result<buffer> {
-    auto memory =
-        state_->memory_pool().allocate(size, options, [this] { return state_->device_node(); });
+  return context_access::attempt("allocate", *this, [&](context_state& state) -> result<buffer> {
+    auto memory = state.memory_pool().allocate(size, options, [&] { return state.device_node(); });
     if (!memory) return memory.error();
-    return make_buffer(*state_, std::move(*memory));
+    return make_buffer(state, std::move(*memory));
   });
 }
 
 result<buffer> context::register_memory(std::span<std::byte> memory) {
-  return context_access::attempt("register_memory", *this, [&](context_state&) {
-    return make_buffer(*state_, {std::make_shared<block>(memory), memory});
+  return context_access::attempt("register_memory", *this, [&](context_state& state) {
+    return make_buffer(state, {std::make_shared<block>(memory), memory});
   });
 }
 

@@ -1,26 +1,12 @@
 #include <algorithm>
-#include <mutex>
 
+#include <cordma/coro/connection/context_registry.hpp>
 #include <cordma/coro/connection/context_state.hpp>
 #include <cordma/coro/shm/shm_transport.hpp>
 #include <cordma/coro/verbs/verbs_transport.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
-namespace {
-
-// Every context of the process that is on its scheduler, or was.
-struct registry {
-  std::mutex mutex;
-  std::vector<std::weak_ptr<context_state>> contexts;
-};
-
-registry& all_contexts() {
-  static auto* const instance = new registry;  // Buffers may outlive static objects.
-  return *instance;
-}
-
-}  // namespace
 
 context_state::context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin)
     : home_(std::move(home)), spin_(spin) {
@@ -33,14 +19,7 @@ context_state::~context_state() = default;
 std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> home,
                                                    std::chrono::microseconds spin) {
   std::shared_ptr<context_state> made(new context_state(std::move(home), spin));
-  {
-    const std::lock_guard lock(all_contexts().mutex);
-    auto& contexts = all_contexts().contexts;
-    auto place = std::ranges::find_if(contexts, [](const auto& each) { return each.expired(); });
-    if (place == contexts.end()) place = contexts.emplace(place);
-    *place = made;
-    made->bit_ = std::uint64_t{1} << (place - contexts.begin()) % 64;
-  }
+  enrol(made, made->bit_);
   made->home_->call([&] {
     made->closed_ = made->home_->is_closed();
     if (made->closed_) return;
@@ -52,17 +31,8 @@ std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> ho
 }
 
 // Mail may hold an operation that has yet to note its use, so that is looked at first.
-std::vector<std::shared_ptr<context_state>> context_state::possible_users_of(const extent& memory) {
-  std::vector<std::shared_ptr<context_state>> found;
-  const std::lock_guard lock(all_contexts().mutex);
-  for (const auto& each : all_contexts().contexts) {
-    auto context = each.lock();
-    if (!context || context->home_->is_inherited()) continue;
-    if (context->home_->has_mail() || (memory.users & context->bit_) != 0) {
-      found.push_back(std::move(context));
-    }
-  }
-  return found;
+bool context_state::may_use(const extent& memory) const {
+  return !home_->is_inherited() && (home_->has_mail() || (memory.users & bit_) != 0);
 }
 
 void context_state::add(std::unique_ptr<transport> way) {
@@ -102,6 +72,13 @@ result<std::vector<transport*>> context_state::transports_for(std::string_view s
   }
   return error(errc::invalid_argument, text("there is no transport for ", scheme, "://; write ",
                                             known, "or plain host:port"));
+}
+
+result<std::unique_ptr<link>> context_state::accept(std::unique_ptr<incoming> client,
+                                                    const settings& wanted) {
+  const auto ways = transports_for(client->scheme());
+  if (!ways) return ways.error();
+  return ways->front()->accept(std::move(client), wanted);
 }
 
 error context_state::refusal() const {

@@ -39,7 +39,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   ~context_state();
 
   // From any thread.
-  static std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memory);
+  bool may_use(const extent& memory) const;
   scheduler& home() const { return *home_; }
   pool& memory_pool() const { return *pool_; }
   result<> register_memory(block& memory) const;
@@ -47,6 +47,8 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   // Those that serve the scheme, the best first; for no scheme, all.
   result<std::vector<transport*>> transports_for(std::string_view scheme) const;
 
+  // Begins the handshake, on the transport that the client came through.
+  result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client, const settings& wanted);
   // It comes after those that there are, unless one of them has its scheme.
   void add(std::unique_ptr<transport> way);
   watcher& descriptors() { return *this; }

@@ -1,4 +1,3 @@
-// The operations that make one connection: connecting, and accepting one request.
 #pragma once
 
 #include <memory>
@@ -9,10 +8,8 @@
 
 namespace cordma::detail {
 
-// From any thread. A bad argument shows when the operation is awaited.
+// Connects. From any thread. A bad argument shows when the operation is awaited.
 op<connection> dial(std::shared_ptr<context_state> context, std::string_view address,
                     const connection_options& options);
-op<connection> answer(std::shared_ptr<context_state> context, std::unique_ptr<incoming> client,
-                      result<settings> wanted);
 
 }  // namespace cordma::detail

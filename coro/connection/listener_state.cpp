@@ -116,8 +116,7 @@ std::unique_ptr<incoming> listener_state::take_client() {
 
 // A failure is that client's alone, and the transport has told it.
 void listener_state::begin_handshake(std::unique_ptr<incoming> client) {
-  transport& way = *context_->transports_for(client->scheme())->front();
-  auto begun = way.accept(std::move(client), wanted_);
+  auto begun = context_->accept(std::move(client), wanted_);
   if (!begun) return;
   handshake& added = handshakes_.emplace_front(handshake{this});
   added.self = handshakes_.begin();

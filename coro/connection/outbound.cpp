@@ -23,7 +23,7 @@ void outbound::place_or_queue(operation& started, admission outcome) {
 }
 
 admission outbound::add(operation& pending) {
-  if (kind_of(pending).add != nullptr) return kind_of(pending).add(link_, pending);
+  if (!is_flush(pending)) return kind_of(pending).add(link_, pending);
   pending.progress.ticket = last_ticket();
   return admission::borrowed;
 }
@@ -43,7 +43,7 @@ bool outbound::place(operation& pending, admission outcome) {
 
 // A flush, or a request that was refused.
 void outbound::complete_with_care(operation& done) {
-  if (kind_of(done).add == nullptr && lost_) done.set_failure(cause_);
+  if (is_flush(done) && lost_) done.set_failure(cause_);
   done.succeed();
 }
 

@@ -76,10 +76,10 @@ class outbound : pinned {
 
   // Whether the link has a part of it, so that it can no longer be withdrawn.
   static bool is_posted(const operation& pending) {
-    return pending.progress.ticket != 0 && kind_of(pending).add != nullptr;
+    return pending.progress.ticket != 0 && !is_flush(pending);
   }
   static bool uses(const operation& pending, const extent& memory) {
-    return kind_of(pending).add != nullptr && kind_of(pending).uses(pending, memory);
+    return !is_flush(pending) && kind_of(pending).uses(pending, memory);
   }
   const connection_stats& totals() const { return totals_; }
   operation_list& waiting() { return waiting_; }
@@ -89,6 +89,7 @@ class outbound : pinned {
   static const outbound_kind& kind_of(const operation& pending) {
     return static_cast<const outbound_kind&>(*pending.plan().kind);
   }
+  static bool is_flush(const operation& pending) { return kind_of(pending).add == nullptr; }
 
   // Of the users' work. A probe is added only when all that is finished.
   std::uint64_t last_ticket() const {
@@ -106,7 +107,7 @@ class outbound : pinned {
   bool place(operation& pending, admission outcome);
   void place_or_queue(operation& started, admission outcome);
   void complete(operation& done) {
-    if (kind_of(done).add == nullptr || done.has_failed()) [[unlikely]] {
+    if (is_flush(done) || done.has_failed()) [[unlikely]] {
       return complete_with_care(done);
     }
     kind_of(done).complete(done, totals_);
