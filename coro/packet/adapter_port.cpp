@@ -1,10 +1,7 @@
-#include <rdma/rdma_cma.h>
-
-#include <cerrno>
-
 #include <cordma/coro/packet/adapter_port.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdmacm/devices.hpp>
+#include <cordma/lib/rdmacm/listing.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -28,12 +25,9 @@ result<adapter_port> steering_port_of(ibv_context& context, std::int64_t number)
 }  // namespace
 
 result<adapter_port> adapter_port::behind(const network_interface& where) {
-  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
-  int count = 0;
-  errno = 0;
-  const c_handle<ibv_context*, rdma_free_devices> contexts(::rdma_get_devices(&count));
-  if (!contexts && is_shortage(errno)) return from_errno("rdma_get_devices", errno);
-  for (ibv_context* each : std::span(contexts.get(), contexts ? count : 0)) {
+  const auto listed = context_list::fetch();
+  if (!listed) return listed.error();
+  for (ibv_context* each : listed->all()) {
     const std::string folder = text(each->device->ibdev_path, "/device/net/", where.name);
     if (!where.is_described_by(folder)) continue;
     return steering_port_of(*each, number_in_file(folder + "/dev_port").value_or(0) + 1);

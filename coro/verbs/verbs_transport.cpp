@@ -3,6 +3,7 @@
 #include <cordma/coro/verbs/verbs_transport.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdmacm/devices.hpp>
+#include <cordma/lib/rdmacm/listing.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -28,25 +29,18 @@ result<std::unique_ptr<link>> verbs_transport::connect(const endpoint& where,
                                                        const settings& wanted) {
   auto id = open_id();
   if (!id) return id.error();
-  const socket_address& peer = where.ip;
-  if (peer.is_loopback()) return on_no_device("loopback");
-  const result<socket_address> target = peer.is_wildcard() ? own_address_like(peer) : peer;
-  if (!target) return target.error();
+  std::optional<socket_address> target = where.ip;
+  if (target->is_loopback()) return on_no_device("loopback");
+  if (target->is_wildcard()) {
+    if (auto spare = require_spare_descriptors(); !spare) return spare.error();
+    target = own_address_like(*target, channel_);
+    if (!target) return on_no_device("each address of that family");
+  }
   auto made = std::make_unique<verbs_link>(*this, std::move(*id), wanted);
   if (auto begun = made->connect(*target); !begun) {
     return wanted.source ? explain_local(*wanted.source, begun.error()) : begun.error();
   }
   return std::unique_ptr<link>(std::move(made));
-}
-
-// As with sockets, connecting to the wildcard address means this host.
-result<socket_address> verbs_transport::own_address_like(const socket_address& wildcard) {
-  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
-  for (const socket_address& own : local_addresses()) {
-    if (own.family() != wildcard.family() || own.is_loopback()) continue;
-    if (auto trial = open_id(); trial && trial->bind(own)) return own.with_port(wildcard.port());
-  }
-  return on_no_device("each address of that family");
 }
 
 result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> client,

@@ -49,7 +49,6 @@ class verbs_transport final : public transport {
 
   result<> open_channel();
   result<cm_id> open_id();
-  result<socket_address> own_address_like(const socket_address& wildcard);
   void take_events();
   void drop_dead_devices();
 

@@ -10,7 +10,7 @@
 #include <cordma/lib/inspection/gid_table.hpp>
 #include <cordma/lib/inspection/rdma_device.hpp>
 #include <cordma/lib/inspection/sysfs.hpp>
-#include <cordma/lib/rdmacm/devices.hpp>
+#include <cordma/lib/rdmacm/listing.hpp>
 
 namespace cordma {
 namespace {

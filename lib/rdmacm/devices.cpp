@@ -1,43 +1,13 @@
-#include <rdma/rdma_cma.h>
-#include <sys/eventfd.h>
-#include <unistd.h>
-
-#include <array>
-#include <cerrno>
 #include <mutex>
 #include <set>
+#include <string>
 #include <vector>
 
-#include <cordma/lib/base/file_descriptor.hpp>
-#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdmacm/devices.hpp>
+#include <cordma/lib/rdmacm/listing.hpp>
 
 namespace cordma::detail {
 namespace {
-
-// Null-terminated, or null. librdmacm closes none of these contexts while the list lives.
-using context_list = std::shared_ptr<ibv_context*[]>;
-
-result<context_list> list_contexts() {
-  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
-  errno = 0;
-  if (ibv_context** contexts = ::rdma_get_devices(nullptr)) {
-    context_list owned(contexts, ::rdma_free_devices);
-    if (owned[0] != nullptr) return owned;
-  } else if (is_shortage(errno)) {
-    return from_errno("rdma_get_devices", errno);
-  }
-  // Each device that it opens takes some.
-  if (auto spare = require_spare_descriptors(); !spare) return spare.error();
-  return context_list();
-}
-
-bool is_listed(const ibv_context& context, const context_list& contexts) {
-  for (std::ptrdiff_t index = 0; contexts && contexts[index] != nullptr; ++index) {
-    if (contexts[index] == &context) return true;
-  }
-  return false;
-}
 
 struct registry {
   std::mutex mutex;
@@ -60,57 +30,41 @@ registry& process_registry() {
 
 }  // namespace
 
-result<> require_spare_descriptors() {
-  std::array<file_descriptor, 4> trials;
-  for (file_descriptor& each : trials) {
-    each = file_descriptor(::eventfd(0, EFD_CLOEXEC));
-    if (!each) return from_errno("looking for RDMA devices", errno);
-  }
-  return {};
-}
-
 result<std::shared_ptr<device>> shared_device(ibv_context& context) {
   registry& known = process_registry();
   const std::lock_guard lock(known.mutex);
   for (auto& each : known.in_use()) {
     if (&each->native() == &context) return std::move(each);
   }
-  const auto contexts = list_contexts();
+  const auto contexts = context_list::fetch();
   if (!contexts) return contexts.error();
-  if (!is_listed(context, *contexts)) {
+  if (!contexts->has(context)) {
     return error(errc::device_removed, "rdma_get_devices no longer lists it");
   }
-  auto opened = device::open(std::shared_ptr<ibv_context>(*contexts, &context));
+  auto opened = device::open(contexts->share(context));
   if (opened) known.opened.push_back(*opened);
   return opened;
 }
 
 result<std::shared_ptr<device>> shared_device(std::string_view name) {
   if (auto present = require_device(); !present) return present.error();
-  const auto listed = list_contexts();
+  const auto listed = context_list::fetch();
   if (!listed) return listed.error();
   std::vector<std::string> others;
-  for (std::ptrdiff_t index = 0; *listed && (*listed)[index] != nullptr; ++index) {
-    ibv_context& each = *(*listed)[index];
-    if (others.emplace_back(::ibv_get_device_name(each.device)) == name) return shared_device(each);
+  for (ibv_context* each : listed->all()) {
+    if (others.emplace_back(::ibv_get_device_name(each->device)) == name) {
+      return shared_device(*each);
+    }
   }
   return no_device_named(name, others);
 }
-
-error no_device_named(std::string_view name, std::span<const std::string> present) {
-  std::string detail = text("none is named \"", name, "\"; this process can see");
-  for (const std::string& each : present) detail += text(" ", each);
-  return {errc::no_device, present.empty() ? detail + " none at all" : detail};
-}
-
-bool is_shortage(int number) { return number == ENOMEM || number == EMFILE || number == ENFILE; }
 
 // librdmacm learns of the removal only by listing its devices again, and each older list holds on
 // to the context.
 void forget_removed_device(const ibv_context* context) {
   registry& known = process_registry();
   const std::lock_guard lock(known.mutex);
-  const auto remaining = list_contexts();
+  const auto remaining = context_list::fetch();
   const std::vector<std::shared_ptr<device>> in_use = known.in_use();
   known.opened.clear();
   for (const auto& each : in_use) {
@@ -119,23 +73,10 @@ void forget_removed_device(const ibv_context* context) {
       continue;
     }
     known.opened.push_back(each);
-    if (remaining && is_listed(each->native(), *remaining)) {
-      each->hold_open_with({*remaining, &each->native()});
+    if (remaining && remaining->has(each->native())) {
+      each->hold_open_with(remaining->share(each->native()));
     }
   }
-}
-
-result<> require_device() {
-  const auto contexts = list_contexts();
-  if (!contexts) return contexts.error();
-  if (*contexts) return {};
-  if (::access("/dev/infiniband/rdma_cm", R_OK | W_OK) != 0 && errno == EACCES) {
-    return error(errc::no_device, "this user may not open the files in /dev/infiniband");
-  }
-  return error(errc::no_device,
-               "`rdma link` should list one. With no adapter, make a Soft-RoCE device: `sudo "
-               "modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0`, and install "
-               "ibverbs-providers. In a container, pass /dev/infiniband in");
 }
 
 int likely_numa_node() {
@@ -144,11 +85,8 @@ int likely_numa_node() {
     const std::lock_guard lock(process_registry().mutex);
     for (const auto& each : process_registry().in_use()) nodes.insert(each->traits().numa_node);
   }
-  if (nodes.empty()) {
-    const auto listed = list_contexts();
-    for (std::ptrdiff_t index = 0; listed && *listed && (*listed)[index] != nullptr; ++index) {
-      nodes.insert(numa_node_of(*(*listed)[index]->device));
-    }
+  if (const auto listed = nodes.empty() ? context_list::fetch() : context_list()) {
+    for (ibv_context* each : listed->all()) nodes.insert(numa_node_of(*each->device));
   }
   return nodes.size() == 1 ? *nodes.begin() : unknown_node;
 }
@@ -169,13 +107,13 @@ result<> register_with_likely_device(block& memory) {
   // All this is slow, so a block remembers that it has been through it.
   const void* const checked = &process_registry();
   if (memory.find(checked) != nullptr) return {};
-  const auto listed = list_contexts();
+  const auto listed = context_list::fetch();
   if (!listed) return {};  // The program may want no device, and a first use on one registers it.
-  if (const context_list& contexts = *listed) {
+  if (const auto contexts = listed->all(); !contexts.empty()) {
     const auto first = shared_device(*contexts[0]);
     if (!first) return unless_dead(first.error());
     const error problem =
-        contexts[1] == nullptr
+        contexts.size() == 1
             ? (*first)->region_of(memory).error()
             : make_memory_region((*first)->domain(), memory.bytes(), IBV_ACCESS_LOCAL_WRITE)
                   .error();

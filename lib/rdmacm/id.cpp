@@ -130,4 +130,14 @@ void cm_id::set_acknowledgement_timeout() {
   ::rdma_set_option(native(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &value, sizeof value);
 }
 
+std::optional<socket_address> own_address_like(const socket_address& wildcard,
+                                               const std::shared_ptr<cm_channel>& channel) {
+  for (const socket_address& own : local_addresses()) {
+    if (own.family() != wildcard.family() || own.is_loopback()) continue;
+    auto trial = cm_id::open(channel);
+    if (trial && trial->bind(own)) return own.with_port(wildcard.port());
+  }
+  return std::nullopt;
+}
+
 }  // namespace cordma::detail

@@ -80,4 +80,8 @@ class cm_id {
   c_handle<rdma_cm_id, rdma_destroy_id> id_;
 };
 
+// As with sockets, connecting to a wildcard means this host: its first address that is on a device.
+std::optional<socket_address> own_address_like(const socket_address& wildcard,
+                                               const std::shared_ptr<cm_channel>& channel);
+
 }  // namespace cordma::detail

@@ -56,14 +56,6 @@ result<> resolve(detail::cm_channel& channel, detail::cm_id& id,
   }
 }
 
-// A wildcard means the first of this host's addresses that is on a device.
-result<> bind_like(detail::cm_id& id, const detail::socket_address& wildcard) {
-  for (const detail::socket_address& own : detail::local_addresses()) {
-    if (own.family() == wildcard.family() && !own.is_loopback() && id.bind(own)) return {};
-  }
-  return error(errc::unreachable, "no address of that family is on an RDMA device");
-}
-
 result<opening> by_rdma(const detail::endpoint& peer) {
   const auto channel = detail::cm_channel::open();
   if (channel.error() == errc::no_device) return error(errc::no_device, "see the problems");
@@ -71,9 +63,9 @@ result<opening> by_rdma(const detail::endpoint& peer) {
   if (peer.ip.is_loopback()) return error(errc::unreachable, "loopback is on no RDMA device");
   auto id = detail::cm_id::open(*channel);
   if (!id) return id.error();
-  const result<> placed =
-      peer.ip.is_wildcard() ? bind_like(*id, peer.ip) : resolve(**channel, *id, peer.ip);
-  if (!placed) return placed.error();
+  const auto target = peer.ip.is_wildcard() ? detail::own_address_like(peer.ip, *channel) : peer.ip;
+  if (!target) return error(errc::unreachable, "no address of that family is on an RDMA device");
+  if (auto placed = resolve(**channel, *id, *target); !placed) return placed.error();
   const rdma_cm_id& native = *id->native();
   if (native.verbs == nullptr) return error(errc::unreachable, "rdmacm found no device for it");
   const std::string name = ::ibv_get_device_name(native.verbs->device);
