@@ -10,11 +10,9 @@ namespace {
 constexpr std::chrono::milliseconds unread_time{2};
 constexpr std::size_t most_newcomers = 128;
 
-mesh_directory::number number_of(peer_id id) { return static_cast<mesh_directory::number>(id); }
-
 error no_such_peer(peer_id id) {
   return {errc::invalid_argument,
-          text("this mesh has no peer ", number_of(id),
+          text("this mesh has no peer ", static_cast<std::uint32_t>(id),
                "; it was removed or forgotten, or never came from add_peer or recv")};
 }
 
@@ -35,16 +33,13 @@ mesh_state::mesh_state(std::shared_ptr<context_state> context, listener door,
 void mesh_state::begin() {
   if (is_set(context_->refusal())) return close(context_->refusal());
   context_->add(*this);
-  self_ = &at(enter(*parse_address(terms_.address), {}));
-  set_instance(*self_, terms_.instance);
+  peers_.enter_self();
   attend_to_door();
 }
 
 op<connection> mesh_state::dial(std::string_view address) const {
   return detail::dial(context_, address, terms_.options.connection);
 }
-
-// The table.
 
 // A name that cannot be looked up yet is a peer all the same, whose sends say so.
 result<peer_id> mesh_state::add_peer(std::string_view written) {
@@ -55,15 +50,17 @@ result<peer_id> mesh_state::add_peer(std::string_view written) {
   }
   if (const auto ways = context_->transports_for(where->scheme); !ways) return ways.error();
   bool is_new_name = false;
-  if (!without_look_up(*where)) home().call([&] { is_new_name = !directory_.find(*where); });
+  if (!without_look_up(*where))
+    home().call([&] { is_new_name = !peers_.directory().find(*where); });
   std::vector<endpoint> places;
   if (is_new_name) {
     if (auto found = look_up(*where)) places = std::move(*found);
   }
   if (home().is_inherited()) return made_before_fork();
   result<peer_id> added;
-  home().call(
-      [&] { added = is_set(refusal_) ? result<peer_id>(refusal_) : enter(*where, places); });
+  home().call([&] {
+    added = is_set(refusal_) ? result<peer_id>(refusal_) : peers_.enter(*where, places).id;
+  });
   return added;
 }
 
@@ -73,78 +70,13 @@ result<std::string> mesh_state::address_of(peer_id id) const {
   home().call([&] {
     if (is_set(refusal_)) {
       found = refusal_;
-    } else if (const mesh_peer* peer = find(id)) {
+    } else if (const mesh_peer* peer = peers_.find(id)) {
       found = peer->address;
     } else {
       found = no_such_peer(id);
     }
   });
   return found;
-}
-
-peer_id mesh_state::enter(const address& where, std::span<const endpoint> places) {
-  const auto known = directory_.find(where, places);
-  mesh_peer& peer = known ? at(peer_id{*known}) : make_peer();
-  directory_.add(number_of(peer.id), where, places);
-  peer.address = to_string(where);
-  adopt(peer);
-  return peer.id;
-}
-
-// A number comes again only after all others, so that a void id stays void.
-mesh_peer& mesh_state::make_peer() {
-  do {
-    ++last_number_;
-  } while (last_number_ == 0 || peers_.contains(peer_id{last_number_}));
-  const peer_id id{last_number_};
-  return *(peers_[id] = std::make_unique<mesh_peer>(*this, id));
-}
-
-mesh_peer* mesh_state::find(peer_id id) const {
-  const auto found = peers_.find(id);
-  return found != peers_.end() && !found->second->is_leaving() ? found->second.get() : nullptr;
-}
-
-mesh_peer& mesh_state::in_use_for(mesh_peer& named) const {
-  mesh_peer* peer = &named;
-  while (mesh_peer* same = peer->same_as != peer_id{} ? find(peer->same_as) : nullptr) peer = same;
-  return *peer;
-}
-
-void mesh_state::adopt(mesh_peer& peer) {
-  if (!std::exchange(peer.is_unknown, false)) return;
-  --unknown_peers_;
-  file(peer);
-}
-
-void mesh_state::set_instance(mesh_peer& peer, std::optional<std::uint64_t> instance) {
-  if (peer.instance) by_instance_.erase(*peer.instance);
-  peer.instance = instance;
-  if (instance) by_instance_[*instance] = &peer;
-}
-
-mesh_peer* mesh_state::recognise(mesh_peer& peer, std::uint64_t instance) {
-  const auto known = by_instance_.find(instance);
-  if (known == by_instance_.end() || known->second == &peer) {
-    set_instance(peer, instance);
-    return nullptr;
-  }
-  mesh_peer& same = *known->second;
-  set_instance(peer, std::nullopt);
-  if (!peer.is_unknown) adopt(same);
-  return &same;
-}
-
-// From now on its address, and a call from it, mean a new peer.
-void mesh_state::strike_off(mesh_peer& peer) {
-  directory_.remove(number_of(peer.id));
-  set_instance(peer, std::nullopt);
-  adopt(peer);
-}
-
-void mesh_state::forget(mesh_peer& peer) {
-  const peer_id id = peer.id;
-  peers_.erase(id);
 }
 
 void mesh_state::file(mesh_peer& peer) {
@@ -155,8 +87,8 @@ void mesh_state::file(mesh_peer& peer) {
   peer.list_hook<is_unused>::unlink();
   if (peer.is_idle()) {
     idle_.push_back(peer);
-  } else if (peer.is_unknown && peer.is_dormant()) {
-    forgettable_.push_back(peer);
+  } else if (peer.is_dormant()) {
+    peers_.note_dormant(peer);
   }
   if (!peer.has_unread_messages()) {
     peer.list_hook<has_unread>::unlink();
@@ -172,8 +104,8 @@ void mesh_state::attend_to_door() {
     if (accepting_.is_done()) {
       result<connection> accepted = accepting_.finish();
       if (!accepted) {
-        self_->report(concerning("the mesh no longer listens", accepted.error()));
-        file(*self_);
+        peers_.self().report(concerning("the mesh no longer listens", accepted.error()));
+        file(peers_.self());
         is_listening_ = false;
       } else {
         if (newcomers_.size() == most_newcomers) {
@@ -199,10 +131,10 @@ bool mesh_state::follow(newcomer& caller) {
   caller->advance();
   const mesh_greeting* const hello = caller->heard();
   if (hello == nullptr) return caller->is_over();
-  auto where = directory_.locate_caller(hello->address, caller->peer_address());
+  auto where = peers_.directory().locate_caller(hello->address, caller->peer_address());
   if (!where) return true;
-  mesh_peer* const peer = identify(hello->instance, std::move(*where));
-  if (peer != nullptr && !is_self(*peer) && peer->welcome(caller)) {
+  mesh_peer* const peer = peers_.identify(hello->instance, std::move(*where));
+  if (peer != nullptr && !peers_.is_self(*peer) && peer->welcome(caller)) {
     peer->advance();
     return true;
   }
@@ -211,40 +143,12 @@ bool mesh_state::follow(newcomer& caller) {
   return caller->is_over();
 }
 
-// Null if it is unknown, and there is no room for it.
-mesh_peer* mesh_state::identify(std::uint64_t instance, std::optional<address> where) {
-  if (const auto met = by_instance_.find(instance); met != by_instance_.end()) return met->second;
-  const auto known = where ? directory_.find(*where) : std::nullopt;
-  mesh_peer* peer = known ? &at(peer_id{*known}) : nullptr;
-  if (peer != nullptr && is_self(in_use_for(*peer))) {
-    peer = nullptr;  // Whoever else has our address cannot be called by it.
-    where.reset();
-  } else if (peer != nullptr) {
-    in_use_for(*peer).end_aliases();  // A new mesh has one of their addresses.
-  }
-  if (peer == nullptr) {
-    if (unknown_peers_ >= terms_.options.max_unknown_peers) {
-      if (forgettable_.empty()) return nullptr;
-      mesh_peer& oldest = forgettable_.front();
-      strike_off(oldest);
-      forget(oldest);
-    }
-    peer = &make_peer();
-    peer->is_unknown = true;
-    ++unknown_peers_;
-  }
-  if (where && peer->is_unknown) peer->address = to_string(*where);
-  if (where) directory_.add(number_of(peer->id), *where);
-  set_instance(*peer, instance);
-  return peer;
-}
-
 // Sending and receiving.
 
 // Null if that has failed the operation.
 mesh_peer* mesh_state::peer_for(operation& started, peer_id id) {
   if (is_set(refusal_)) return started.fail(refusal_), nullptr;
-  mesh_peer* const peer = find(id);
+  mesh_peer* const peer = peers_.find(id);
   if (peer == nullptr) started.fail(no_such_peer(id));
   return peer;
 }
@@ -258,7 +162,7 @@ void mesh_state::start_send(operation& started) {
                          text("it has ", given.bytes.size(), " bytes, but max_message_size is ",
                               most, "; raise that in the channel_options of both sides")});
   }
-  in_use_for(*peer).add_send(started);
+  peers_.in_use_for(*peer).add_send(started);
   settle();
 }
 
@@ -273,7 +177,7 @@ void mesh_state::attend_to(mesh_peer& peer) {
   if (peer.has_left()) {
     if (is_set(refusal_) && !is_set(loss_)) loss_ = peer.loss();
     finish_all(peer.removers(), peer.loss());
-    forget(peer);
+    peers_.forget(peer);
   }
   settle();
 }
@@ -314,15 +218,13 @@ void mesh_state::on_unread_check() {
 
 void mesh_state::start_remove(operation& started) {
   const peer_id id = started.arguments<peer_id>();
-  if (const auto found = peers_.find(id); found != peers_.end() && found->second->is_leaving()) {
-    return found->second->removers().push_back(started);
-  }
+  if (mesh_peer* leaving = peers_.find_leaving(id)) return leaving->removers().push_back(started);
   mesh_peer* const named = peer_for(started, id);
   if (named == nullptr) return;
-  mesh_peer& peer = in_use_for(*named);
-  if (is_self(peer)) return started.succeed();
+  mesh_peer& peer = peers_.in_use_for(*named);
+  if (peers_.is_self(peer)) return started.succeed();
   for (mesh_peer* each : {named, &peer}) {
-    strike_off(*each);
+    peers_.strike_off(*each);
     each->leave();
   }
   peer.end_aliases();
@@ -341,10 +243,9 @@ void mesh_state::refuse(const error& cause) {
 void mesh_state::start_close(operation& started) {
   if (!is_set(refusal_)) {
     refuse({errc::closed, "the mesh was closed"});
-    self_->drop_all(refusal_);
-    by_instance_.clear();
-    forget(*std::exchange(self_, nullptr));
-    for (const auto& [id, peer] : peers_) peer->leave();
+    peers_.self().drop_all(refusal_);
+    peers_.forget_self();
+    peers_.for_each([](mesh_peer& peer) { peer.leave(); });
   }
   closers_.push_back(started);
   settle();
@@ -354,13 +255,11 @@ void mesh_state::close(const error& cause) {
   context_member::unlink();
   refuse(cause);
   if (!peers_.empty() && !is_set(loss_)) loss_ = cause;
-  for (const auto& [id, peer] : peers_) {
-    peer->drop_all(cause);
-    fail_all(peer->removers(), cause);
-  }
-  by_instance_.clear();
+  peers_.for_each([&](mesh_peer& peer) {
+    peer.drop_all(cause);
+    fail_all(peer.removers(), cause);
+  });
   peers_.clear();
-  self_ = nullptr;
   connections_ = 0;
   fail_all(closers_, cause);
 }

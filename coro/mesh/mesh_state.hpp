@@ -5,16 +5,14 @@
 #include <memory>
 #include <optional>
 #include <string_view>
-#include <unordered_map>
 
 #include <cordma/coro/connection/context_state.hpp>
 #include <cordma/coro/core/handle_release.hpp>
-#include <cordma/coro/mesh/peer.hpp>
-#include <cordma/lib/mesh/directory.hpp>
+#include <cordma/coro/mesh/peer_table.hpp>
 
 namespace cordma::detail {
 
-// The table of peers, and what they share: the listener, the receives and the limits. Used on the
+// What a mesh's peers share: the listener, the receives and the limit on connections. Used on the
 // strand, unless noted. Once closed it holds nothing of the strand's, so any thread may destroy it.
 class mesh_state final : public std::enable_shared_from_this<mesh_state>, context_member, pinned {
  public:
@@ -35,9 +33,7 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   void start_close(operation& started);
 
   // For its peers.
-  mesh_peer& at(peer_id id) const { return *peers_.at(id); }
-  mesh_peer* find(peer_id id) const;  // null if it is gone or leaving
-  bool is_self(const mesh_peer& peer) const { return &peer == self_; }
+  peer_table& peers() { return peers_; }
   // Whether messages have waited for a while with no recv(), so that inboxes should fill.
   bool is_unread() const { return is_unread_; }
   message_store& store() const { return *store_; }
@@ -50,8 +46,6 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   void attend_to(mesh_peer& peer);
   // Puts it into the lists that it now belongs in.
   void file(mesh_peer& peer);
-  // Notes who answered its call. If that is another of our peers, gives the one to use instead.
-  mesh_peer* recognise(mesh_peer& peer, std::uint64_t instance);
 
  private:
   using newcomer = std::unique_ptr<mesh_handshake>;
@@ -60,18 +54,10 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   void on_handle_released();
   void refuse(const error& cause);
 
-  mesh_peer& make_peer();
-  mesh_peer& in_use_for(mesh_peer& named) const;
   mesh_peer* peer_for(operation& started, peer_id id);
-  peer_id enter(const address& where, std::span<const endpoint> places);
-  void adopt(mesh_peer& peer);
-  void set_instance(mesh_peer& peer, std::optional<std::uint64_t> instance);
-  void strike_off(mesh_peer& peer);
-  void forget(mesh_peer& peer);
 
   void attend_to_door();
   bool follow(newcomer& caller);
-  mesh_peer* identify(std::uint64_t instance, std::optional<address> where);
 
   void settle();
   bool deliver_one();
@@ -89,14 +75,9 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   inner_operation<connection> accepting_{callback::to<&mesh_state::attend_to_door>(this)};
   std::list<newcomer> newcomers_;  // whose hellos have not come, the oldest first
 
-  std::unordered_map<peer_id, std::unique_ptr<mesh_peer>> peers_;
-  std::unordered_map<std::uint64_t, mesh_peer*> by_instance_;
-  mesh_directory directory_;
-  mesh_peer* self_ = nullptr;
-  mesh_directory::number last_number_ = 0;
+  peer_table peers_{*this};
   std::atomic<std::size_t> connections_ = 0;
-  std::size_t unknown_peers_ = 0;
-  list<mesh_peer, is_unused> idle_, forgettable_;  // the longest so first
+  list<mesh_peer, is_unused> idle_;  // the longest so first
 
   list<mesh_peer, has_unread> with_unread_;  // in the order of their turns
   operation_list receives_;

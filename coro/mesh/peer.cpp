@@ -27,7 +27,7 @@ void mesh_peer::look_again() { news_taker::look_again(owner_.home()); }
 // Sending comes before receiving, so that a channel carries a message before its end is heeded. It
 // ends even under a flood, as operations finish at once only within the scheduler's budget.
 void mesh_peer::advance() {
-  if (owner_.is_self(*this)) {
+  if (owner_.peers().is_self(*this)) {
     send_to_self();
   } else {
     for (bool went_on = true; went_on;) {
@@ -49,7 +49,8 @@ void mesh_peer::add_send(operation& started) {
 }
 
 void mesh_peer::cancel_send(operation& pending) {
-  mesh_peer& peer = pending.target<mesh_state>().at(static_cast<peer_id>(pending.progress.word));
+  mesh_peer& peer =
+      pending.target<mesh_state>().peers().at(static_cast<peer_id>(pending.progress.word));
   if (const auto index = peer.line_that_sends(); index && &pending == &peer.sends_.front()) {
     peer.finish_step(*index);
   } else {
@@ -117,11 +118,11 @@ bool mesh_peer::is_for_alias(const operation& send) const {
 void mesh_peer::end_aliases() {
   if (aliases_.empty()) return;
   for (const peer_id each : std::exchange(aliases_, {})) {
-    if (mesh_peer* alias = owner_.find(each)) alias->same_as = {};
+    if (mesh_peer* alias = owner_.peers().find(each)) alias->same_as = {};
   }
   for (auto next = sends_.begin(); next != sends_.end();) {
     const auto send = next++;
-    mesh_peer* const named = owner_.find(send->arguments<mesh_send>().to);
+    mesh_peer* const named = owner_.peers().find(send->arguments<mesh_send>().to);
     if (named == nullptr || !is_for_alias(*send)) continue;
     note_place(*send, *named);
     named->sends_.splice(named->sends_.end(), sends_, send);
@@ -146,7 +147,7 @@ void mesh_peer::meet(std::uint64_t present) {
 
 void mesh_peer::on_answer(const mesh_greeting& answer) {
   meet(answer.instance);
-  if (mesh_peer* same = is_leaving() ? nullptr : owner_.recognise(*this, answer.instance)) {
+  if (mesh_peer* same = is_leaving() ? nullptr : owner_.peers().recognise(*this, answer.instance)) {
     same->take_alias(*this, answer.instance);
     return drop_attempt();
   }
@@ -308,7 +309,7 @@ void mesh_peer::report(const error& cause) {
 }
 
 result<message> mesh_peer::take_message() {
-  if (!owner_.lends() && !owner_.is_self(*this)) inbox_.replace_first_lease(owner_.store());
+  if (!owner_.lends() && !owner_.peers().is_self(*this)) inbox_.replace_first_lease(owner_.store());
   result<message> body = inbox_.pop();
   if (!body) loss_ = {};
   return body;
