@@ -135,9 +135,7 @@ int main(int argc, char** argv) {
   return program.run(argc, argv, [&] {
     const bool gets = program.was_given("--get"), posts = program.was_given("--post");
     if (gets && posts) throw std::runtime_error("give --get or --post, not both");
-    if (timeout_ms == 0 || timeout_ms > 86'400'000) {
-      throw std::runtime_error("--timeout-ms must be from 1 to 86400000");
-    }
+    const milliseconds patience = example::time_limit(timeout_ms);
     asio::io_context io;
     cordma::asio_reactor reactor(io);
     cordma::context context(reactor);
@@ -151,7 +149,7 @@ int main(int argc, char** argv) {
       signals.add(SIGINT);
       signals.add(SIGTERM);
       signals.async_wait([&](auto, int) { io.stop(); });
-      asio::co_spawn(io, serve(io, reactor, context, address, milliseconds(timeout_ms)), rethrow);
+      asio::co_spawn(io, serve(io, reactor, context, address, patience), rethrow);
     }
     io.run();
   });

@@ -196,10 +196,7 @@ int main(int argc, char** argv) {
     if (sends == program.was_given("--into")) {
       throw std::runtime_error("give either --send FILE or --into DIRECTORY");
     }
-    if (timeout_ms == 0 || timeout_ms > 86'400'000) {
-      throw std::runtime_error("--timeout-ms must be from 1 to 86400000");
-    }
-    const milliseconds patience(timeout_ms);
+    const milliseconds patience = example::time_limit(timeout_ms);
     auto work = sends ? send(reactor, address, file, patience)
                       : receive(reactor, address, directory, patience);
     const char* const consequence =

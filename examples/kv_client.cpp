@@ -11,7 +11,6 @@
 #include <cordma/cordma.hpp>
 
 #include "examples/kv/client.hpp"
-#include "examples/kv/flags.hpp"
 #include "examples/program.hpp"
 
 namespace {
@@ -47,8 +46,8 @@ void write_output(std::span<const std::byte> bytes) {
 }
 
 void run(const flags& given) {
-  const auto time_limit = kv::time_limit(given.timeout_ms);
-  kv::within("--repeat", given.repeat, 1, 1'000'000'000);
+  const auto time_limit = example::time_limit(given.timeout_ms);
+  example::within("--repeat", given.repeat, 1, 1'000'000'000);
   cordma::reactor_thread network(example::any_reactor());
   cordma::context& context = network.context();
   const cordma::buffer input = given.command == "put" ? read_input(context) : cordma::buffer();

@@ -5,7 +5,6 @@
 
 #include <cordma/cordma.hpp>
 
-#include "examples/kv/flags.hpp"
 #include "examples/kv/protocol.hpp"
 #include "examples/kv/server.hpp"
 #include "examples/program.hpp"
@@ -30,12 +29,12 @@ cordma::task<> accept_clients(cordma::reactor& reactor, kv::server& server, std:
 
 void run(const flags& given) {
   kv::server server({
-      .threads = kv::within("--threads", given.threads, 0, 1024),
-      .capacity = kv::within("--capacity-mib", given.capacity_mib, 1, 1 << 30) << 20,
-      .max_clients = kv::within("--max-clients", given.max_clients, 1, 1'000'000),
-      .request_time_limit = kv::time_limit(given.timeout_ms),
+      .threads = example::within("--threads", given.threads, 0, 1024),
+      .capacity = example::within("--capacity-mib", given.capacity_mib, 1, 1 << 30) << 20,
+      .max_clients = example::within("--max-clients", given.max_clients, 1, 1'000'000),
+      .request_time_limit = example::time_limit(given.timeout_ms),
       .idle_time_limit =
-          std::chrono::milliseconds(kv::within("--idle-ms", given.idle_ms, 1, 1 << 30)),
+          std::chrono::milliseconds(example::within("--idle-ms", given.idle_ms, 1, 1 << 30)),
       .make_reactor = example::any_reactor,
       .log = [](const std::string& line) { std::cerr << line + '\n'; },
   });

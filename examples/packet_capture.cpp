@@ -72,6 +72,12 @@ cordma::task<> copy_frames(cordma::packet_port& port, capture_file& file, std::s
   }
 }
 
+void print_counts(std::ostream& report, const cordma::packet_port_stats& counts) {
+  report << counts.received << " frames written, "
+         << (counts.dropped ? std::to_string(*counts.dropped) : "an unknown number") << " dropped, "
+         << counts.truncated << " truncated, " << counts.malformed << " malformed\n";
+}
+
 cordma::task<> capture(cordma::reactor& reactor, request wanted) {
   if (wanted.udp_port > UINT16_MAX) throw std::runtime_error("--port must be at most 65535");
   if (wanted.path.empty()) throw std::runtime_error("--write is required");
@@ -84,11 +90,13 @@ cordma::task<> capture(cordma::reactor& reactor, request wanted) {
   file.flush();
   std::ostream& report = wanted.path == "-" ? std::cerr : std::cout;
   report << "capturing on " << wanted.interface << " with " << port.info().description << '\n';
-  co_await example::until_signal(reactor, copy_frames(port, file, wanted.count));
-  const cordma::packet_port_stats counts = port.stats();
-  report << counts.received << " frames written, "
-         << (counts.dropped ? std::to_string(*counts.dropped) : "an unknown number") << " dropped, "
-         << counts.truncated << " truncated, " << counts.malformed << " malformed\n";
+  try {
+    co_await example::until_signal(reactor, copy_frames(port, file, wanted.count));
+  } catch (const cordma::failure&) {  // The file holds what arrived until then.
+    print_counts(report, port.stats());
+    throw;
+  }
+  print_counts(report, port.stats());
 }
 
 }  // namespace

@@ -68,7 +68,7 @@ void fill(std::span<std::byte> text, std::size_t round) {
 
 cordma::task<> ping(cordma::reactor& reactor, std::string address, std::size_t count,
                     std::size_t size) {
-  if (size == 0 || size > largest_ping) throw std::runtime_error("--size must be from 1 to 65535");
+  example::within("--size", size, 1, largest_ping);
   cordma::context context(reactor);
   auto peer = (co_await context.connect(address)).value();
   const auto source = context.allocate(size).value();

@@ -102,6 +102,17 @@ int program::run_task(int argc, char** argv,
   });
 }
 
+std::size_t within(const std::string& flag, std::size_t value, std::size_t least,
+                   std::size_t most) {
+  if (value >= least && value <= most) return value;
+  throw std::invalid_argument(flag + " must be from " + std::to_string(least) + " to " +
+                              std::to_string(most));
+}
+
+std::chrono::milliseconds time_limit(std::size_t milliseconds) {
+  return std::chrono::milliseconds(within("--timeout-ms", milliseconds, 1, 86'400'000));
+}
+
 std::unique_ptr<cordma::reactor> any_reactor() { return cordma::make_reactor(); }
 
 void add_transports_for(cordma::context& context, const std::string& address) {

@@ -1,6 +1,7 @@
 // What the programs share: flags, the choice of reactor, signals and the exit status.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -41,6 +42,11 @@ class program {
  private:
   std::unique_ptr<CLI::App> flags_;
 };
+
+// The value of a flag, if it is in range. Throws std::invalid_argument.
+std::size_t within(const std::string& flag, std::size_t value, std::size_t least, std::size_t most);
+// The same for --timeout-ms.
+std::chrono::milliseconds time_limit(std::size_t milliseconds);
 
 // cordma::make_reactor(), for a program that includes no Asio header.
 std::unique_ptr<cordma::reactor> any_reactor();

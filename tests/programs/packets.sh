@@ -57,6 +57,15 @@ reports_drops_after_a_signal() {
 }
 check reports_drops_after_a_signal
 
+reports_counts_when_its_interface_goes() {
+  ip link add name gone type veth peer name other && ip link set dev gone up
+  start_server "$examples/packet_capture" gone --port 5000 --write /dev/null 2>"$scratch/errors"
+  ip link delete gone
+  [[ $(cat <&3) == '0 frames written, 0 dropped, 0 truncated, 0 malformed' ]]
+  ! wait "$server" && grep -q 'gone was removed' "$scratch/errors"
+}
+check reports_counts_when_its_interface_goes
+
 check expect 1 'CAP_NET_RAW' setpriv --bounding-set -net_raw "${capture[@]}" --write /dev/null
 check expect 1 'No space left' "${capture[@]}" --write /dev/full
 check expect 1 '/nowhere/file' "${capture[@]}" --write /nowhere/file
