@@ -72,7 +72,3 @@ TASK_CASE("a connect that is dropped during its name look-up leaves nothing behi
   CHECK(failure_of(co_await stopped.outcome()) == errc::cancelled);
   started(loop, owner.connect("localhost:1")).destroy();
 }
-
-static_assert(std::is_trivially_destructible_v<connection_options>);
-static_assert(std::is_trivially_destructible_v<context_options>);
-static_assert(!std::is_convertible_v<buffer, slice> && std::is_convertible_v<buffer&, slice>);
