@@ -5,7 +5,7 @@ namespace cordma::detail {
 
 channel channel_state::begin(connection_handle greeted, const channel_protocol& agreed) {
   auto* made = new channel_state(std::move(greeted), agreed);
-  return maker::make<channel>({&made->home_, made, made->handle_life_->watch()});
+  return maker::make<channel>(operation_target{&made->home_, made, made->handle_life_->watch()});
 }
 
 channel_state::channel_state(connection_handle greeted, const channel_protocol& agreed)

@@ -49,7 +49,7 @@ class opener final : rider {
   void on_news() override {
     const bool is_initiator = wire_->traits().is_initiator;
     if (arrival* first = peer_ ? nullptr : wire_->take()) {
-      const message hello(*first);
+      const auto hello = maker::make<message>(*first);
       peer_ = channel_hello::read(hello.bytes(), !is_initiator);
       hello_due_ |= !is_initiator && channel_hello::is_meant(hello.bytes());
     }

@@ -11,6 +11,7 @@
 #include <cordma/lib/inspection/rdma_device.hpp>
 #include <cordma/lib/inspection/sysfs.hpp>
 #include <cordma/lib/rdmacm/listing.hpp>
+#include <cordma/lib/verbs/device.hpp>
 
 namespace cordma {
 namespace {

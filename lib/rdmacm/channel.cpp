@@ -3,6 +3,7 @@
 #include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdmacm/channel.hpp>
+#include <cordma/lib/rdmacm/devices.hpp>
 #include <cordma/lib/rdmacm/listing.hpp>
 
 namespace cordma::detail {
