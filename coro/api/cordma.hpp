@@ -1,6 +1,8 @@
 // Connections, reactors and tasks. Include this, not the headers that it names, which may move.
 #pragma once
 
+#include <cordma/lib/requirements/common.hpp>
+// The rest comes after those checks.
 #include <cordma/coro/connection/context.hpp>
 #include <cordma/coro/reactor/sync.hpp>
 #include <cordma/coro/reactor/task_group.hpp>

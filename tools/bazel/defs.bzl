@@ -13,12 +13,16 @@ _JOINED_PREAMBLE = """#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wsubobject-linkage"
 #endif"""
 
-def _joined_source(name, srcs):
+# A folder that depends on one of these includes libfabric's headers.
+_LIBFABRIC_HEADERS = ["//third_party:libfabric", "//lib/ofi"]
+
+def _joined_source(name, srcs, first_headers):
     """One source file that includes others, since parsing headers is most of a file's cost.
 
     Args:
       name: the start of its name.
       srcs: the files, which its user must list as textual_hdrs. Their local names must differ.
+      first_headers: what to include before them.
 
     Returns:
       A list with that file, or an empty one if there is nothing to join.
@@ -27,7 +31,7 @@ def _joined_source(name, srcs):
         return []
 
     # From the repository's root, which is on the include path in a consumer's build too.
-    paths = " ".join([native.package_name() + "/" + each for each in srcs])
+    paths = " ".join(first_headers + [native.package_name() + "/" + each for each in srcs])
     native.genrule(
         name = name + "_join",
         outs = [name + "_joined.cpp"],
@@ -36,7 +40,7 @@ def _joined_source(name, srcs):
     )
     return [name + "_joined.cpp"]
 
-def joined_library(name, srcs = None, hdrs = None, copts = [], **attributes):
+def joined_library(name, srcs = None, hdrs = None, copts = [], first_headers = [], **attributes):
     """A library that is compiled as one file.
 
     Args:
@@ -44,12 +48,13 @@ def joined_library(name, srcs = None, hdrs = None, copts = [], **attributes):
       srcs: its .cpp files, if not all those in its folder.
       hdrs: its headers, likewise.
       copts: its flags, besides the warnings.
+      first_headers: what to include before its sources.
       **attributes: for cc_library.
     """
     srcs = native.glob(["*.cpp"], allow_empty = True) if srcs == None else srcs
     cc_library(
         name = name,
-        srcs = _joined_source(name, srcs),
+        srcs = _joined_source(name, srcs, first_headers),
         hdrs = native.glob(["*.hpp"], allow_empty = True) if hdrs == None else hdrs,
         textual_hdrs = srcs,
         copts = WARNINGS + copts,
@@ -64,12 +69,18 @@ def cordma_library(name, deps = []):
       deps: the libraries that it uses.
     """
     in_lib = native.package_name().startswith("lib/")
+
+    # Folders compile in any order, so each must be able to say what the system lacks.
+    checks = ["cordma/lib/requirements/common.hpp"]
+    if any([each in _LIBFABRIC_HEADERS for each in deps]):
+        checks.append("cordma/lib/requirements/libfabric.hpp")
     joined_library(
         name = name,
+        first_headers = checks,
         include_prefix = "cordma/" + native.package_name(),
         visibility = ["//coro:__subpackages__", "//tests:__subpackages__", "//tools:__pkg__"] +
                      (["//lib:__subpackages__"] if in_lib else []),
-        deps = deps,
+        deps = deps + ["//lib/requirements"],
     )
 
 def cordma_program(name, deps, srcs = []):
