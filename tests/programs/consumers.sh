@@ -1,61 +1,36 @@
 #!/usr/bin/env bash
-# Builds and runs a program outside the checkout that depends on cordma, in both of Bazel's modes.
-# shellcheck disable=SC2317 # check calls the cases.
+# Usage: tests/programs/consumers.sh [PART...]    with the parts in tests/consumers/cases.
+# Packages the working tree, then builds and runs echoes outside it, in each way that a user can.
 # shellcheck source=tests/programs/cases.sh
 source tests/programs/cases.sh
+# shellcheck source=tools/package/sources.sh
+source tools/package/sources.sh
+unset SOURCE_DATE_EPOCH
 bazel=${BAZEL:-bazel}
-checkout=$PWD
-patience=600
+patience=1200
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+# shellcheck disable=SC2034 # The parts use them.
+checkout=$PWD consumers=$PWD/tests/consumers version=$(project_version)
 
-write_consumer() {
-  cp "$checkout/.bazelversion" .
-  # The sandbox would hide a checkout that is under /tmp.
-  echo 'build --cxxopt=-std=c++20 --sandbox_add_mount_pair=/tmp' >.bazelrc
-  touch WORKSPACE.bzlmod
-  echo "local_repository(name = 'cordma', path = '$checkout')" >WORKSPACE
-  cat >MODULE.bazel <<END
-bazel_dep(name = "cordma")
-local_path_override(module_name = "cordma", path = "$checkout")
-END
-  echo 'cc_binary(name = "app", srcs = ["app.cpp"],
-    deps = ["@cordma//:cordma", "@cordma//:asio", "@cordma//:libfabric"])' >BUILD.bazel
-  cat >app.cpp <<'END'
-#include <cordma/channel.hpp>
-#include <cordma/cordma.hpp>
-#include <cordma/device.hpp>
-#include <cordma/libfabric.hpp>
-#include <cordma/mesh.hpp>
-#include <cordma/packet_port.hpp>
-#if defined(BOOST_ASIO_VERSION) || defined(BOOST_ASIO_DETAIL_CONFIG_HPP)
-#error "a header of //:cordma includes Asio"
-#endif
-#include <cordma/asio.hpp>
-#include <iostream>
+for part in common system archives bazel pkg_config cmake manual; do
+  # shellcheck source=/dev/null # Each is checked alone.
+  source "$consumers/cases/$part.sh"
+done
 
-cordma::task<> greet(cordma::reactor& reactor) {
-  cordma::context context(reactor);
-  cordma::add_libfabric(context).value();
-  auto peer = co_await context.connect("no port");
-  std::cout << cordma::mesh::open(context, "no port").error().message() << peer.error().message() << '\n';
-}
+if (($# == 0)); then
+  set -- manual archives pkg_config cmake bazel
+  check expect 0 'completed successfully' "$bazel" build --nobuild --noenable_bzlmod //...
+  "$bazel" shutdown # One server at a time.
+fi
 
-int main() {
-  auto reactor = cordma::make_reactor();
-  reactor->run(greet(*reactor));
-}
-END
-}
-
-consumer_builds_and_runs() { # MODE_FLAG
-  cd "$scratch"
-  write_consumer
-  local status=0
-  expect 0 'the port is missing' "$bazel" run "$1" //:app || status=1
-  "$bazel" clean --expunge
-  return "$status"
-}
-
-check consumer_builds_and_runs --enable_bzlmod
-check consumer_builds_and_runs --noenable_bzlmod
-check expect 0 'completed successfully' "$bazel" build --nobuild --noenable_bzlmod //...
+write_compilers
+echo "== packaging"
+check package_the_working_tree
+if [[ -d $work/moved ]]; then
+  for part; do
+    echo "== $part, after $SECONDS s"
+    "check_$part"
+  done
+fi
 finish

@@ -46,7 +46,12 @@ run_test() {
 }
 
 run_consumers() {
-  (($# == 0)) || die "consumers takes no arguments"
+  local part
+  for part; do
+    [[ $part =~ ^(archives|bazel|pkg_config|cmake|manual)$ ]] ||
+      die "consumers has the parts archives, bazel, pkg_config, cmake and manual, but no '$part'"
+  done
   need_build_tools
-  BAZEL=$bazel run_and_count tests/programs/consumers.sh
+  need_packages git pkg-config cmake ninja-build
+  BAZEL=$bazel run_and_count "tests/programs/consumers.sh $*"
 }

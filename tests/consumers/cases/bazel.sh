@@ -1,0 +1,61 @@
+# shellcheck shell=bash disable=SC2154 # consumers.sh and cases.sh set the variables.
+# Consumers that build cordma from source. Those of one mode share their objects through a cache.
+
+fill_in_placeholders() { # FILE
+  local sha256 base64
+  sha256=$(sha256sum "$source_archive" | cut -d' ' -f1)
+  base64=$(basenc --base16 --decode <<<"${sha256^^}" | base64)
+  sed -e "s|<GIT_URL>|file://$repository|; s|<COMMIT>|$(git -C "$repository" rev-parse HEAD)|" \
+    -e "s|<ARCHIVE_URL>|file://$source_archive|; s|<VERSION>|$version|" \
+    -e "s|<SHA256>|$sha256|; s|<SHA256_IN_BASE64>|$base64|" "$1"
+}
+
+enter_bazel_consumer() { # MODULE.bazel|WORKSPACE git|archive
+  enter_new_consumer
+  cp "$checkout/.bazelversion" .
+  cp "$consumers/bazel/consumer.BUILD" BUILD.bazel
+  fill_in_placeholders "$consumers/bazel/$2.$1" >"$1"
+  # The sandbox would hide the compiler, which is under /tmp.
+  cat - "$consumers/bazel/consumer.bazelrc" >.bazelrc <<END
+build --repo_env=CC=$system/bin/gcc --sandbox_add_mount_pair=/tmp
+build --distdir=$work/archives
+$shared_bazelrc
+END
+  [[ $1 == MODULE.bazel ]] || echo 'common --noenable_bzlmod' >>.bazelrc
+  trap '"$bazel" clean --expunge' EXIT
+}
+
+# It keeps going, since any file may be the first to fail.
+bazel_names() { # TARGET WORDS
+  first_errors_say "$2" "$bazel" build --keep_going "$1"
+}
+
+# It needs an empty cache, as Bazel does not notice that a system header is gone.
+bazel_says_what_is_missing() {
+  enter_bazel_consumer MODULE.bazel git
+  each_missing_package_is_named bazel_names //:echo
+
+  system_without libfabric-dev
+  sed -i.whole '/-std=c++20/d' .bazelrc
+  bazel_names //:echo --cxxopt=-std=c++20
+  mv .bazelrc.whole .bazelrc
+
+  expect 0 '' "$bazel" build //:echo //:asio_echo
+  echo_works bazel-bin/echo
+  bazel_names //:libfabric_echo libfabric-dev
+}
+
+bazel_consumer_works() { # MODULE.bazel|WORKSPACE git|archive
+  enter_bazel_consumer "$@"
+  system_without
+  expect 0 '' "$bazel" build //:all
+  all_echoes_work bazel-bin
+}
+
+check_bazel() {
+  check bazel_says_what_is_missing
+  local file origin
+  for file in MODULE.bazel WORKSPACE; do
+    for origin in git archive; do check bazel_consumer_works "$file" "$origin"; done
+  done
+}
