@@ -1,4 +1,6 @@
-# shellcheck shell=bash disable=SC2154 # The set-up scripts set root and cache.
+# shellcheck shell=bash disable=SC2154 # The set-up scripts set root, cache and compile_flags.
+# shellcheck source=tools/setup/compile_flags.sh
+source "$root/tools/setup/compile_flags.sh"
 
 project_files() {
   local file
@@ -34,12 +36,11 @@ write_joined_sources() { # DIRECTORY
 run_clang_tidy() (
   scratch=$(mktemp -d)
   trap 'rm -r "$scratch"' EXIT
-  mkdir "$scratch/cordma" # The layout that Bazel gives the headers.
-  ln -s "$root"/{lib,coro} "$root"/coro/api/*.hpp "$scratch/cordma"
+  lay_out_headers "$scratch"
   write_joined_sources "$scratch"
   printf '%s\n' "$scratch"/*.cpp | xargs -P "$(nproc)" -I{} clang-tidy-19 --quiet \
-    --config-file=.clang-tidy {} -- -std=c++20 -Wall -Wextra -Wno-missing-field-initializers \
-    -I"$scratch" -iquote . 2>&1 | sed '/^[0-9]* warnings\? generated\.$/d'
+    --config-file=.clang-tidy {} -- "${compile_flags[@]}" 2>&1 |
+    sed '/^[0-9]* warnings\? generated\.$/d'
 )
 
 run_lint() {
