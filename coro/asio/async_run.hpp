@@ -10,6 +10,7 @@
 #include <utility>
 
 #include <cordma/coro/asio/completion.hpp>
+#include <cordma/coro/asio/reactor_executor.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
 
 namespace cordma {
@@ -79,8 +80,8 @@ task<> run_and_report(task<T> work, run_report<T, Handler> report) {
 
 struct start_run {
   using executor_type = boost::asio::any_io_executor;
-  executor_type get_executor() const noexcept { return default_executor(home()); }
-  const scheduler* home() const { return reactor_access::scheduler_of(*loop).get(); }
+  executor_type get_executor() const noexcept { return operation_executor(home()); }
+  scheduler* home() const { return reactor_access::scheduler_of(*loop).get(); }
 
   template <class Handler, class T>
   void operator()(Handler&& given, task<T> work) const {

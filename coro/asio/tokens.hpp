@@ -12,11 +12,12 @@
 #include <utility>
 
 #include <cordma/coro/asio/completion.hpp>
+#include <cordma/coro/asio/reactor_executor.hpp>
 #include <cordma/coro/core/op.hpp>
 
 namespace cordma::detail {
 
-inline const scheduler* live_home_of(const operation_plan& plan) {
+inline scheduler* live_home_of(const operation_plan& plan) {
   return plan.target.life.alive() ? plan.target.home : nullptr;
 }
 
@@ -101,7 +102,7 @@ class handler_operation final : plan_holder, operation_of<T> {
 template <class T>
 struct start_operation {
   using executor_type = boost::asio::any_io_executor;
-  executor_type get_executor() const noexcept { return default_executor(home); }
+  executor_type get_executor() const noexcept { return operation_executor(home); }
 
   template <class Handler>
   void operator()(Handler&& handler, operation_plan plan) const {
@@ -109,7 +110,7 @@ struct start_operation {
                                                         std::move(plan));
   }
 
-  const scheduler* home;
+  scheduler* home;
 };
 
 template <class T, boost::asio::completion_token_for<void(result<T>)> Token>
