@@ -104,6 +104,13 @@ TASK_CASE("version 1 has these bytes", bed& t) {
   co_await expect_frame(raw, "08000000");
 }
 
+TASK_CASE("a hello may ask for a window of 4,096 and frames of 65,536 bytes", bed& t) {
+  ends both = co_await t.connect(tight);
+  co_await say(both.client, magic_hex + "0100 0100 00100000 00000100 ffffffffffffffff");
+  const auto opened = co_await channel::open(std::move(both.server));
+  CHECK(opened.has_value());
+}
+
 TASK_CASE("a peer that is no channel gets protocol_error", bed& t) {
   const std::pair<std::string, const char*> rows[] = {
       {"", "no hello"},
@@ -113,6 +120,8 @@ TASK_CASE("a peer that is no channel gets protocol_error", bed& t) {
       {acceptors_hello + "00", "wrong size"},
       {magic_hex + "0100 0200 00000000 40000000 0100000000000000", "impossible limits"},
       {magic_hex + "0100 0200 05000000 3f000000 0100000000000000", "impossible limits"},
+      {magic_hex + "0100 0200 01100000 40000000 0100000000000000", "impossible limits"},
+      {magic_hex + "0100 0200 05000000 01000100 0100000000000000", "impossible limits"},
       {"close", "closed without a hello"}};
   for (const auto& [answer, words] : rows) {
     ends both = co_await t.connect(tight);

@@ -115,6 +115,39 @@ TEST_CASE("the packets of version 1 have these bytes") {
         packed("06 00 0100 00000000 00000000") + hex(std::span(long_message).last(1)));
 }
 
+TEST_CASE("each number of a packet has its full width") {
+  std::vector<std::byte> packet(64);
+  packet_writer writer(packet);
+  writer.add({record_kind::write, bytes_of("x"), 0x01020304, 0x11121314, 0x2122232425262728,
+              0x3132333435363738});
+  packet.resize(writer.finish({0x4142434445464748, 0x5152535455565758}));
+  CHECK(hex(packet) == packed("4847464544434241 5857565554535251"
+                              "02 01 0100 04030201 14131211 2827262524232221 3837363534333231 78"));
+  packet_reader reader = must(packet_reader::open(packet));
+  CHECK(reader.header().done == 0x4142434445464748);
+  CHECK(reader.header().allowed == 0x5152535455565758);
+  const record found = must(reader.next());
+  CHECK(found.total == 0x01020304);
+  CHECK(*found.immediate == 0x11121314);
+  CHECK(found.address == 0x2122232425262728);
+  CHECK(found.key == 0x3132333435363738);
+}
+
+TEST_CASE("version 1 has these limits, and these reasons for a goodbye") {
+  CHECK(packet_size == 65'536);
+  CHECK(longest_transfer == 1'048'576);
+  CHECK(read_depth == 128);
+  const std::tuple<record, errc, std::string> rows[] = {
+      {{record_kind::read, {}, 1}, errc::access_denied, "09 00 0000 02000000 00000000"},
+      {{record_kind::send, {}, 8193}, errc::message_too_large, "09 00 0000 03000000 00000000"},
+      {{record_kind::reply}, errc::protocol_error, "09 00 0000 04000000 00000000"}};
+  for (const auto& [offence, meaning, goodbye] : rows) {
+    two_ends both;
+    CHECK(both.server_hears({offence}) == meaning);
+    CHECK(hex(both.server.say_goodbye()).substr(32) == packed(goodbye));
+  }
+}
+
 TEST_CASE("a message that lacks a credit holds back neither replies nor the other direction") {
   two_ends both;
   for (int i = 0; i < 3; ++i) both.server.add_send(bytes_of("unread"), {});

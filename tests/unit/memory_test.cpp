@@ -8,9 +8,11 @@ using namespace test;
 using namespace cordma::detail;
 
 TEST_CASE("a remote_region is three little-endian words") {
-  const remote_region region{0x0102030405060708, 0x10, 0xa1a2};
+  const remote_region region{0x0102030405060708, 0x1112131415161718, 0xa1a2a3a4a5a6a7a8};
   const std::string_view wire(
-      "\x08\x07\x06\x05\x04\x03\x02\x01\x10\0\0\0\0\0\0\0\xa2\xa1\0\0\0\0\0\0", 24);
+      "\x08\x07\x06\x05\x04\x03\x02\x01"
+      "\x18\x17\x16\x15\x14\x13\x12\x11"
+      "\xa8\xa7\xa6\xa5\xa4\xa3\xa2\xa1");
   CHECK(text_of(region.to_bytes()) == wire);
   CHECK(must(remote_region::from_bytes(bytes_of(wire))) == region);
 }

@@ -41,7 +41,9 @@ TEST_CASE("a mesh's greeting has these bytes") {
     CHECK(!mesh_greeting::read(test::bytes_of(first.substr(0, size)), true));
   }
   CHECK(!mesh_greeting::read(test::bytes_of(first), false));
-  CHECK(!mesh_greeting::read(test::bytes_of(std::string(first) + std::string(128, 'a')), true));
+  const std::string longest = std::string(first.substr(0, 20)) + std::string(128, 'a');
+  CHECK(mesh_greeting::read(test::bytes_of(longest), true));
+  CHECK(!mesh_greeting::read(test::bytes_of(longest + "a"), true));
 }
 
 TEST_CASE("a mesh's directory takes each spelling of an address for the same") {
