@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# The public headers as a user's compiler sees them: each alone, with no warning turned off.
+# shellcheck disable=SC2317 # check calls the cases.
+# shellcheck source=tests/programs/cases.sh
+source tests/programs/cases.sh
+
+# Compiles its input. The headers are not marked as the system's, which would hide their warnings.
+compile() { # COMPILER
+  mkdir "$scratch/cordma"
+  ln -s "$PWD"/{lib,coro} "$PWD"/coro/api/*.hpp "$scratch/cordma"
+  "$1" -std=c++20 -Wall -Wextra -Werror -I"$scratch" -x c++ -c -o "$scratch/out.o" -
+}
+
+include() { printf '#include <cordma/%s>\n' "${@##*/}"; }
+
+compiles_alone() { # COMPILER HEADER
+  include "$2" | compile "$1"
+}
+
+# For each member of each struct of options, a line that gives that member and no other.
+write_partial_options() {
+  find lib coro -name '*.hpp' -exec awk '
+    /^struct [a-z_]+_(options|rule) \{/ {type = $2; next}
+    /^\};/ {type = ""}
+    type != "" && sub(/( = |\{|;).*/, "") && /^  [a-z]/ && !/\(/ {
+      printf "cordma::%s %s_%s{.%s = {}};\n", type, type, $NF, $NF
+    }' {} +
+}
+
+options_may_be_given_in_part() { # COMPILER
+  write_partial_options >"$scratch/options"
+  grep -qF '{.recv_depth = {}}' "$scratch/options"
+  include coro/api/*.hpp | cat - "$scratch/options" | compile "$1"
+}
+
+for compiler in g++ clang++-19; do
+  for header in coro/api/*.hpp; do check compiles_alone "$compiler" "$header"; done
+  check options_may_be_given_in_part "$compiler"
+done
+finish
