@@ -9,6 +9,8 @@
 #include <string_view>
 #include <system_error>
 
+#include <cordma/lib/error/same_boost.hpp>
+
 namespace cordma {
 
 enum class errc {
