@@ -97,7 +97,7 @@ class asio_backend final : public backend {
     watch_id id = 0;
     std::uint64_t wait = 0;  // the number of the pending one, or 0
     int flags_to_restore = -1;
-    std::unique_ptr<kept_from_children> own;
+    std::unique_ptr<kept_from_children> own = {};
   };
 
   // All that must be gone before the io_context is.

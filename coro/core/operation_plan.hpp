@@ -54,7 +54,7 @@ struct operation_kind {
 struct operation_target {
   // With no scheduler, operations on it fail.
   static constexpr operation_target of(scheduler* home, void* object) {
-    operation_target made{home, object};
+    operation_target made{home, object, {}};
     if (home == nullptr) made.life.clear();
     return made;
   }
