@@ -42,7 +42,7 @@ TEST_CASE("a mesh's greeting has these bytes") {
   }
   CHECK(!mesh_greeting::read(test::bytes_of(first), false));
   const std::string longest = std::string(first.substr(0, 20)) + std::string(128, 'a');
-  CHECK(mesh_greeting::read(test::bytes_of(longest), true));
+  CHECK(mesh_greeting::read(test::bytes_of(longest), true).has_value());
   CHECK(!mesh_greeting::read(test::bytes_of(longest + "a"), true));
 }
 
