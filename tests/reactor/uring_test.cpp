@@ -50,5 +50,6 @@ TEST_CASE("another event loop can drive a uring_reactor through its handle") {
 
 TEST_CASE("where io_uring is refused, the error says so and make_reactor falls back") {
   CHECK(child(without_uring, "").wait() == 0);
-  CHECK(dynamic_cast<uring_reactor*>(make_reactor().get()) != nullptr);
+  const auto chosen = make_reactor();
+  CHECK(detail::reactor_access::scheduler_of(*chosen)->loop().asio_executor() == nullptr);
 }

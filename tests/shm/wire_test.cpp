@@ -138,8 +138,7 @@ TASK_CASE("a welcome brings a segment, a doorbell and an arena", wire_bed& t) {
   std::array<const std::uint64_t*, 2> proof{};
   std::memcpy(static_cast<void*>(proof.data()), &t.welcome[28], 16);
   CHECK(*proof[0] == reinterpret_cast<std::uintptr_t>(proof[1]));
-  CHECK(t.far->size ==
-        detail::round_up(at::ring + std::size_t{33} * 8256 + 64, detail::page_size()));
+  CHECK(t.far->size == at::ring + 272'512);  // 33 records of 8,256 bytes, and a line
 }
 
 TASK_CASE("the records that it writes have these bytes", wire_bed& t) {
@@ -174,7 +173,7 @@ TASK_CASE("the records that it writes have these bytes", wire_bed& t) {
 TASK_CASE("it reads these records, and says how far it has come", wire_bed& t) {
   co_await t.shake_hands({.max_message_size = 64, .recv_depth = 4});
   const shared_file& far = *t.far;
-  CHECK(far.size == detail::round_up(at::ring + least_ring, detail::page_size()));
+  CHECK(far.size == at::ring + least_ring);
   started waiting(t.loop, t.server.recv());
   co_await t.expect_word(far, at::wanted, 5);  // messages and attention
   far.put(at::ring + 8, "abc");

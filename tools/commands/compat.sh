@@ -17,9 +17,11 @@ system_boost() {
 io_uring_flags=('--per_file_copt=^//(tests|examples)@-DBOOST_ASIO_'{HAS_IO_URING,DISABLE_EPOLL})
 
 run_asio_cases() { # BUILD SCHEME DOCTEST_FLAGS...
+  local left_out='*[uring]'
+  [[ $1 == *epoll* ]] || left_out+=',*make_reactor falls back' # It falls back to epoll.
   echo "== Asio with Boost $1, on $2"
   CORDMA_TEST_BUILD=$1 CORDMA_TEST_ADDRESS=$2://127.0.0.1:0 CORDMA_TEST_ADDRESS_V6="$2://[::1]:0" \
-    bazel-compat-bin/tests/compat/asio '--test-case-exclude=*[uring]' "${@:3}"
+    bazel-compat-bin/tests/compat/asio "--test-case-exclude=$left_out" "${@:3}"
 }
 
 # The library is the one that `tools/dev test` builds, with RTTI; the program has none.
