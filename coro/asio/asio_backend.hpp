@@ -18,6 +18,7 @@
 #include <cordma/coro/asio/handler_memory.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -35,12 +36,14 @@ class asio_backend final : public backend {
   result<> watch(watch_id id, int fd) override {
     const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) return from_errno("fcntl(F_DUPFD_CLOEXEC)", errno);
-    descriptor& added = slot_of(id);
+    auto entry = std::make_shared<registration>(parts_->executor);
     boost::system::error_code problem;
-    if (added.stream.assign(copy, problem)) {
+    if (entry->stream.assign(copy, problem)) {
       ::close(copy);
       return from_errno("epoll_ctl", problem.value());
     }
+    descriptor& added = slot_of(id);
+    added.entry = std::move(entry);
     added.id = id;
     added.own = std::make_unique<kept_from_children>(copy);
     added.flags_to_restore = ::fcntl(fd, F_GETFL);
@@ -48,11 +51,10 @@ class asio_backend final : public backend {
     return {};
   }
 
-  // Released first: closing alone leaves it in the epoll set, since its original stays open.
   void unwatch(watch_id id) override {
     descriptor& removed = slot_of(id);
     removed.own.reset();
-    ::close(removed.stream.release());
+    ::close(std::exchange(removed.entry, nullptr)->withdraw());
     removed.wait = 0;
   }
 
@@ -81,7 +83,7 @@ class asio_backend final : public backend {
 
   void close() override {
     for (descriptor& each : parts_->descriptors) {
-      if (each.stream.is_open()) unwatch(each.id);
+      if (each.entry) unwatch(each.id);
     }
     parts_.reset();
   }
@@ -92,12 +94,31 @@ class asio_backend final : public backend {
   // The host's own handlers wait no longer than this, and one turn.
   static constexpr std::chrono::microseconds time_slice{10};
 
-  struct descriptor {
+  // Asio's record of a descriptor, which each wait keeps alive. With io_uring, Boost 1.81 would
+  // give that record to the next descriptor while a cancelled wait is still in it, and then hang.
+  struct registration : detail::pinned {
+    explicit registration(const Executor& executor) : stream(executor) {}
+    ~registration() { stream.release(); }
+
+    // Cancels the wait, and gives the descriptor, for the caller to close.
+    int withdraw() {
+#ifdef BOOST_ASIO_HAS_IO_URING_AS_DEFAULT
+      stream.cancel();
+      return stream.native_handle();
+#else
+      return stream.release();  // Closing alone leaves it in the epoll set: its original is open.
+#endif
+    }
+
     boost::asio::posix::basic_stream_descriptor<Executor> stream;
+  };
+
+  struct descriptor {
+    std::shared_ptr<registration> entry;
     watch_id id = 0;
     std::uint64_t wait = 0;  // the number of the pending one, or 0
     int flags_to_restore = -1;
-    std::unique_ptr<kept_from_children> own = {};
+    std::unique_ptr<kept_from_children> own;
   };
 
   // All that must be gone before the io_context is.
@@ -114,7 +135,7 @@ class asio_backend final : public backend {
   descriptor& slot_of(watch_id id) {
     auto& all = parts_->descriptors;
     const std::size_t index = slot_table<int>::index_of(id);
-    while (all.size() <= index) all.push_back({decltype(descriptor::stream)(parts_->executor)});
+    if (all.size() <= index) all.resize(index + 1);
     return all[index];
   }
 
@@ -163,11 +184,12 @@ class asio_backend final : public backend {
       if (!home_.is_watched(id)) continue;
       descriptor& armed = slot_of(id);
       const std::uint64_t wait = armed.wait = ++waits_;
-      armed.stream.async_wait(boost::asio::posix::descriptor_base::wait_read,
-                              handler([this, id, wait] { on_readable(id, wait); }));
+      armed.entry->stream.async_wait(
+          boost::asio::posix::descriptor_base::wait_read,
+          handler([this, id, wait, kept = armed.entry] { on_readable(id, wait); }));
       // The first wait makes the file non-blocking, which its owner did not ask for.
       if (const int flags = std::exchange(armed.flags_to_restore, -1); flags >= 0) {
-        ::fcntl(armed.stream.native_handle(), F_SETFL, flags);
+        ::fcntl(armed.entry->stream.native_handle(), F_SETFL, flags);
       }
     }
   }
@@ -183,7 +205,7 @@ class asio_backend final : public backend {
     if (!parts_->work) return;
     for (descriptor& each : parts_->descriptors) {
       if (std::exchange(each.wait, 0) == 0) continue;
-      each.stream.cancel();
+      each.entry->stream.cancel();
       to_arm_.push_back(each.id);
     }
     set_timer(never);
