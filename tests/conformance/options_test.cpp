@@ -102,7 +102,8 @@ TASK_CASE("a buffer is on the node that was asked for, and a bad node is named",
     const int node = node_of(elsewhere.bytes().data());
     const buffer placed = must(t.context.allocate(size, {.numa_node = node}));
     CHECK(preferred_node_of(&placed.bytes().back()) == node);
-    CHECK(t.context.allocate(size, {.numa_node = -1}));  // as info() gives an unknown one
+    // As info() gives an unknown one.
+    CHECK(t.context.allocate(size, {.numa_node = -1}).has_value());
     for (const int bad : {-2, 1023, 1024}) {
       const error cause = t.context.allocate(size, {.numa_node = bad}).error();
       CHECK(cause == errc::invalid_argument);
