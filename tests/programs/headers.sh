@@ -3,12 +3,13 @@
 # shellcheck disable=SC2317 # check calls the cases.
 # shellcheck source=tests/programs/cases.sh
 source tests/programs/cases.sh
+source tools/setup/common.sh
+source tools/setup/compile_flags.sh
 
 # Compiles its input. The headers are not marked as the system's, which would hide their warnings.
 compile() { # COMPILER
-  mkdir "$scratch/cordma"
-  ln -s "$PWD"/{lib,coro} "$PWD"/coro/api/*.hpp "$scratch/cordma"
-  "$1" -std=c++20 -Wall -Wextra -Werror -I"$scratch" -x c++ -c -o "$scratch/out.o" -
+  lay_out_headers "$scratch"
+  "$1" -std=c++20 -Wall -Wextra -Werror "${include_flags[@]}" -x c++ -c -o "$scratch/out.o" -
 }
 
 include() { printf '#include <cordma/%s>\n' "${@##*/}"; }

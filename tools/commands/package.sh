@@ -1,16 +1,15 @@
-# shellcheck shell=bash disable=SC2154 # The set-up scripts set root and bazel.
+# shellcheck shell=bash disable=SC2154 # The set-up scripts set root, bazel and compile_flags.
 # shellcheck source=tools/package/sources.sh
 source "$root/tools/package/sources.sh"
+# shellcheck source=tools/setup/compile_flags.sh
+source "$root/tools/setup/compile_flags.sh"
 
 # Copies the public headers and those that they include, in the layout that Bazel gives them.
 install_headers() { # PREFIX SCRATCH
-  mkdir -p "$1/include" "$2/cordma"
-  ln -s "$root"/{lib,coro} "$root"/coro/api/*.hpp "$2/cordma"
-  (
-    cd "$2" || exit
-    g++ -std=c++20 -I. -MM -x c++ cordma/*.hpp | grep -oE '\bcordma/[^ ]+\.hpp' | sort -u |
-      xargs cp --parents --dereference --target-directory="$1/include"
-  )
+  lay_out_headers "$2"
+  install -D -m 644 -t "$1/include/cordma" coro/api/*.hpp
+  g++ "${compile_flags[@]}" -MM -x c++ coro/api/*.hpp | grep -oP '/parts/cordma/\K[^ ]+' | sort -u |
+    xargs cp --parents --target-directory="$1/include/cordma"
 }
 
 install_binaries() { # PREFIX

@@ -39,7 +39,7 @@ run_on_rdma() {
 run_test() {
   (($# == 0)) || die "test takes no arguments; see docs/testing.md for running a part"
   need_build_tools
-  need_packages rdmacm-utils ibverbs-utils python3 strace valgrind
+  need_packages rdmacm-utils ibverbs-utils python3 strace valgrind clang-19 jq
   need_rdma_bed
   "$bazel" build //...
   run_and_count "tests/run native" "run_on_rdma tests/run rdma"
