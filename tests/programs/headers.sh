@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The public headers as a user's compiler sees them: each alone, with no warning turned off.
-# shellcheck disable=SC2317 # check calls the cases.
+# shellcheck disable=SC2317,SC2154 # check calls the cases; lay_out_headers sets include_flags.
 # shellcheck source=tests/programs/cases.sh
 source tests/programs/cases.sh
 source tools/setup/common.sh
