@@ -228,7 +228,7 @@ TASK_CASE("what cannot be opened says why", veth_bed& t) {
   CHECK(fails(errc::invalid_argument, "ring_frames", "near", {}, {.ring_frames = SIZE_MAX}));
   CHECK(fails(errc::invalid_argument, "max_frame_size", "near", {}, {.max_frame_size = 59}));
   CHECK(fails(errc::invalid_argument, "numa_node", "near", {}, {.numa_node = 1023}));
-  CHECK(packet_port::open(t.loop, "near", {}, {.numa_node = -1}));
+  CHECK(packet_port::open(t.loop, "near", {}, {.numa_node = -1}).has_value());
   CHECK(fails(errc::invalid_argument, "negative", "near", {}, {.announce_interval = -1s}));
 
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};

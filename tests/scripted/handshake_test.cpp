@@ -68,6 +68,18 @@ SCRIPTED_CASE("a client that sends and closes before ESTABLISHED loses nothing o
   server_loop.run(expect_patterns(accepted, 1, 20));
 }
 
+SCRIPTED_CASE("accepting a request times out where the client's confirmation never comes") {
+  stand_in::hold(stage::confirmations);
+  listener door = t.listen();
+  started dialing(t.loop, t.dial(door));
+  connection_request request = must(co_await door.next_request());
+  const error cause = failure_of(co_await request.accept({.connect_timeout = 50ms}));
+  CHECK(cause == errc::timed_out);
+  CHECK(mentions(cause, "connect_timeout (50 ms)"));
+  connection client = must(co_await dialing.outcome());
+  CHECK(failure_of(co_await client.recv()) == errc::closed);
+}
+
 SCRIPTED_CASE("a failed rdma_accept blames the client only where it can have left") {
   const failed_accept& row = each_row(failed_accepts);
   listener door = t.listen();
