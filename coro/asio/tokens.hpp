@@ -9,16 +9,18 @@
 #include <boost/asio/cancellation_type.hpp>
 
 #include <memory>
+#include <mutex>
 #include <utility>
 
 #include <cordma/coro/asio/completion.hpp>
 #include <cordma/coro/asio/reactor_executor.hpp>
+#include <cordma/coro/asio/reactorless_executor.hpp>
 #include <cordma/coro/core/op.hpp>
 
 namespace cordma::detail {
 
-inline scheduler* live_home_of(const operation_plan& plan) {
-  return plan.target.life.alive() ? plan.target.home : nullptr;
+inline scheduler* live_home_of(const operation_target& target) {
+  return target.life.alive() ? target.home : nullptr;
 }
 
 template <class T, class Handler>
@@ -76,7 +78,7 @@ class handler_operation final : plan_holder, operation_of<T> {
   handler_operation(Handler handler, operation_plan&& plan)
       : plan_holder{std::move(plan)},
         operation_of<T>(held_plan),
-        handler_(std::move(handler), live_home_of(held_plan)) {}
+        handler_(std::move(handler), live_home_of(held_plan.target)) {}
   ~handler_operation() {
     if (canceller_ != nullptr) canceller_->target = nullptr;
     this->retire();
@@ -100,17 +102,31 @@ class handler_operation final : plan_holder, operation_of<T> {
 };
 
 template <class T>
-struct start_operation {
+class start_operation {
+ public:
   using executor_type = boost::asio::any_io_executor;
-  executor_type get_executor() const noexcept { return operation_executor(home); }
+
+  // With a deferred token, the target may go between this and the start.
+  explicit start_operation(const operation_target& target) : target_(target) {}
+
+  executor_type get_executor() const noexcept {
+    scheduler* home = live_home_of(target_);
+    if (home != nullptr && !home->is_closed()) return operation_executor(home);
+    if (!turn_) turn_ = std::make_shared<std::mutex>();
+    return reactorless_executor(turn_);
+  }
 
   template <class Handler>
   void operator()(Handler&& handler, operation_plan plan) const {
+    const auto turn = turn_;  // The handler may destroy this.
+    const auto held = turn ? std::unique_lock(*turn) : std::unique_lock<std::mutex>();
     handler_operation<T, std::decay_t<Handler>>::launch(std::forward<Handler>(handler),
                                                         std::move(plan));
   }
 
-  scheduler* home;
+ private:
+  operation_target target_;
+  mutable std::shared_ptr<std::mutex> turn_;  // only if an adapter asks for the executor
 };
 
 template <class T, boost::asio::completion_token_for<void(result<T>)> Token>
@@ -119,8 +135,9 @@ struct asio_initiator<T, Token> {
       std::declval<start_operation<T>>(), std::declval<Token&>(), std::declval<operation_plan>()));
 
   static return_type initiate(operation_plan&& plan, Token&& token) {
-    return boost::asio::async_initiate<Token, void(result<T>)>(
-        start_operation<T>{live_home_of(plan)}, token, std::move(plan));
+    start_operation<T> start(plan.target);
+    return boost::asio::async_initiate<Token, void(result<T>)>(std::move(start), token,
+                                                               std::move(plan));
   }
 };
 

@@ -4,12 +4,15 @@
 #if BOOST_VERSION >= 108600
 
 #include <boost/asio/as_tuple.hpp>
+#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/cancel_after.hpp>
 #include <boost/asio/cancel_at.hpp>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/deferred.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <boost/asio/use_future.hpp>
 
+#include <atomic>
 #include <thread>
 
 #include "tests/stream/stream_bed.hpp"
@@ -135,6 +138,37 @@ TEST_CASE("a reactor that goes before the timer of cancel_after lets go of the h
   uring_reactor other;
   other.run(until(other, [&] { return watched.expired(); }));
   CHECK(watched.expired());
+}
+
+TEST_CASE("under cancel_after, an operation with no reactor calls each handler once") {
+  constexpr int count = 20'000;
+  std::atomic<int> refused = 0;
+  auto held = std::make_shared<int>();
+  const std::weak_ptr<int> watched = held;
+  connection empty;
+  for (int i = 0; i < count; ++i) {
+    empty.recv()(asio::cancel_after(i % 2 * 1h, [&refused, held](const result<message>& got) {
+      if (got.error() == errc::invalid_argument) ++refused;
+    }));
+  }
+  held.reset();
+  uring_reactor loop;
+  loop.run(until(loop, [&] { return watched.expired(); }));
+  CHECK(refused == count);
+}
+
+TEST_CASE("a deferred operation that outlives its reactor still ends under cancel_after") {
+  auto later = [] {
+    uring_reactor loop;
+    bed t(loop);
+    return loop.run(t.connect()).server.recv()(asio::deferred);
+  }();
+  asio::io_context io;
+  error cause;
+  std::move(later)(asio::cancel_after(
+      1h, asio::bind_executor(io, [&](const result<message>& got) { cause = got.error(); })));
+  io.run();
+  CHECK(cause == errc::cancelled);
 }
 
 TEST_CASE("an awaitable has cancel_after on a reactor that is not Asio's") {
