@@ -10,8 +10,9 @@ namespace cordma::detail {
 template <int Major, int Minor>
 void cordma_must_be_built_with_the_same_boost_as_this_program();
 
-// It is retained, so that a linker which drops what is unused still looks for the function.
-[[gnu::used, gnu::retain]] inline constexpr auto* same_boost =
+// Each object file has its own, or the linker would check only the first. It is retained, so that a
+// linker which drops what is unused still looks for the function.
+[[gnu::used, gnu::retain]] static constexpr auto* same_boost =
     &cordma_must_be_built_with_the_same_boost_as_this_program<BOOST_VERSION / 100000,
                                                               BOOST_VERSION / 100 % 1000>;
 
