@@ -52,8 +52,21 @@ bazel_consumer_works() { # MODULE.bazel|WORKSPACE git|archive
   all_echoes_work bazel-bin
 }
 
+bazel_takes_the_consumers_boost() {
+  enter_bazel_consumer MODULE.bazel git
+  system_without libboost1.81-dev
+  mkdir third_party
+  cp "$consumers/bazel/own_boost.BUILD" third_party/BUILD.bazel
+  ln -s /usr/include/boost third_party/boost
+  cat "$consumers/bazel/own_boost.bazelrc" >>.bazelrc
+  # A sandbox would link Boost's 15,000 files for each action.
+  expect 0 '' "$bazel" build --spawn_strategy=local //:asio_echo
+  echo_works bazel-bin/asio_echo
+}
+
 check_bazel() {
   check bazel_says_what_is_missing
+  check bazel_takes_the_consumers_boost
   local file origin
   for file in MODULE.bazel WORKSPACE; do
     for origin in git archive; do check bazel_consumer_works "$file" "$origin"; done
