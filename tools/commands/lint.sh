@@ -46,7 +46,8 @@ run_clang_tidy() (
 run_lint() {
   [[ $* == '' || $* == --fix ]] || die "lint takes only --fix"
   need_build_packages
-  need_packages git clang-19 clang-format-19 clang-tidy-19 shellcheck mypy valgrind
+  need_packages git clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck mypy \
+    valgrind
   need_buildifier
   local cpp starlark shell
   mapfile -t cpp < <(project_files '*.cpp' '*.hpp')
