@@ -1,12 +1,15 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
-native_suites=(//tests/{unit,reactor,device,shm,libfabric,conformance,channel,mesh,random,kv,stream,packet,scripted,cost:batching}
+core_suites=(//tests/{reactor,shm,conformance,random,kv})
+native_suites=("${core_suites[@]}"
+  //tests/{unit,device,libfabric,channel,mesh,stream,packet,scripted,cost:batching}
   //tests/stand_in:{channel,conformance,device,mesh,random,shared_receives})
 
-run_sanitized_suites() { # COMPILER CHECK
+run_sanitized_suites() { # COMPILER CHECK doctest|core
   local config=${2/guest/asan} flags=() suites=("${native_suites[@]}")
   local name=$1-$config
   [[ $1 == gcc ]] || flags=(--config=clang)
+  [[ $3 != core ]] || suites=("${core_suites[@]}")
   [[ $2 != guest ]] || suites=(//tests/{shm,conformance,channel,mesh,random,kv,stream,shared_receives,verbs,faults})
   say "checking with $1: $2"
   "$bazel" build "--config=$config" "${flags[@]}" "--platform_suffix=$name" \
@@ -14,17 +17,18 @@ run_sanitized_suites() { # COMPILER CHECK
   if [[ $2 == guest ]]; then
     run_on_rdma "CORDMA_TEST_BIN=bazel-$name-bin tests/run rdma doctest"
   else
-    CORDMA_TEST_BIN=bazel-$name-bin tests/run native doctest
+    CORDMA_TEST_BIN=bazel-$name-bin tests/run native "$3"
   fi
 }
 
 run_sanitize() {
-  local word compiler check compilers=() checks=() runs=()
+  local word compiler check compilers=() checks=() runs=() extent=doctest
   for word in "${@,,}"; do
     case $word in
       gcc | clang) compilers+=("$word") ;;
       asan | tsan | guest) checks+=("$word") ;;
-      *) die "sanitize takes compilers (gcc, clang) and checks (asan, tsan, guest), not '$word'" ;;
+      core) extent=core ;;
+      *) die "sanitize takes gcc, clang, asan, tsan, guest and core, not '$word'" ;;
     esac
   done
   ((${#compilers[@]})) || compilers=(gcc clang)
@@ -33,7 +37,7 @@ run_sanitize() {
   [[ ${compilers[*]} != *clang* ]] || need_packages clang-19 libclang-rt-19-dev llvm-19
   [[ ${checks[*]} != *guest* ]] || need_rdma_bed
   for compiler in "${compilers[@]}"; do
-    for check in "${checks[@]}"; do runs+=("run_sanitized_suites $compiler $check"); done
+    for check in "${checks[@]}"; do runs+=("run_sanitized_suites $compiler $check $extent"); done
   done
   run_and_count "${runs[@]}"
 }
