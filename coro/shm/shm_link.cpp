@@ -19,7 +19,7 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 }  // namespace
 
 admission shm_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
-  if (!can_add() || bytes.size() > peer_->max_message_size ||
+  if (!can_add() || bytes.size() > fetched_ahead || bytes.size() > peer_->max_message_size ||
       !peer_->ring.has_room_ahead(bytes.size())) [[unlikely]] {
     return add_send_with_care(bytes, immediate);
   }

@@ -1,4 +1,4 @@
-// The rare paths of the ring.
+// The rare paths of the ring, and those of long records.
 #include <limits>
 
 #include <cordma/lib/shm/ring.hpp>
@@ -18,6 +18,14 @@ bool ring_writer::find_room(std::size_t size) {
   const std::uint64_t whole_lines = known_consumed_ / line * line;
   limit_ = std::min(whole_lines, lap_start_) + cells_.size() - lap_start_;
   return end - known_consumed_ <= cells_.size();
+}
+
+// The next record is likely as long, and its copy would wait for each line that the reader has
+// cached. The first two lines are left to the reader, which is watching them.
+void ring_writer::fetch_room(std::size_t size) const {
+  constexpr std::size_t most = 8192;  // Beyond this the processor's own prefetch does as well.
+  const std::size_t end = std::min(offset_ + std::min(size, most), limit_);
+  for (std::size_t at = offset_ + 2 * line; at < end; at += line) prefetch_to_write(&cells_[at]);
 }
 
 void ring_writer::end_lap_with(const record_header& header) {

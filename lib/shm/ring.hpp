@@ -105,9 +105,13 @@ class ring_writer : public ring_cursor {
   template <class Fill>
   void write(std::size_t size, immediate_value immediate, Fill fill) {
     if (record_size(size) > left_in_lap()) end_lap_with({odd_lap_, record_header::skip_to_start});
-    if (record_size(size) < left_in_lap()) return write_ahead(size, immediate, fill);
-    fill(&cells_[offset_] + header_size);
-    end_lap_with({odd_lap_, static_cast<std::uint32_t>(size), immediate});
+    if (record_size(size) < left_in_lap()) {
+      write_ahead(size, immediate, fill);
+      if (size > fetched_ahead) fetch_room(size);
+    } else {
+      fill(&cells_[offset_] + header_size);
+      end_lap_with({odd_lap_, static_cast<std::uint32_t>(size), immediate});
+    }
   }
   template <class Fill>
   void write_ahead(std::size_t size, immediate_value immediate, Fill fill) {
@@ -125,6 +129,7 @@ class ring_writer : public ring_cursor {
 
  private:
   bool find_room(std::size_t size);
+  void fetch_room(std::size_t size) const;
   void end_lap_with(const record_header& header);
   void prepare_next_header() {
     if (started_in_lap_[offset_ / line] != lap_ - 1) {
