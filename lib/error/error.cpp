@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <ostream>
 #include <vector>
 
 #include <cordma/lib/error/error.hpp>
@@ -87,6 +88,8 @@ std::span<const std::byte> error::private_data() const {
   if (!particulars_) return {};
   return particulars_->private_data;
 }
+
+std::ostream& operator<<(std::ostream& out, const error& cause) { return out << cause.message(); }
 
 failure::failure(error cause)
     : std::system_error(cause.code()),

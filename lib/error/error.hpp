@@ -3,6 +3,7 @@
 #include <boost/system/result.hpp>
 
 #include <cstddef>
+#include <iosfwd>
 #include <memory>
 #include <span>
 #include <string>
@@ -62,6 +63,9 @@ class error {
   const char* operation_ = nullptr;
   std::shared_ptr<const particulars> particulars_;
 };
+
+// Prints its message().
+std::ostream& operator<<(std::ostream& out, const error& cause);
 
 // What result::value() throws.
 class failure : public std::system_error {

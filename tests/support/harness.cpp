@@ -8,10 +8,6 @@ std::ostream& cordma::operator<<(std::ostream& out, errc kind) {
   return out << make_error_code(kind).message();
 }
 
-std::ostream& cordma::operator<<(std::ostream& out, const error& cause) {
-  return out << cause.message();
-}
-
 namespace test {
 
 std::unique_ptr<reactor> make(reactor_kind kind) {

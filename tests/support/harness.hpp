@@ -18,7 +18,6 @@
 
 namespace cordma {
 std::ostream& operator<<(std::ostream& out, errc kind);
-std::ostream& operator<<(std::ostream& out, const error& cause);
 }  // namespace cordma
 
 namespace test {

@@ -1,4 +1,5 @@
 #include <cerrno>
+#include <sstream>
 
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/verbs/completion_error.hpp>
@@ -17,6 +18,12 @@ TEST_CASE("an error compares equal to its errc and to the matching std::errc") {
   CHECK(error(errc::cancelled).code() == std::errc::operation_canceled);
   CHECK(late.message() == "timed out: too slow");
   CHECK_FALSE(error().code());
+}
+
+TEST_CASE("an error prints as its message") {
+  std::ostringstream out;
+  out << error_access::during("send", {errc::closed, "gone"});
+  CHECK(out.str() == "send: closed: gone");
 }
 
 TEST_CASE("value() throws a failure that carries the error") {
