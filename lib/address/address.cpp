@@ -63,13 +63,28 @@ std::string read_name(std::string_view rest, address& parsed) {
              : "a name has only letters, digits, - . and _, and a path starts with /";
 }
 
+std::string lowered(std::string_view written) {
+  std::string lower;
+  std::ranges::transform(written, std::back_inserter(lower), to_lower);
+  return lower;
+}
+
+// A host may be named like a scheme, so this is a guess only once the address has failed.
+std::string read_plain(std::string_view rest, address& parsed) {
+  const std::string problem = read_host_and_port(rest, parsed);
+  const std::string first = lowered(rest.substr(0, rest.find_first_of(":/")));
+  const bool is_scheme = first == "shm" || first == "rdma" || first.starts_with("ofi+");
+  return !problem.empty() && is_scheme ? text("a scheme ends in ://, as in ", first, "://host:port")
+                                       : problem;
+}
+
 std::string read_address(std::string_view rest, address& parsed) {
   if (rest.empty()) return "it is empty; write host:port";
-  if (const std::size_t end = rest.find("://"); end != std::string_view::npos) {
-    if (end == 0) return "the scheme before :// is missing";
-    std::ranges::transform(rest.substr(0, end), std::back_inserter(parsed.scheme), to_lower);
-    rest.remove_prefix(end + 3);
-  }
+  const std::size_t end = rest.find("://");
+  if (end == std::string_view::npos) return read_plain(rest, parsed);
+  if (end == 0) return "the scheme before :// is missing";
+  parsed.scheme = lowered(rest.substr(0, end));
+  rest.remove_prefix(end + 3);
   const bool is_named = rest.starts_with('/') || rest.find(':') == std::string_view::npos;
   if (parsed.scheme == "shm" && is_named) return read_name(rest, parsed);
   return read_host_and_port(rest, parsed);

@@ -14,6 +14,7 @@ TEST_CASE("addresses are read however their scheme is cased or they are padded")
            {" SHM://my-cache_1.a ", "shm://my-cache_1.a"},
            {"shm:///run/a b:1", "shm:///run/a b:1"},
            {"shm://[::1]:7", "shm://[::1]:7"},
+           {"rdma:7471", "rdma:7471"},
            {"[fe80::1%lo]:007", "[fe80::1%lo]:7"},
        }) {
     CHECK(to_string(must(parse_address(written))) == plain);
@@ -44,6 +45,10 @@ TEST_CASE("a bad address is refused with the cause") {
            {"shm://run/socket", "a path starts with /"},
            {"shm:///run/", "socket file"},
            {"my host:1", "neither a name"},
+           {"shm:/cache", "as in shm://"},
+           {"SHM:cache", "as in shm://"},
+           {"rdma:192.0.2.1:1", "as in rdma://"},
+           {"ofi+tcp//host:1", "as in ofi+tcp://"},
        }) {
     const error problem = parse_address(written).error();
     CHECK(problem == errc::invalid_argument);
