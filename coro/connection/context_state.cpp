@@ -68,7 +68,8 @@ result<std::vector<transport*>> context_state::transports_for(std::string_view s
     return error(errc::invalid_argument,
                  text(scheme,
                       ":// needs a call of cordma::add_libfabric on this context first, "
-                      "from <cordma/libfabric.hpp> and @cordma//:libfabric"));
+                      "from <cordma/libfabric.hpp>; link @cordma//:libfabric (Bazel), "
+                      "cordma::libfabric (CMake) or cordma-libfabric (pkg-config)"));
   }
   return error(errc::invalid_argument, text("there is no transport for ", scheme, "://; write ",
                                             known, "or plain host:port"));

@@ -62,7 +62,7 @@ class dialer final : public connection_maker {
   }
 
   void try_next_route() {
-    if (routes_.empty()) return finish(combined(failures_));
+    if (routes_.empty()) return give_up();
     current_ = routes_.front();
     routes_.pop_front();
     attempt_name_ = current_.way->address_of(current_.peer);
@@ -73,6 +73,14 @@ class dialer final : public connection_maker {
       context_->home().set(patience_, now + share);
     }
     shake_hands(current_.way->connect(current_.peer, *wanted_));
+  }
+
+  void give_up() {
+    if (target_->scheme.empty() && !context_->transports_for("ofi+tcp")) {
+      failures_.emplace_back(errc::unsupported,
+                             "TCP was not tried, as it needs a call of cordma::add_libfabric");
+    }
+    finish(combined(failures_));
   }
 
   bool is_fallback(const route& other) const {

@@ -11,7 +11,10 @@ error failed(std::string_view call, ssize_t code, const provider_status* status)
   std::string detail =
       text(call, ": ", library().strerror(number), " (libfabric code ", number, ")");
   if (status != nullptr) {
-    detail += text("; the provider says \"", status->text, "\" (its code ", status->code, ")");
+    // The text for 0 is "Success", which only means that it gave no cause.
+    detail +=
+        text("; the provider says ", status->code == 0 ? "no more" : text("\"", status->text, "\""),
+             " (its code ", status->code, ")");
   }
   switch (number) {
     case FI_ECANCELED:  // How a provider flushes what was posted, once the connection is gone.

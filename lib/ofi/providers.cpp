@@ -10,6 +10,7 @@
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/ofi/failure.hpp>
 #include <cordma/lib/ofi/providers.hpp>
+#include <cordma/lib/ofi/queues.hpp>
 
 namespace cordma::detail::ofi {
 namespace {
@@ -67,6 +68,16 @@ std::set<std::string, std::less<>> providers_for(const fi_info& hints) {
   return names;
 }
 
+// No hint asks for a descriptor to sleep on, and the sockets provider has none.
+bool has_wait_descriptor(const std::string& provider) {
+  const info_handle hints = our_hints();
+  hints->fabric_attr->prov_name = ::strdup(provider.c_str());
+  const auto found = query(*hints);
+  if (!found) return false;
+  const auto fabric = open_fabric(**found);
+  return fabric && event_queue().open(**fabric);
+}
+
 bool uses_rdmacm(const fi_info& route) {
   return route.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC ||
          route.ep_attr->protocol == FI_PROTO_IWARP;
@@ -77,8 +88,10 @@ error explain_refusal(std::string_view provider, const error& cause) {
   if (usable.contains(provider))
     return concerning("the provider has no way to that address", cause);
   std::string others;
-  for (const std::string& name : usable)
+  for (const std::string& name : usable) {
+    if (!has_wait_descriptor(name)) continue;
     others += text(others.empty() ? "" : ", ", scheme_prefix, name, "://");
+  }
   return {errc::unsupported,
           text("libfabric's provider \"", provider, "\" ",
                providers_for(*lenient_hints()).contains(provider)

@@ -55,6 +55,9 @@ TASK_CASE("without add_libfabric its addresses say what is missing", bed& t) {
   const error cause = failure_of(co_await t.context.connect("ofi+tcp://127.0.0.1:1"));
   CHECK(cause == errc::invalid_argument);
   CHECK(mentions(cause, "needs a call of cordma::add_libfabric"));
+  const error plain = failure_of(co_await t.context.connect("127.0.0.1:1"));
+  CHECK(plain == errc::refused);
+  CHECK(mentions(plain, "TCP was not tried, as it needs a call of cordma::add_libfabric"));
   const context taken = std::move(t.context);
   CHECK(mentions(add_libfabric(t.context).error(), "add_libfabric: invalid argument"));
 }
@@ -75,6 +78,18 @@ TASK_CASE("a provider that cannot serve is refused, with those that can", tcp_be
       CHECK(mentions(cause, "ofi+tcp://"));
     }
   }
+}
+
+TASK_CASE("each provider that is said to work can listen", tcp_bed& t) {
+  const std::string advice = t.context.listen("ofi+nonesuch://127.0.0.1:0").error().message();
+  const std::size_t list = advice.find("ofi+", advice.find("these would work: "));
+  REQUIRE(list != std::string::npos);
+  std::istringstream schemes(advice.substr(list));
+  for (std::string scheme; std::getline(schemes >> std::ws, scheme, ',');) {
+    CAPTURE(scheme);
+    CHECK(t.context.listen(scheme + "0.0.0.0:0").error() == errc{});
+  }
+  co_return;
 }
 
 TASK_CASE("a plain listener serves ofi+tcp too, and a plain client takes the best way",
@@ -101,6 +116,7 @@ TASK_CASE("a plain listener serves ofi+tcp too, and a plain client takes the bes
   only_tcp.close();
   const error all = failure_of(co_await t.context.connect(bare));
   CHECK(all == errc::refused);
+  CHECK(all.message().find("not tried") == std::string::npos);
   for (const char* scheme : {"shm://", "rdma://", "ofi+tcp://"})
     CHECK(mentions(all, scheme + bare));
 }
@@ -120,7 +136,10 @@ TASK_CASE("errors name the call, libfabric's text and code, and the provider's",
       mentions(failure_of(co_await t.dial(door, {.source_address = "::1"})), "must both be IPv4"));
   door.close();
   CHECK(mentions(failure_of(co_await t.dial(door)),
-                 "fi_connect: Connection refused (libfabric code 111); the provider says \""));
+                 "fi_connect: Connection refused (libfabric code 111); the provider says "));
+  const detail::ofi::provider_status silent{0, "Success"};
+  CHECK(mentions(detail::ofi::failed("fi_connect", -FI_ECONNREFUSED, &silent),
+                 "the provider says no more (its code 0)"));
   const detail::ofi::provider_status status{12, "retries exceeded"};
   const error cause = detail::ofi::failed("fi_recv", -FI_ETRUNC, &status);
   CHECK(cause == errc::protocol_error);
