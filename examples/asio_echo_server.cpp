@@ -16,7 +16,8 @@ using asio::ip::tcp;
 
 asio::awaitable<void> echo(cordma::connection peer) {
   while (auto message = co_await peer.recv()) {
-    if (!co_await peer.send(message->bytes())) break;
+    auto sent = co_await peer.send(message->bytes());
+    if (!sent) break;
   }
 }
 

@@ -10,7 +10,8 @@ namespace {
 
 cordma::task<> echo(cordma::connection peer) {
   while (auto message = co_await peer.recv()) {
-    if (!co_await peer.send(message->bytes())) break;
+    auto sent = co_await peer.send(message->bytes());
+    if (!sent) break;
   }
 }
 

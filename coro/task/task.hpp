@@ -9,6 +9,7 @@
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/task/trampoline.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/misuse.hpp>
 
 namespace cordma {
 namespace detail {
@@ -24,6 +25,20 @@ class task_observer {
 };
 
 class promise_base {
+  // GCC 12.2 can put a condition's value at the start of the frame, where a handle looks for the
+  // function that resumes it. The promise is then not where the handle says.
+  struct initial_awaiter : std::suspend_always {
+    template <class Promise>
+    void await_suspend(std::coroutine_handle<Promise> made) const noexcept {
+      if (&made.promise() == owner) return;
+      abort_with(
+          "the compiler has miscompiled a task, as GCC 12.2 does where co_await is the condition "
+          "of an if, loop or switch in a coroutine with no local variable. Name the result first, "
+          "as in `auto sent = co_await peer.send(bytes); if (!sent) ...`");
+    }
+    const promise_base* owner;
+  };
+
   struct final_awaiter : std::suspend_always {
     template <class Promise>
     void await_suspend(std::coroutine_handle<Promise> ended) noexcept {
@@ -33,7 +48,7 @@ class promise_base {
   };
 
  public:
-  std::suspend_always initial_suspend() noexcept { return {}; }
+  initial_awaiter initial_suspend() noexcept { return {{}, this}; }
   final_awaiter final_suspend() noexcept { return {}; }
   void unhandled_exception() noexcept { exception = std::current_exception(); }
 

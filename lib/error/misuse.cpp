@@ -7,9 +7,13 @@ namespace cordma::detail {
 
 void report_misuse([[maybe_unused]] std::string_view words) {
 #ifndef NDEBUG
+  abort_with(words);
+#endif
+}
+
+void abort_with(std::string_view words) {
   std::fprintf(stderr, "cordma: %.*s\n", static_cast<int>(words.size()), words.data());
   std::abort();
-#endif
 }
 
 }  // namespace cordma::detail

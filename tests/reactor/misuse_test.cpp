@@ -48,6 +48,16 @@ const role destroys_its_running_reactor(
       loop->run(destroy());
     });
 
+task<> await_in_a_bare_condition(reactor& loop) {
+  if (!co_await loop.sleep_for(1ms)) std::_Exit(1);
+}
+
+const role has_a_bare_condition("has_a_bare_condition", [](const std::string& argument) {
+  dup2(std::stoi(argument.substr(2)), STDERR_FILENO);
+  const auto loop = make(argument[0] == 'u' ? reactor_kind::uring : reactor_kind::asio);
+  loop->run(await_in_a_bare_condition(*loop));
+});
+
 // What it printed before it aborted, or nothing if it ended well.
 std::string last_words(const role& part, reactor_kind kind, char call) {
   const detail::file_descriptor log(memfd_create("stderr", 0));
@@ -73,4 +83,10 @@ REACTOR_CASE("use from the wrong thread is caught in a debug build") {
   CHECK(last_words(destroys_its_running_reactor, kind, '-')
             .starts_with("cordma: a reactor was destroyed before its run() had returned"));
 #endif
+}
+
+REACTOR_CASE("a task that GCC 12.2 miscompiles is caught in any build, before it runs") {
+  const std::string words = last_words(has_a_bare_condition, kind, '-');
+  CAPTURE(words);
+  CHECK((words.empty() || words.starts_with("cordma: the compiler has miscompiled a task")));
 }
