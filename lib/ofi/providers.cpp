@@ -10,7 +10,6 @@
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/ofi/failure.hpp>
 #include <cordma/lib/ofi/providers.hpp>
-#include <cordma/lib/ofi/queues.hpp>
 
 namespace cordma::detail::ofi {
 namespace {
@@ -18,6 +17,8 @@ namespace {
 constexpr std::size_t least_cm_data = 32;
 constexpr std::size_t send_queue_size = 64;
 constexpr std::size_t receive_queue_size = 16;
+// Its completion queue has no descriptor to sleep on, which no hint can ask for.
+constexpr const char* provider_that_cannot_sleep = "sockets";
 
 // They rule out no provider.
 info_handle lenient_hints() {
@@ -68,30 +69,19 @@ std::set<std::string, std::less<>> providers_for(const fi_info& hints) {
   return names;
 }
 
-// No hint asks for a descriptor to sleep on, and the sockets provider has none.
-bool has_wait_descriptor(const std::string& provider) {
-  const info_handle hints = our_hints();
-  hints->fabric_attr->prov_name = ::strdup(provider.c_str());
-  const auto found = query(*hints);
-  if (!found) return false;
-  const auto fabric = open_fabric(**found);
-  return fabric && event_queue().open(**fabric);
-}
-
 bool uses_rdmacm(const fi_info& route) {
   return route.ep_attr->protocol == FI_PROTO_RDMA_CM_IB_RC ||
          route.ep_attr->protocol == FI_PROTO_IWARP;
 }
 
 error explain_refusal(std::string_view provider, const error& cause) {
-  const auto usable = providers_for(*our_hints());
+  auto usable = providers_for(*our_hints());
+  usable.erase(provider_that_cannot_sleep);
   if (usable.contains(provider))
     return concerning("the provider has no way to that address", cause);
   std::string others;
-  for (const std::string& name : usable) {
-    if (!has_wait_descriptor(name)) continue;
+  for (const std::string& name : usable)
     others += text(others.empty() ? "" : ", ", scheme_prefix, name, "://");
-  }
   return {errc::unsupported,
           text("libfabric's provider \"", provider, "\" ",
                providers_for(*lenient_hints()).contains(provider)
@@ -106,6 +96,7 @@ error explain_refusal(std::string_view provider, const error& cause) {
 result<info_handle> find_route(std::string_view provider,
                                const std::optional<socket_address>& local,
                                const std::optional<socket_address>& peer) {
+  if (provider == provider_that_cannot_sleep) return explain_refusal(provider, {});
   const info_handle hints = our_hints();
   hints->fabric_attr->prov_name = ::strndup(provider.data(), provider.size());
   if (local) set_address(*hints, hints->src_addr, hints->src_addrlen, local->with_port(0));

@@ -65,6 +65,7 @@ TASK_CASE("without add_libfabric its addresses say what is missing", bed& t) {
 TASK_CASE("a provider that cannot serve is refused, with those that can", tcp_bed& t) {
   for (const auto& [provider, why] : {std::pair{"shm", "has no connected endpoints"},
                                       {"udp", "has no connected endpoints"},
+                                      {"sockets", "of the kind that cordma needs"},
                                       {"nonesuch", "is missing here"},
                                       {"", "is missing here"},
                                       {"^udp", "is missing here"}}) {
@@ -80,16 +81,19 @@ TASK_CASE("a provider that cannot serve is refused, with those that can", tcp_be
   }
 }
 
-TASK_CASE("each provider that is said to work can listen", tcp_bed& t) {
+TASK_CASE("each provider that is said to work makes a connection", tcp_bed& t) {
   const std::string advice = t.context.listen("ofi+nonesuch://127.0.0.1:0").error().message();
   const std::size_t list = advice.find("ofi+", advice.find("these would work: "));
   REQUIRE(list != std::string::npos);
   std::istringstream schemes(advice.substr(list));
   for (std::string scheme; std::getline(schemes >> std::ws, scheme, ',');) {
     CAPTURE(scheme);
-    CHECK(t.context.listen(scheme + "0.0.0.0:0").error() == errc{});
+    if (scheme == "ofi+verbs://") continue;  // It has no loopback, and a suite in the guest.
+    listener door = must(t.context.listen(scheme + "127.0.0.1:0"));
+    const auto [client, server] = co_await when_all(t.dial(door), door.accept().timeout(10s));
+    CHECK(client.error() == errc{});
+    CHECK(server.error() == errc{});
   }
-  co_return;
 }
 
 TASK_CASE("a plain listener serves ofi+tcp too, and a plain client takes the best way",
