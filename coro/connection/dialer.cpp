@@ -37,7 +37,9 @@ class dialer final : public connection_maker {
   }
 
   void on_time_limit(operation&) {
+    const bool is_host_silent = attempt_ && !state_of(attempt_).has_found_listener();
     give_up_on_attempt(no_answer_within(wanted_->options.connect_timeout));
+    if (is_host_silent) mention_untried_tcp();
     finish(combined(failures_));
   }
 
@@ -62,7 +64,10 @@ class dialer final : public connection_maker {
   }
 
   void try_next_route() {
-    if (routes_.empty()) return give_up();
+    if (routes_.empty()) {
+      mention_untried_tcp();
+      return finish(combined(failures_));
+    }
     current_ = routes_.front();
     routes_.pop_front();
     attempt_name_ = current_.way->address_of(current_.peer);
@@ -75,12 +80,11 @@ class dialer final : public connection_maker {
     shake_hands(current_.way->connect(current_.peer, *wanted_));
   }
 
-  void give_up() {
+  void mention_untried_tcp() {
     if (target_->scheme.empty() && !context_->transports_for("ofi+tcp")) {
       failures_.emplace_back(errc::unsupported,
                              "TCP was not tried, as it needs a call of cordma::add_libfabric");
     }
-    finish(combined(failures_));
   }
 
   bool is_fallback(const route& other) const {

@@ -69,13 +69,16 @@ std::string lowered(std::string_view written) {
   return lower;
 }
 
-// A host may be named like a scheme, so this is a guess only once the address has failed.
+// A host may be named like a scheme, and then a number follows.
 std::string read_plain(std::string_view rest, address& parsed) {
-  const std::string problem = read_host_and_port(rest, parsed);
-  const std::string first = lowered(rest.substr(0, rest.find_first_of(":/")));
+  const std::size_t end = rest.find_first_of(":/");
+  const std::string first = lowered(rest.substr(0, end));
   const bool is_scheme = first == "shm" || first == "rdma" || first.starts_with("ofi+");
-  return !problem.empty() && is_scheme ? text("a scheme ends in ://, as in ", first, "://host:port")
-                                       : problem;
+  if (is_scheme && end != std::string_view::npos &&
+      !std::ranges::all_of(rest.substr(end + 1), is_digit)) {
+    return text("a scheme ends in ://, as in ", first, "://");
+  }
+  return read_host_and_port(rest, parsed);
 }
 
 std::string read_address(std::string_view rest, address& parsed) {

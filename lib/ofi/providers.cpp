@@ -74,6 +74,13 @@ bool uses_rdmacm(const fi_info& route) {
          route.ep_attr->protocol == FI_PROTO_IWARP;
 }
 
+const char* why_unusable(std::string_view provider) {
+  if (provider == provider_that_cannot_sleep) return "has no wait descriptor to sleep on";
+  return providers_for(*lenient_hints()).contains(provider)
+             ? "has no connected endpoints (FI_EP_MSG) of the kind that cordma needs"
+             : "is missing here, or has found no device";
+}
+
 error explain_refusal(std::string_view provider, const error& cause) {
   auto usable = providers_for(*our_hints());
   usable.erase(provider_that_cannot_sleep);
@@ -83,10 +90,7 @@ error explain_refusal(std::string_view provider, const error& cause) {
   for (const std::string& name : usable)
     others += text(others.empty() ? "" : ", ", scheme_prefix, name, "://");
   return {errc::unsupported,
-          text("libfabric's provider \"", provider, "\" ",
-               providers_for(*lenient_hints()).contains(provider)
-                   ? "has no connected endpoints (FI_EP_MSG) of the kind that cordma needs"
-                   : "is missing here, or has found no device",
+          text("libfabric's provider \"", provider, "\" ", why_unusable(provider),
                others.empty()
                    ? "; no other would work either, so check FI_PROVIDER and the network interfaces"
                    : "; these would work: ",

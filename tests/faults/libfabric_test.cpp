@@ -88,6 +88,10 @@ URING_CASE("a plain address falls back to ofi+tcp where RDMA gets no answer, and
   started accepting(t.loop, door.accept());
   CHECK(failure_of(co_await t.context.connect("rdma://" + plain, brief)) == errc::timed_out);
   CHECK_FALSE(accepting.done());
+  context without_tcp(t.loop);
+  const error silence = failure_of(co_await without_tcp.connect(plain, brief));
+  CHECK(silence == errc::timed_out);
+  CHECK(mentions(silence, "TCP was not tried"));
   CHECK(must(co_await t.context.connect(plain, brief)).transport() == "ofi+tcp");
   door.close();
   const error cause = failure_of(co_await t.context.connect(plain, brief));

@@ -65,7 +65,7 @@ TASK_CASE("without add_libfabric its addresses say what is missing", bed& t) {
 TASK_CASE("a provider that cannot serve is refused, with those that can", tcp_bed& t) {
   for (const auto& [provider, why] : {std::pair{"shm", "has no connected endpoints"},
                                       {"udp", "has no connected endpoints"},
-                                      {"sockets", "of the kind that cordma needs"},
+                                      {"sockets", "has no wait descriptor"},
                                       {"nonesuch", "is missing here"},
                                       {"", "is missing here"},
                                       {"^udp", "is missing here"}}) {

@@ -45,6 +45,7 @@ TEST_CASE("a bad address is refused with the cause") {
            {"shm://run/socket", "a path starts with /"},
            {"shm:///run/", "socket file"},
            {"my host:1", "neither a name"},
+           {"rdma:99999", "from 0 to 65535"},
            {"shm:/cache", "as in shm://"},
            {"SHM:cache", "as in shm://"},
            {"rdma:192.0.2.1:1", "as in rdma://"},
