@@ -81,7 +81,9 @@ TASK_CASE("a provider that cannot serve is refused, with those that can", tcp_be
   }
 }
 
-TASK_CASE("each provider that is said to work makes a connection", tcp_bed& t) {
+TEST_CASE("each provider that is said to work makes a connection") {
+  uring_reactor loop;
+  tcp_bed t(loop);
   const std::string advice = t.context.listen("ofi+nonesuch://127.0.0.1:0").error().message();
   const std::size_t list = advice.find("ofi+", advice.find("these would work: "));
   REQUIRE(list != std::string::npos);
@@ -89,10 +91,14 @@ TASK_CASE("each provider that is said to work makes a connection", tcp_bed& t) {
   for (std::string scheme; std::getline(schemes >> std::ws, scheme, ',');) {
     CAPTURE(scheme);
     if (scheme == "ofi+verbs://") continue;  // It has no loopback, and a suite in the guest.
-    listener door = must(t.context.listen(scheme + "127.0.0.1:0"));
-    const auto [client, server] = co_await when_all(t.dial(door), door.accept().timeout(10s));
-    CHECK(client.error() == errc{});
-    CHECK(server.error() == errc{});
+    // In a fork, which ends with no check for leaks: net of libfabric 1.17 leaks for each endpoint.
+    CHECK(run_forked([address = scheme + "127.0.0.1:0"] {
+            uring_reactor own_loop;
+            tcp_bed own(own_loop);
+            own.listens_on = address.c_str();
+            const ends both = own_loop.run(own.connect());
+            expect_in(address, std::string(both.client.transport()) + "://");
+          }) == 0);
   }
 }
 
