@@ -107,7 +107,7 @@ class ring_writer : public ring_cursor {
     if (record_size(size) > left_in_lap()) end_lap_with({odd_lap_, record_header::skip_to_start});
     if (record_size(size) < left_in_lap()) {
       write_ahead(size, immediate, fill);
-      if (size > fetched_ahead) fetch_room(size);
+      if (size > fetched_ahead && gains_from_long_prefetch()) fetch_room(size);
     } else {
       fill(&cells_[offset_] + header_size);
       end_lap_with({odd_lap_, static_cast<std::uint32_t>(size), immediate});
