@@ -81,9 +81,9 @@ TASK_CASE("a provider that cannot serve is refused, with those that can", tcp_be
   }
 }
 
-TEST_CASE("each provider that is said to work makes a connection") {
-  uring_reactor loop;
-  tcp_bed t(loop);
+REACTOR_CASE("each provider that is said to work makes a connection") {
+  const auto loop = make(kind);
+  tcp_bed t(*loop);
   const std::string advice = t.context.listen("ofi+nonesuch://127.0.0.1:0").error().message();
   const std::size_t list = advice.find("ofi+", advice.find("these would work: "));
   REQUIRE(list != std::string::npos);
@@ -92,11 +92,11 @@ TEST_CASE("each provider that is said to work makes a connection") {
     CAPTURE(scheme);
     if (scheme == "ofi+verbs://") continue;  // It has no loopback, and a suite in the guest.
     // In a fork, which ends with no check for leaks: net of libfabric 1.17 leaks for each endpoint.
-    CHECK(run_forked([address = scheme + "127.0.0.1:0"] {
-            uring_reactor own_loop;
-            tcp_bed own(own_loop);
+    CHECK(run_forked([kind, address = scheme + "127.0.0.1:0"] {
+            const auto own_loop = make(kind);
+            tcp_bed own(*own_loop);
             own.listens_on = address.c_str();
-            const ends both = own_loop.run(own.connect());
+            const ends both = own_loop->run(own.connect());
             expect_in(address, std::string(both.client.transport()) + "://");
           }) == 0);
   }
