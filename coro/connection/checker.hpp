@@ -3,7 +3,7 @@
 #include <cstddef>
 
 #include <cordma/coro/core/operation.hpp>
-#include <cordma/coro/transport/link.hpp>
+#include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 

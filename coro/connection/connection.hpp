@@ -12,10 +12,10 @@
 #include <cordma/coro/connection/message.hpp>
 #include <cordma/coro/connection/send_op.hpp>
 #include <cordma/coro/core/op.hpp>
-#include <cordma/coro/transport/options.hpp>
 #include <cordma/lib/base/maker.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
 #include <cordma/lib/memory/slice.hpp>
+#include <cordma/lib/transport/options.hpp>
 
 namespace cordma {
 namespace detail {

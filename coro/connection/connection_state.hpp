@@ -5,13 +5,13 @@
 #include <optional>
 
 #include <cordma/coro/connection/connection.hpp>
-#include <cordma/coro/connection/context_state.hpp>
 #include <cordma/coro/connection/data_path.hpp>
 #include <cordma/coro/connection/exposure_state.hpp>
 #include <cordma/coro/connection/rider.hpp>
+#include <cordma/coro/context/context_state.hpp>
 #include <cordma/coro/core/operation.hpp>
-#include <cordma/coro/transport/link.hpp>
 #include <cordma/lib/flow/backoff.hpp>
+#include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 

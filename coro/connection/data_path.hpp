@@ -3,9 +3,9 @@
 #include <cstddef>
 #include <span>
 
-#include <cordma/coro/connection/context_connection.hpp>
 #include <cordma/coro/connection/inbound.hpp>
 #include <cordma/coro/connection/outbound.hpp>
+#include <cordma/coro/context/context_connection.hpp>
 
 namespace cordma::detail {
 

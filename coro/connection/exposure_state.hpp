@@ -3,7 +3,7 @@
 #include <memory>
 
 #include <cordma/coro/core/scheduler.hpp>
-#include <cordma/coro/transport/link.hpp>
+#include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 

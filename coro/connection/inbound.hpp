@@ -5,7 +5,7 @@
 
 #include <cordma/coro/connection/message.hpp>
 #include <cordma/coro/core/operation.hpp>
-#include <cordma/coro/transport/link.hpp>
+#include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 

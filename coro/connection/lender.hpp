@@ -5,7 +5,7 @@
 #include <memory>
 
 #include <cordma/coro/core/strand.hpp>
-#include <cordma/coro/transport/link.hpp>
+#include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 

@@ -4,7 +4,7 @@
 
 #include <cordma/coro/connection/requests.hpp>
 #include <cordma/coro/core/operation.hpp>
-#include <cordma/coro/transport/link.hpp>
+#include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 

@@ -11,7 +11,7 @@
 #include <cordma/coro/connection/stats.hpp>
 #include <cordma/coro/connection/transfer.hpp>
 #include <cordma/coro/core/operation.hpp>
-#include <cordma/coro/transport/link.hpp>
+#include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 

@@ -5,8 +5,8 @@
 #include <cordma/coro/device/device_monitor.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/inspection/rdma_device.hpp>
-#include <cordma/lib/rdmacm/devices.hpp>
-#include <cordma/lib/verbs/removal_watch.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
+#include <cordma/lib/rdma/removal_watch.hpp>
 
 namespace cordma {
 namespace detail {

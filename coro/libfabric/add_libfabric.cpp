@@ -1,7 +1,7 @@
-#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/context/context_state.hpp>
 #include <cordma/coro/libfabric/add_libfabric.hpp>
-#include <cordma/coro/ofi/ofi_transport.hpp>
-#include <cordma/lib/ofi/library.hpp>
+#include <cordma/lib/transport/ofi/library.hpp>
+#include <cordma/lib/transport/ofi/ofi_transport.hpp>
 
 namespace cordma {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cordma/coro/connection/context.hpp>
+#include <cordma/coro/connect/context.hpp>
 
 namespace cordma {
 

@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include <cordma/coro/channel/channel.hpp>
-#include <cordma/coro/connection/context.hpp>
+#include <cordma/coro/connect/context.hpp>
 
 namespace cordma {
 namespace detail {

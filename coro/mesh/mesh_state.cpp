@@ -1,4 +1,4 @@
-#include <cordma/coro/connection/dialer.hpp>
+#include <cordma/coro/connect/dialer.hpp>
 #include <cordma/coro/mesh/mesh_state.hpp>
 #include <cordma/lib/error/explain.hpp>
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/context/context_state.hpp>
 #include <cordma/coro/core/handle_release.hpp>
 #include <cordma/coro/mesh/peer_table.hpp>
 

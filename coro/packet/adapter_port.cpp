@@ -1,7 +1,7 @@
 #include <cordma/coro/packet/adapter_port.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/rdmacm/devices.hpp>
-#include <cordma/lib/rdmacm/listing.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
+#include <cordma/lib/rdma/listing.hpp>
 
 namespace cordma::detail {
 namespace {

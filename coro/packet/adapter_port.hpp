@@ -5,7 +5,7 @@
 #include <optional>
 
 #include <cordma/coro/packet/interface.hpp>
-#include <cordma/lib/verbs/device.hpp>
+#include <cordma/lib/rdma/device.hpp>
 
 namespace cordma::detail {
 

@@ -10,8 +10,8 @@
 #include <cordma/coro/packet/flow_rule.hpp>
 #include <cordma/coro/packet/frame_queue.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/verbs/completion_queue.hpp>
-#include <cordma/lib/verbs/registered_pages.hpp>
+#include <cordma/lib/rdma/completion_queue.hpp>
+#include <cordma/lib/rdma/registered_pages.hpp>
 
 namespace cordma::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <type_traits>
 #include <utility>
 
-#include <cordma/coro/connection/context.hpp>
+#include <cordma/coro/connect/context.hpp>
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
 #include <cordma/coro/task/task.hpp>

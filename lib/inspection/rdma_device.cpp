@@ -10,8 +10,8 @@
 #include <cordma/lib/inspection/gid_table.hpp>
 #include <cordma/lib/inspection/rdma_device.hpp>
 #include <cordma/lib/inspection/sysfs.hpp>
-#include <cordma/lib/rdmacm/listing.hpp>
-#include <cordma/lib/verbs/device.hpp>
+#include <cordma/lib/rdma/device.hpp>
+#include <cordma/lib/rdma/listing.hpp>
 
 namespace cordma {
 namespace {

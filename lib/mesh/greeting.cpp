@@ -3,7 +3,7 @@
 #include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/mesh/greeting.hpp>
-#include <cordma/lib/protocol/protocol_tag.hpp>
+#include <cordma/lib/transport/protocol_tag.hpp>
 
 namespace cordma::detail {
 namespace {

@@ -2,7 +2,7 @@
 #include <thread>
 
 #include <cordma/device.hpp>
-#include <cordma/lib/verbs/device_events.hpp>
+#include <cordma/lib/rdma/device_events.hpp>
 
 #include "tests/stand_in/script.hpp"
 #include "tests/support/counting.hpp"

@@ -10,7 +10,7 @@ export PYTHONDONTWRITEBYTECODE=1
 code_builds_and_the_tutorial_runs() {
   lay_out_headers "$scratch"
   local file archives=()
-  for file in {lib,coro}/*/BUILD.bazel; do
+  for file in {lib,lib/transport,coro}/*/BUILD.bazel; do
     # A folder of headers alone has none.
     mapfile -t -O "${#archives[@]}" archives < <(compgen -G "bazel-bin/${file%/*}/*.a")
   done

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include <cordma/lib/ofi_protocol/note.hpp>
+#include <cordma/lib/transport/ofi/note.hpp>
 
 #include "tests/ofi_peer/bare_exchange.hpp"
 

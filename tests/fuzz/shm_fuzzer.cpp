@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include <cordma/coro/shm/shm_link.hpp>
+#include <cordma/lib/transport/shm/shm_link.hpp>
 
 #include "tests/shm_peer/hand_watcher.hpp"
 #include "tests/shm_peer/raw_peer.hpp"

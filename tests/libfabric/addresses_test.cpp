@@ -4,8 +4,8 @@
 #include <fstream>
 #include <sstream>
 
-#include <cordma/lib/ofi/failure.hpp>
-#include <cordma/lib/ofi/library.hpp>
+#include <cordma/lib/transport/ofi/failure.hpp>
+#include <cordma/lib/transport/ofi/library.hpp>
 
 #include "tests/libfabric/tcp_bed.hpp"
 #include "tests/support/child.hpp"

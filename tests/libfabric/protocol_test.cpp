@@ -1,6 +1,6 @@
 // The protocol with no I/O: its bytes, its credits, and what it refuses.
-#include <cordma/lib/ofi_protocol/note.hpp>
-#include <cordma/lib/ofi_protocol/vigil.hpp>
+#include <cordma/lib/transport/exchange/vigil.hpp>
+#include <cordma/lib/transport/ofi/note.hpp>
 
 #include "tests/ofi_peer/bare_exchange.hpp"
 #include "tests/support/harness.hpp"

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include <cordma/coro/ofi/exchange.hpp>
+#include <cordma/lib/transport/exchange/exchange.hpp>
 
 namespace test {
 

@@ -2,8 +2,8 @@
 #include <deque>
 #include <random>
 
-#include <cordma/lib/shm/greeting.hpp>
-#include <cordma/lib/shm/ring.hpp>
+#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/ring.hpp>
 
 #include "tests/support/harness.hpp"
 

@@ -4,7 +4,7 @@
 #include <random>
 #include <thread>
 
-#include <cordma/coro/shm/shm_transport.hpp>
+#include <cordma/lib/transport/shm/shm_transport.hpp>
 
 #include "tests/shm/shm_bed.hpp"
 #include "tests/shm_peer/hand_watcher.hpp"

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include <cordma/lib/memory/memory_file.hpp>
-#include <cordma/lib/shm/greeting.hpp>
-#include <cordma/lib/shm/socket.hpp>
+#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/socket.hpp>
 
 #include "tests/shm/shm_bed.hpp"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cordma/coro/shm/shm_transport.hpp>
+#include <cordma/lib/transport/shm/shm_transport.hpp>
 
 namespace test {
 

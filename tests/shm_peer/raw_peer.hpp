@@ -2,10 +2,10 @@
 
 #include <string>
 
-#include <cordma/lib/shm/doorbell.hpp>
-#include <cordma/lib/shm/greeting.hpp>
-#include <cordma/lib/shm/ring.hpp>
-#include <cordma/lib/shm/socket.hpp>
+#include <cordma/lib/transport/shm/doorbell.hpp>
+#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/ring.hpp>
+#include <cordma/lib/transport/shm/socket.hpp>
 
 namespace test {
 

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <iostream>
 
-#include <cordma/coro/connection/context_state.hpp>
+#include <cordma/coro/context/context_state.hpp>
 #include <cordma/libfabric.hpp>
 
 #include "tests/support/child.hpp"

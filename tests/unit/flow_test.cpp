@@ -1,9 +1,9 @@
 #include <deque>
 #include <random>
 
-#include <cordma/coro/verbs/request_id.hpp>
 #include <cordma/lib/flow/send_window.hpp>
 #include <cordma/lib/flow/staging_ring.hpp>
+#include <cordma/lib/transport/verbs/request_id.hpp>
 
 #include "tests/support/harness.hpp"
 

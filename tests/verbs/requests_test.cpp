@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include <cordma/lib/rdmacm/devices.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
 
 #include "tests/rdma_support/uring_case.hpp"
 #include "tests/support/bed.hpp"

@@ -1,8 +1,8 @@
 // What only the verbs transport has.
 #include <rdma/rdma_cma.h>
 
-#include <cordma/lib/rdmacm/devices.hpp>
-#include <cordma/lib/rdmacm/event.hpp>
+#include <cordma/lib/rdma/cm_event.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
 
 #include "tests/support/bed.hpp"
 

@@ -14,7 +14,7 @@ _JOINED_PREAMBLE = """#ifndef __clang__
 #endif"""
 
 # A folder that depends on one of these includes libfabric's headers.
-_LIBFABRIC_HEADERS = ["//third_party:libfabric", "//lib/ofi"]
+_LIBFABRIC_HEADERS = ["//third_party:libfabric", "//lib/transport/ofi"]
 
 def _joined_source(name, srcs, first_headers):
     """One source file that includes others, since parsing headers is most of a file's cost.

@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <cerrno>
 
-#include <cordma/coro/shm/shm_transport.hpp>
 #include <cordma/lib/address/endpoint.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/ofi/providers.hpp>
-#include <cordma/lib/rdmacm/channel.hpp>
+#include <cordma/lib/rdma/cm_channel.hpp>
+#include <cordma/lib/transport/ofi/providers.hpp>
+#include <cordma/lib/transport/shm/shm_transport.hpp>
 
 #include "tools/info/survey.hpp"
 

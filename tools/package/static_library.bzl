@@ -20,7 +20,7 @@ def _static_library(ctx):
         if file in left_out:
             continue
 
-        # An archive drops folders, and lib/verbs and coro/verbs give their objects one name.
+        # An archive drops folders, and two folders may give their objects one name.
         name = "%s_%s" % (owner.package.replace("/", "_"), file.basename)
         member = ctx.actions.declare_file("%s_members/%s" % (ctx.label.name, name))
         ctx.actions.symlink(output = member, target_file = file)

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include <cordma/coro/connect/listener.hpp>
+#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/context/buffer.hpp>
+#include <cordma/coro/reactor/reactor.hpp>
+#include <cordma/lib/memory/placement.hpp>
+
+namespace cordma {
+namespace detail {
+class context_state;
+struct context_access;
+}  // namespace detail
+
+struct context_options {
+  // Polls this long after activity, then sleeps. Both 0 and max() work. Unless it is 0, up to 500
+  // us that a peer on this host takes to wake, or that a channel's peer takes to read, do not
+  // count.
+  std::chrono::microseconds spin{50};
+};
+
+// The completion queues of one reactor, on whose thread it is used. Devices and registered memory
+// are shared by the process.
+class context {
+ public:
+  // Opens no device yet, and so never fails for lack of one.
+  explicit context(reactor& loop, context_options options = {});
+  context(context&&) noexcept = default;
+  context& operator=(context other) noexcept {
+    state_.swap(other.state_);
+    return *this;
+  }
+  // Closes its listeners, and its connections in the background; their waiters get `cancelled`.
+  // They may outlive it, as may buffers and messages.
+  ~context();
+
+  // Copies its arguments. A name is looked up off the reactor. Cancelling leaves nothing behind.
+  // Errors: invalid_argument, no_device, unreachable, refused, rejected, timed_out, resource_limit.
+  op<connection> connect(std::string_view address, connection_options options = {});
+
+  // The options are those of the connections that it accepts. A host name is looked up in this
+  // call, so on a running reactor give an IP address.
+  // Errors: invalid_argument, no_device, address_in_use; unreachable if it is no address of ours.
+  result<listener> listen(std::string_view address, connection_options options = {});
+
+  // From any thread. Zeroed, and aligned to 64 bytes. Errors: resource_limit, also for a lack of
+  // huge pages; for a numa_node, invalid_argument, or unsupported if the process may not choose.
+  result<buffer> allocate(std::size_t size, memory_options options = {});
+  // From any thread. The memory must be writable, and stay mapped while the buffer lives.
+  // Errors: resource_limit; invalid_argument if a device cannot pin it.
+  result<buffer> register_memory(std::span<std::byte> memory);
+
+ private:
+  friend detail::context_access;
+  std::shared_ptr<detail::context_state> state_;
+};
+
+struct detail::context_access {
+  static const std::shared_ptr<context_state>& state_of(context& owner) { return owner.state_; }
+
+  // Runs `action` on a context that was not moved from, and names the operation in its error.
+  template <class Action>
+  static auto attempt(const char* operation, context& owner, Action action)
+      -> decltype(action(*owner.state_)) {
+    if (!owner.state_) {
+      return error_access::during(operation,
+                                  {errc::invalid_argument, "the context was moved from"});
+    }
+    auto outcome = action(*owner.state_);
+    if (!outcome) return error_access::during(operation, outcome.error());
+    return outcome;
+  }
+};
+
+}  // namespace cordma

@@ -1,0 +1,147 @@
+#include <algorithm>
+#include <deque>
+#include <optional>
+#include <vector>
+
+#include <cordma/coro/connect/connection_maker.hpp>
+#include <cordma/coro/connect/dialer.hpp>
+#include <cordma/coro/connection/connection_state.hpp>
+#include <cordma/coro/context/name_lookup.hpp>
+#include <cordma/lib/address/address.hpp>
+#include <cordma/lib/error/explain.hpp>
+
+namespace cordma::detail {
+namespace {
+
+// A host without RDMA gives no answer at all, so the next transport cannot wait for a refusal.
+constexpr std::chrono::seconds longest_wait_before_fallback{5};
+
+// Tries each way to the peer in turn, within one connect_timeout.
+class dialer final : public connection_maker {
+ public:
+  dialer(std::shared_ptr<context_state> context, result<settings> wanted, result<address> target)
+      : connection_maker(std::move(context), std::move(wanted)), target_(std::move(target)) {}
+
+  void start(operation& started) {
+    if (!begin(started)) return;
+    if (!target_) return finish(target_.error());
+    const auto transports = context_->transports_for(target_->scheme);
+    if (!transports) return finish(transports.error());
+    transports_ = *transports;
+    deadline_ = after(clock::now(), wanted_->options.connect_timeout);
+    started.set_alarm(deadline_);
+    if (const auto plain = without_look_up(*target_)) return try_endpoints({*plain});
+    const auto asked =
+        lookup_.emplace().start(context_->home(), *target_, callback::to<&dialer::on_lookup>(this));
+    if (!asked) finish(asked.error());
+  }
+
+  void on_time_limit(operation&) {
+    const bool is_host_silent = attempt_ && !state_of(attempt_).has_found_listener();
+    give_up_on_attempt(no_answer_within(wanted_->options.connect_timeout));
+    if (is_host_silent) mention_untried_tcp();
+    finish(combined(failures_));
+  }
+
+ private:
+  struct route {
+    transport* way;
+    endpoint peer;
+    bool was_put_off = false;
+  };
+
+  void on_lookup() {
+    const auto found = lookup_->take_answer();
+    if (!found) return finish(found.error());
+    try_endpoints(*found);
+  }
+
+  void try_endpoints(const std::vector<endpoint>& places) {
+    for (transport* way : transports_) {
+      for (const endpoint& peer : places) routes_.push_back({way, peer});
+    }
+    try_next_route();
+  }
+
+  void try_next_route() {
+    if (routes_.empty()) {
+      mention_untried_tcp();
+      return finish(combined(failures_));
+    }
+    current_ = routes_.front();
+    routes_.pop_front();
+    attempt_name_ = current_.way->address_of(current_.peer);
+    if (std::ranges::any_of(routes_, [this](const route& each) { return is_fallback(each); })) {
+      const time_point now = clock::now();
+      const auto share =
+          std::min<clock::duration>((deadline_ - now) / 2, longest_wait_before_fallback);
+      context_->home().set(patience_, now + share);
+    }
+    shake_hands(current_.way->connect(current_.peer, *wanted_));
+  }
+
+  void mention_untried_tcp() {
+    if (target_->scheme.empty() && !context_->transports_for("ofi+tcp")) {
+      failures_.emplace_back(errc::unsupported,
+                             "TCP was not tried, as it needs a call of cordma::add_libfabric");
+    }
+  }
+
+  bool is_fallback(const route& other) const {
+    return other.way != current_.way && !other.was_put_off;
+  }
+
+  // This transport gets what time the others leave, in case its listener was only slow.
+  void on_silence() {
+    if (state_of(attempt_).has_found_listener()) return;
+    give_up_on_attempt({errc::timed_out, "no answer, so the next transport was tried"});
+    for (routes_.push_front(current_); !is_fallback(routes_.front()); routes_.pop_front()) {
+      routes_.push_back({routes_.front().way, routes_.front().peer, true});
+    }
+    try_next_route();
+  }
+
+  // A listener that said no has been reached, so no other route is tried.
+  void on_failed_handshake(const error& cause) override {
+    give_up_on_attempt(cause);
+    if (cause == errc::rejected) return finish(failures_.back());
+    try_next_route();
+  }
+
+  void give_up_on_attempt(const error& cause) {
+    patience_.cancel();
+    attempt_ = {};
+    failures_.push_back(attempt_name_.empty() ? cause : concerning(attempt_name_, cause));
+  }
+
+  void let_go() override {
+    patience_.cancel();
+    lookup_.reset();
+  }
+
+  result<address> target_;
+  std::vector<transport*> transports_;
+  std::optional<name_lookup> lookup_;
+  std::deque<route> routes_;
+  route current_{};
+  time_point deadline_;
+  timer patience_{callback::to<&dialer::on_silence>(this)};
+  std::string attempt_name_;
+  std::vector<error> failures_;
+};
+
+constexpr operation_kind connecting{.name = "connect",
+                                    .start = start_on<dialer, &dialer::start>,
+                                    .cancel = connection_maker::cancel<dialer>,
+                                    .on_alarm = start_on<dialer, &dialer::on_time_limit>};
+
+}  // namespace
+
+op<connection> dial(std::shared_ptr<context_state> context, std::string_view address,
+                    const connection_options& options) {
+  return connection_maker::op_for(
+      connecting, std::make_shared<dialer>(std::move(context), settings::from(options),
+                                           parse_address(address)));
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,174 @@
+#include <algorithm>
+
+#include <cordma/coro/context/context_registry.hpp>
+#include <cordma/coro/context/context_state.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/shm/shm_transport.hpp>
+#include <cordma/lib/transport/verbs/verbs_transport.hpp>
+
+namespace cordma::detail {
+
+context_state::context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin)
+    : home_(std::move(home)), spin_(spin) {
+  add(std::make_unique<shm::shm_transport>(descriptors()));
+  add(std::make_unique<verbs_transport>(descriptors()));
+}
+
+context_state::~context_state() = default;
+
+std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> home,
+                                                   std::chrono::microseconds spin) {
+  std::shared_ptr<context_state> made(new context_state(std::move(home), spin));
+  enrol(made, made->bit_);
+  made->home_->call([&] {
+    made->closed_ = made->home_->is_closed();
+    if (made->closed_) return;
+    made->while_polled_ = made;
+    made->home_->add(static_cast<poller&>(*made));
+  });
+  if (on_open != nullptr) on_open(*made);
+  return made;
+}
+
+// Mail may hold an operation that has yet to note its use, so that is looked at first.
+bool context_state::may_use(const extent& memory) const {
+  return !home_->is_inherited() && (home_->has_mail() || (memory.users & bit_) != 0);
+}
+
+void context_state::add(std::unique_ptr<transport> way) {
+  const auto is_alike = [&](const auto& each) { return each->serves(way->scheme()); };
+  if (std::ranges::any_of(transports(), is_alike)) return;
+  transports_.at(transport_count_) = std::move(way);
+  ++transport_count_;
+}
+
+result<> context_state::register_memory(block& memory) const {
+  for (const auto& each : transports()) {
+    if (auto registered = each->register_memory(memory); !registered) return registered;
+  }
+  return {};
+}
+
+int context_state::device_node() const {
+  for (const auto& each : transports()) {
+    if (const int node = each->numa_node(); node != unknown_node) return node;
+  }
+  return unknown_node;
+}
+
+result<std::vector<transport*>> context_state::transports_for(std::string_view scheme) const {
+  std::vector<transport*> found;
+  std::string known;
+  for (const auto& each : transports()) {
+    if (scheme.empty() || each->serves(scheme)) found.push_back(each.get());
+    known += text(each->scheme(), "://, ");
+  }
+  if (!found.empty()) return found;
+  if (scheme.starts_with("ofi+")) {
+    return error(errc::invalid_argument,
+                 text(scheme,
+                      ":// needs a call of cordma::add_libfabric on this context first, "
+                      "from <cordma/libfabric.hpp>; link @cordma//:libfabric (Bazel), "
+                      "cordma::libfabric (CMake) or cordma-libfabric (pkg-config)"));
+  }
+  return error(errc::invalid_argument, text("there is no transport for ", scheme, "://; write ",
+                                            known, "or plain host:port"));
+}
+
+result<std::unique_ptr<link>> context_state::accept(std::unique_ptr<incoming> client,
+                                                    const settings& wanted) {
+  const auto ways = transports_for(client->scheme());
+  if (!ways) return ways.error();
+  return ways->front()->accept(std::move(client), wanted);
+}
+
+error context_state::refusal() const {
+  return closed_ ? error(errc::cancelled, "the context, or its reactor, was destroyed") : error();
+}
+
+void context_state::close() {
+  closed_ = true;
+  while (!members_.empty()) members_.front().close(refusal());
+  for (auto* each : {&ended_, &connections_}) {
+    for_each_removable(*each, [](context_connection& one) { one.close_in_background(); });
+  }
+  leave_if_finished();
+}
+
+void context_state::retire(context_connection& connection) {
+  connection.list_hook<has_news>::unlink();
+  connection.list_hook<needs_flush>::unlink();
+  connection.due_to_flush_ = false;
+  connection.list_hook<context_connection>::unlink();
+  ended_.push_back(connection);
+}
+
+void context_state::let_go_of(const extent& memory) {
+  if ((memory.users & bit_) == 0) return;
+  for (auto* each : {&ended_, &connections_}) {
+    for_each_removable(*each, [&](context_connection& one) { one.let_go_of(memory); });
+  }
+}
+
+bool context_state::poll() {
+  for (const auto& each : transports()) each->poll();
+  if (is_empty(with_news_)) return !is_empty(to_flush_);
+  spin_.note_activity();
+  // News that these calls cause waits for the next turn.
+  list<context_connection, has_news> batch;
+  batch.splice(batch.end(), with_news_);
+  while (!is_empty(batch)) take_front(batch).on_news();
+  return true;
+}
+
+bool context_state::is_quiet_but_for(const context_connection& connection) {
+  for (const auto& each : transports()) each->poll();
+  const auto is_it = [&](const context_connection& each) { return &each == &connection; };
+  return std::ranges::all_of(with_news_, is_it) && std::ranges::all_of(to_flush_, is_it);
+}
+
+void context_state::flush() {
+  if (!is_empty(to_flush_)) spin_.note_activity();
+  while (!is_empty(to_flush_)) {
+    context_connection& next = take_front(to_flush_);
+    next.due_to_flush_ = false;
+    next.flush();
+  }
+  if (closed_) leave_if_finished();
+}
+
+bool context_state::wants_to_spin(time_point now) {
+  return spin_.wants_to_spin(now, [this] {
+    return std::ranges::any_of(transports(),
+                               [](const auto& each) { return each->is_waking_a_peer(); });
+  });
+}
+
+bool context_state::ready_to_sleep() {
+  if (!with_news_.empty() || !to_flush_.empty()) return false;
+  spin_.note_sleep();
+  return std::ranges::all_of(transports(), [](const auto& each) { return each->arm(); }) &&
+         with_news_.empty();
+}
+
+// This may destroy the context.
+void context_state::leave_if_finished() {
+  if (!connections_.empty() || !while_polled_) return;
+  for (const auto& each : transports()) each->close();
+  poller::unlink();
+  const std::shared_ptr<context_state> last = std::move(while_polled_);
+}
+
+result<watcher::subscription> context_state::watch(int fd, callback action) {
+  const auto id = home_->watch(fd, action);
+  if (!id) return id.error();
+  return subscription(this, {*id});
+}
+
+result<watcher::subscription> context_state::watch_while_asleep(int fd, callback action) {
+  auto watching = watch(fd, action);
+  if (watching) home_->loop().watch_only_asleep(watching->get_deleter().id);
+  return watching;
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,118 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <cordma/coro/context/context_connection.hpp>
+#include <cordma/coro/core/scheduler.hpp>
+#include <cordma/lib/flow/spin_timer.hpp>
+#include <cordma/lib/memory/pool.hpp>
+#include <cordma/lib/memory/slice.hpp>
+#include <cordma/lib/transport/transport.hpp>
+
+namespace cordma::detail {
+
+// A listener, or a connect that is under way. It leaves the list when closed.
+class context_member : public list_hook<context_member> {
+ public:
+  virtual void close(const error& cause) = 0;
+
+ protected:
+  ~context_member() = default;
+};
+
+// Drives one context's transports and connections in each turn. It stays on the scheduler past the
+// end of its handle, until the last connection has closed. Used on the strand, unless noted.
+class context_state final : public std::enable_shared_from_this<context_state>,
+                            poller,
+                            watcher,
+                            pinned {
+ public:
+  static std::shared_ptr<context_state> open(std::shared_ptr<scheduler> home,
+                                             std::chrono::microseconds spin);
+  ~context_state();
+
+  // From any thread.
+  bool may_use(const extent& memory) const;
+  scheduler& home() const { return *home_; }
+  pool& memory_pool() const { return *pool_; }
+  result<> register_memory(block& memory) const;
+  int device_node() const;
+  // Those that serve the scheme, the best first; for no scheme, all.
+  result<std::vector<transport*>> transports_for(std::string_view scheme) const;
+
+  // Begins the handshake, on the transport that the client came through.
+  result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client, const settings& wanted);
+  // It comes after those that there are, unless one of them has its scheme.
+  void add(std::unique_ptr<transport> way);
+  watcher& descriptors() { return *this; }
+  // Lets a test suite add a transport to each context, wherever that is made.
+  static inline void (*on_open)(context_state&) = nullptr;
+
+  void close() override;
+  // Why nothing new may start, if it may not.
+  error refusal() const;
+
+  void add(context_member& member) { members_.push_back(member); }
+  void add(context_connection& connection) { connections_.push_back(connection); }
+  // It has ended, but may still have operations that wait for a lease.
+  void retire(context_connection& connection);
+
+  void attend_later(context_connection& connection) {
+    if (!connection.list_hook<has_news>::is_linked()) with_news_.push_back(connection);
+  }
+  void flush_later(context_connection& connection) {
+    connection.due_to_flush_ = true;
+    to_flush_.push_back(connection);
+  }
+
+  bool spins() const { return spin_.ever_spins(); }
+  void expect_news(std::chrono::nanoseconds delay) { spin_.expect_news(clock::now(), delay); }
+  // Polls, and says whether no other connection has news, or work to post.
+  bool is_quiet_but_for(const context_connection& connection);
+
+  void note_use_of(const slice& memory) const {
+    extent* whole = slice_access::extent_of(memory);
+    if (whole != nullptr && (whole->users.load(std::memory_order_relaxed) & bit_) == 0) {
+      whole->users |= bit_;
+    }
+  }
+  void let_go_of(const extent& memory);
+
+ private:
+  context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin);
+
+  bool poll() override;
+  void flush() override;
+  bool wants_to_spin(time_point now) override;
+  bool ready_to_sleep() override;
+  result<subscription> watch(int fd, callback action) override;
+  result<subscription> watch_while_asleep(int fd, callback action) override;
+  void unwatch(std::uint64_t id) override { home_->unwatch(id); }
+  void leave_if_finished();
+  std::span<const std::unique_ptr<transport>> transports() const {
+    return {transports_.data(), transport_count_.load(std::memory_order_acquire)};
+  }
+
+  std::shared_ptr<scheduler> home_;
+  std::shared_ptr<context_state> while_polled_;  // itself
+  std::shared_ptr<pool> pool_ = pool::shared();
+  // They never move, since other threads read them while one is added.
+  std::array<std::unique_ptr<transport>, 3> transports_;
+  std::atomic<std::size_t> transport_count_ = 0;
+  list<context_member, context_member> members_;
+  list<context_connection, context_connection> connections_, ended_;
+  list<context_connection, has_news> with_news_;
+  list<context_connection, needs_flush> to_flush_;
+  spin_timer spin_;
+  std::uint64_t bit_ = 0;  // in extent::users
+  bool closed_ = false;
+};
+
+}  // namespace cordma::detail

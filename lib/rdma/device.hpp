@@ -1,0 +1,97 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include <cordma/lib/base/list.hpp>
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/block.hpp>
+#include <cordma/lib/rdma/device_events.hpp>
+#include <cordma/lib/rdma/protection_domain.hpp>
+
+namespace cordma::detail {
+
+struct device_traits {
+  std::string name;
+  int numa_node = -1;
+  std::uint32_t max_queue_depth = 0;
+  std::uint32_t max_shared_receives = 0;  // 0 without shared receive queues
+  std::uint32_t max_gather = 0;
+  std::uint32_t max_completion_entries = 0;
+  std::uint8_t max_reads_issued = 0;
+  std::uint8_t max_reads_served = 0;
+  bool is_iwarp = false;
+  bool has_atomics = false;
+  bool has_windows = false;
+  // Soft-RoCE runs a bind again when it retries an earlier request, which fails the queue pair.
+  bool binds_need_idle_queue = false;
+  // Soft-RoCE checks an access against the bounds of a window's region, not of the window.
+  bool windows_ignore_bounds = false;
+};
+
+int numa_node_of(const ibv_device& adapter);  // -1 if unknown
+
+// An RDMA device with the protection domain that the whole process uses on it. Thread-safe.
+class device : public std::enable_shared_from_this<device>, pinned {
+ public:
+  // The context stays open for as long as its pointer is held.
+  static result<std::shared_ptr<device>> open(std::shared_ptr<ibv_context> context);
+  device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits);
+  ~device();
+
+  // Another pointer to the same context, in place of the one held. One thread at a time.
+  void hold_open_with(std::shared_ptr<ibv_context> context) { context_ = std::move(context); }
+  // Tells the subscribers to its events. From now on registered blocks do not keep it alive: the
+  // kernel may hold a removal up until the device is closed.
+  void note_removal();
+
+  ibv_context& native() const { return *domain_->context; }
+  ibv_pd& domain() const { return *domain_; }
+  const device_traits& traits() const { return traits_; }
+  device_events& events() { return events_; }
+
+  // Anonymous memory, on its NUMA node where that can be had.
+  result<mapping> map_nearby(std::size_t size) const;
+
+  // Registers the block here at the first call. The region gives a peer no rights.
+  result<ibv_mr*> region_of(block& memory) {
+    if (ibv_mr* known = known_region_of(memory)) return known;
+    return add_region(memory);
+  }
+  ibv_mr* known_region_of(const block& memory) const {
+    registration* known = memory.find(this);
+    return known != nullptr ? region_in(*known) : nullptr;
+  }
+
+  // No query gives the inline limit, so queue pairs ask for this much, and lower it if refused.
+  std::atomic<std::uint32_t> inline_wish = 128;
+
+ private:
+  struct registered_block final : registration, list_hook<> {
+    ~registered_block() override;
+
+    // A block knows a device by its address, so this keeps any other from getting that.
+    std::weak_ptr<device> storage;
+    std::shared_ptr<device> owner;  // until it is removed
+    memory_region region;           // until it is destroyed
+  };
+
+  static ibv_mr* region_in(registration& known) {
+    return static_cast<registered_block&>(known).region.get();
+  }
+  result<ibv_mr*> add_region(block& memory);
+
+  std::shared_ptr<ibv_context> context_;
+  protection_domain domain_;
+  device_traits traits_;
+  device_events events_;
+  list<registered_block> blocks_;
+  bool removed_ = false;
+};
+
+}  // namespace cordma::detail

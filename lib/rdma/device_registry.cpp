@@ -1,0 +1,126 @@
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include <cordma/lib/rdma/device_registry.hpp>
+#include <cordma/lib/rdma/listing.hpp>
+
+namespace cordma::detail {
+namespace {
+
+struct registry {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<device>> opened;
+
+  std::vector<std::shared_ptr<device>> in_use() {
+    std::erase_if(opened, [](const auto& each) { return each.expired(); });
+    std::vector<std::shared_ptr<device>> alive;
+    for (const auto& each : opened) {
+      if (auto held = each.lock()) alive.push_back(std::move(held));
+    }
+    return alive;
+  }
+};
+
+registry& process_registry() {
+  static registry instance;
+  return instance;
+}
+
+}  // namespace
+
+result<std::shared_ptr<device>> shared_device(ibv_context& context) {
+  registry& known = process_registry();
+  const std::lock_guard lock(known.mutex);
+  for (auto& each : known.in_use()) {
+    if (&each->native() == &context) return std::move(each);
+  }
+  const auto contexts = context_list::fetch();
+  if (!contexts) return contexts.error();
+  if (!contexts->has(context)) {
+    return error(errc::device_removed, "rdma_get_devices no longer lists it");
+  }
+  auto opened = device::open(contexts->share(context));
+  if (opened) known.opened.push_back(*opened);
+  return opened;
+}
+
+result<std::shared_ptr<device>> shared_device(std::string_view name) {
+  if (auto present = require_device(); !present) return present.error();
+  const auto listed = context_list::fetch();
+  if (!listed) return listed.error();
+  std::vector<std::string> others;
+  for (ibv_context* each : listed->all()) {
+    if (others.emplace_back(::ibv_get_device_name(each->device)) == name) {
+      return shared_device(*each);
+    }
+  }
+  return no_device_named(name, others);
+}
+
+// librdmacm learns of the removal only by listing its devices again, and each older list holds on
+// to the context.
+void forget_removed_device(const ibv_context* context) {
+  registry& known = process_registry();
+  const std::lock_guard lock(known.mutex);
+  const auto remaining = context_list::fetch();
+  const std::vector<std::shared_ptr<device>> in_use = known.in_use();
+  known.opened.clear();
+  for (const auto& each : in_use) {
+    if (&each->native() == context) {
+      each->note_removal();
+      continue;
+    }
+    known.opened.push_back(each);
+    if (remaining && remaining->has(each->native())) {
+      each->hold_open_with(remaining->share(each->native()));
+    }
+  }
+}
+
+int likely_numa_node() {
+  std::set<int> nodes;
+  {
+    const std::lock_guard lock(process_registry().mutex);
+    for (const auto& each : process_registry().in_use()) nodes.insert(each->traits().numa_node);
+  }
+  if (const auto listed = nodes.empty() ? context_list::fetch() : context_list()) {
+    for (ibv_context* each : listed->all()) nodes.insert(numa_node_of(*each->device));
+  }
+  return nodes.size() == 1 ? *nodes.begin() : unknown_node;
+}
+
+result<> register_with_likely_device(block& memory) {
+  std::vector<std::shared_ptr<device>> in_use;
+  {
+    const std::lock_guard lock(process_registry().mutex);
+    in_use = process_registry().in_use();
+  }
+  // A device that has died must not keep memory from the others.
+  const auto unless_dead = [](const error& cause) -> result<> {
+    if (!is_set(cause) || cause == errc::device_error) return {};
+    return cause;
+  };
+  if (in_use.size() == 1) return unless_dead(in_use.front()->region_of(memory).error());
+
+  // All this is slow, so a block remembers that it has been through it.
+  const void* const checked = &process_registry();
+  if (memory.find(checked) != nullptr) return {};
+  const auto listed = context_list::fetch();
+  if (!listed) return {};  // The program may want no device, and a first use on one registers it.
+  if (const auto contexts = listed->all(); !contexts.empty()) {
+    const auto first = shared_device(*contexts[0]);
+    if (!first) return unless_dead(first.error());
+    const error problem =
+        contexts.size() == 1
+            ? (*first)->region_of(memory).error()
+            : make_memory_region((*first)->domain(), memory.bytes(), IBV_ACCESS_LOCAL_WRITE)
+                  .error();
+    if (is_set(problem)) return unless_dead(problem);
+  }
+  (void)memory.find_or_add(checked, [] { return std::make_unique<registration>(); });
+  return {};
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,295 @@
+#include <algorithm>
+#include <limits>
+
+#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/base/little_endian.hpp>
+#include <cordma/lib/transport/ending.hpp>
+#include <cordma/lib/transport/exchange/exchange.hpp>
+
+namespace cordma::detail::ofi {
+namespace {
+
+constexpr std::size_t least_staging = 2 * packet_size;
+constexpr std::uint32_t deepest_send_queue = 8192;
+
+std::size_t queue_depth(const connection_options& options) {
+  return std::min(options.send_depth, deepest_send_queue);
+}
+
+requester::request request_for(record_kind kind, std::size_t total, immediate_value immediate,
+                               remote_place where = {}) {
+  return {{kind, {}, static_cast<std::uint32_t>(total), immediate, where.address, where.key}};
+}
+
+}  // namespace
+
+result<exchange::memory> exchange::memory::for_options(const connection_options& options) {
+  const std::size_t stride = receive_stride(options.max_message_size);
+  auto staging = mapping::anonymous(std::max(least_staging, stride));
+  if (!staging) return staging.error();
+  auto slots =
+      options.recv_depth != 0 ? mapping::anonymous(stride * options.recv_depth) : result<mapping>();
+  if (!slots) return slots.error();
+  return memory{std::move(*staging), std::move(*slots)};
+}
+
+exchange::exchange(const settings& wanted, memory pages, bool is_initiator)
+    : link(wanted.options.recv_depth),
+      pages_(std::move(pages)),
+      max_message_size_(wanted.options.max_message_size),
+      welcome_(is_initiator ? std::vector<std::byte>() : wanted.private_data),
+      requests_(queue_depth(wanted.options), pages_.staging.bytes()),
+      posted_(slots().empty() ? queue_depth(wanted.options) : 0),
+      owes_welcome_(is_initiator) {
+  traits_ = {.is_initiator = is_initiator,
+             .info = {.numa_node = -1,
+                      .max_inline = 0,
+                      .max_gather = 1,
+                      .read_depth = read_depth,
+                      .has_immediates = true,
+                      .has_atomics = true,
+                      .has_memory_windows = false},
+             .max_copied_write = least_staging / 4,
+             .max_transfer = longest_transfer,
+             .confirms_after_hang_up = false};
+  for (arrival& each : slots()) {
+    each.data = &pages_.slots.bytes()[each.slot * receive_stride(max_message_size_)];
+    release(each);
+  }
+}
+
+// Requests.
+
+admission exchange::add_copy(const requester::request& next, std::size_t size, auto fill) {
+  return note_outcome(!is_set(fault_) && requests_.add_copy(next, size, fill), admission::copied);
+}
+
+admission exchange::add_borrowed(const requester::request& next) {
+  return note_outcome(!is_set(fault_) && requests_.add(next), admission::borrowed);
+}
+
+admission exchange::note_outcome(bool was_added, admission if_added) {
+  counters.added = requests_.added();
+  awaits_room_ |= !was_added;
+  return was_added ? if_added : admission::no_room;
+}
+
+admission exchange::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  return add_copy(request_for(record_kind::send, bytes.size(), immediate), bytes.size(),
+                  [bytes](std::byte* out) { copy_bytes(bytes, out); });
+}
+
+admission exchange::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+  const std::size_t size = head.size() + tail.size();
+  return add_copy(request_for(record_kind::send, size, {}), size,
+                  [=](std::byte* out) { join(head, tail, out); });
+}
+
+admission exchange::add_gather(std::span<const slice> parts, immediate_value immediate) {
+  const std::size_t size = size_of(parts);
+  return add_copy(request_for(record_kind::send, size, immediate), size,
+                  [parts](std::byte* out) { gather(parts, out); });
+}
+
+admission exchange::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                     immediate_value immediate) {
+  return add_copy(request_for(record_kind::write, from.size(), immediate, to), from.size(),
+                  [from](std::byte* out) { copy_bytes(from, out); });
+}
+
+admission exchange::add_write(const slice& from, remote_place to, immediate_value immediate) {
+  requester::request next = request_for(record_kind::write, from.size(), immediate, to);
+  next.first.bytes = from.bytes();
+  return add_borrowed(next);
+}
+
+admission exchange::add_read(const slice& into, remote_place from) {
+  requester::request next = request_for(record_kind::read, into.size(), {}, from);
+  next.into = into.bytes().data();
+  return add_borrowed(next);
+}
+
+admission exchange::add_atomic(const atomic_update& update) {
+  requester::request next = request_for(
+      update.kind == atomic_kind::fetch_add ? record_kind::fetch_add : record_kind::compare_swap,
+      sizeof update.operand, {}, update.target);
+  next.into = reinterpret_cast<std::byte*>(update.old_value);
+  const admission outcome = add_copy(next, record::atomic_size, [&](std::byte* out) {
+    store_little(out, update.operand);
+    store_little(out + sizeof update.operand, update.desired);
+  });
+  return outcome == admission::copied ? admission::borrowed : outcome;
+}
+
+admission exchange::add_exposure(const slice& memory, rights access, exposure_options options,
+                                 grant& granted) {
+  if (is_set(fault_)) return admission::no_room;
+  exposure_table& exposures = peer_requests_.exposures();
+  const auto id = exposures.add(memory, access, options.from_zero);
+  if (!id) return refuse(id.error());
+  granted = {exposures.find(*id)->region, *id};
+  return admission::copied;
+}
+
+result<bool> exchange::try_revoke(const grant& granted) {
+  peer_requests_.exposures().erase(granted.id);
+  return true;
+}
+
+// Arrivals.
+
+const arrival* exchange::peek() {
+  if (filled_receives_ == 0) return ready_;
+  front_ = {nullptr, posted_.front().size, posted_.front().immediate};
+  return &front_;
+}
+
+void exchange::skip() {
+  if (filled_receives_ == 0) return release(*lend());
+  posted_.pop_front();
+  --filled_receives_;
+}
+
+admission exchange::add_receive(const slice& into) {
+  if (posted_.full()) return admission::no_room;
+  posted_.push_back({into.bytes()});
+  ++allowed_;
+  return admission::borrowed;
+}
+
+void exchange::absorb_arrivals() {
+  absorbing_ = true;
+  allowed_ = std::numeric_limits<std::uint64_t>::max() / 2;
+}
+
+void exchange::reclaim_slots() {
+  while (released_ != nullptr) {
+    arrival* const slot = std::exchange(released_, released_->next);
+    slot->next = std::exchange(free_, slot);
+    ++allowed_;
+  }
+}
+
+result<std::byte*> exchange::begin_message(std::size_t size) {
+  if (messages_begun_++ >= told_.allowed) return bad_packet("a message had no credit");
+  std::span<std::byte> place;
+  filling_ = free_;
+  if (filling_ != nullptr) {
+    free_ = filling_->next;
+    place = {const_cast<std::byte*>(filling_->data), max_message_size_};
+  } else if (filled_receives_ != posted_.size()) {
+    place = posted_[filled_receives_].into;
+  } else {
+    dropping_ = true;  // Only a link that absorbs gives more credits than it has places.
+    return nullptr;
+  }
+  if (size > place.size()) return error_for(ending::too_large);
+  return place.data();
+}
+
+void exchange::finish_message(std::size_t size, immediate_value immediate) {
+  if (std::exchange(dropping_, false)) return;
+  if (filling_ == nullptr) {
+    posted_[filled_receives_++] = {{}, size, immediate};
+    return;
+  }
+  filling_->size = size;
+  filling_->immediate = immediate;
+  filling_->next = nullptr;
+  (ready_ != nullptr ? last_ready_->next : ready_) = filling_;
+  last_ready_ = filling_;
+}
+
+// Packets.
+
+void exchange::take(std::span<const std::byte> packet) {
+  if (is_set(fault_)) return;
+  const auto records = packet_reader::open(packet);
+  const result<> outcome = records ? take_records(*records) : records.error();
+  counters.finished = requests_.finished();
+  outcome ? announce() : fail(outcome.error());
+}
+
+result<> exchange::take_records(packet_reader records) {
+  if (auto noted = requests_.take_header(records.header()); !noted) return noted;
+  while (!records.at_end()) {
+    const auto next = records.next();
+    if (!next) return next.error();
+    if (auto taken = take_record(*next); !taken) return taken;
+  }
+  return {};
+}
+
+result<> exchange::take_record(const record& next) {
+  if (next.kind == record_kind::goodbye) {
+    heard_goodbye_ = true;
+    return error_for(static_cast<ending>(next.total));
+  }
+  if (established_ && next.kind != record_kind::welcome) {
+    return next.kind == record_kind::reply ? requests_.take_reply(next.bytes)
+                                           : peer_requests_.take(next);
+  }
+  if (next.kind != record_kind::welcome || std::exchange(heard_welcome_, true) ||
+      next.bytes.size() > (traits_.is_initiator ? max_accept_data : 0)) {
+    return bad_packet("its handshake is out of order");
+  }
+  peer_message_size_ = next.total;
+  if (traits_.is_initiator) {
+    traits_.peer_private_data.assign(next.bytes.begin(), next.bytes.end());
+    established_ = true;
+  } else {
+    owes_welcome_ = true;
+  }
+  return {};
+}
+
+void exchange::note_held_by_peer(std::uint64_t last_request) {
+  requests_.note_held(last_request, peer_message_size_);
+  if (std::exchange(counters.finished, requests_.finished()) != requests_.finished()) announce();
+}
+
+// While the peer has half its credits left, new ones wait for a packet that goes anyway.
+bool exchange::has_something_to_say() {
+  if (is_set(fault_)) return false;
+  if (owes_welcome_ || owes_packet_) return true;
+  if (!established_) return false;
+  reclaim_slots();
+  const bool needs_credits =
+      slots().empty() || absorbing_ || told_.allowed - messages_begun_ <= slots().size() / 2;
+  return requests_.can_pack() || peer_requests_.can_pack() || told_.done != peer_requests_.done() ||
+         (told_.allowed != allowed_ && needs_credits);
+}
+
+std::size_t exchange::compose(std::span<std::byte> room) {
+  packet_writer packet(room);
+  if (std::exchange(owes_welcome_, false)) {
+    const auto size = static_cast<std::uint32_t>(slots().empty() ? 0 : max_message_size_);
+    packet.add({record_kind::welcome, welcome_, size});
+    established_ |= heard_welcome_;
+    announce();
+  }
+  // In turn, so that neither starves the other.
+  replies_go_first_ = !replies_go_first_;
+  if (!replies_go_first_) requests_.pack(packet);
+  if (const result<> replied = peer_requests_.pack(packet); !replied) fail(replied.error());
+  if (replies_go_first_) requests_.pack(packet);
+  if (packet.has_records() && std::exchange(awaits_room_, false)) announce();
+  owes_packet_ = false;
+  reclaim_slots();
+  told_ = {peer_requests_.done(), allowed_};
+  return packet.finish(told_);
+}
+
+std::size_t exchange::compose_goodbye(std::span<std::byte> room) {
+  packet_writer packet(room);
+  packet.add({record_kind::goodbye, {}, static_cast<std::uint32_t>(ending_for(fault_))});
+  return packet.finish({peer_requests_.done(), told_.allowed});
+}
+
+void exchange::fail(error cause) {
+  if (is_set(fault_)) return;
+  fault_ = std::move(cause);
+  announce();
+}
+
+}  // namespace cordma::detail::ofi

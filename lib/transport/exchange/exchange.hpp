@@ -1,0 +1,107 @@
+#pragma once
+
+#include <boost/circular_buffer.hpp>
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include <cordma/lib/memory/mapping.hpp>
+#include <cordma/lib/transport/exchange/requester.hpp>
+#include <cordma/lib/transport/exchange/responder.hpp>
+#include <cordma/lib/transport/link.hpp>
+#include <cordma/lib/transport/settings.hpp>
+
+namespace cordma::detail::ofi {
+
+// All of a link but its I/O: requests become packets, and packets become arrivals. Whatever comes
+// has a place, since messages need credits and all else is carried out at once.
+class exchange : public link, message_sink {
+ public:
+  struct memory {
+    static result<memory> for_options(const connection_options& options);
+    mapping staging, slots;
+  };
+
+  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) final;
+  admission add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) final;
+  admission add_gather(std::span<const slice> parts, immediate_value immediate) final;
+  admission add_copied_write(std::span<const std::byte> from, remote_place to,
+                             immediate_value immediate) final;
+  admission add_write(const slice& from, remote_place to, immediate_value immediate) final;
+  admission add_read(const slice& into, remote_place from) final;
+  admission add_atomic(const atomic_update& update) final;
+  admission add_exposure(const slice& memory, rights access, exposure_options options,
+                         grant& granted) final;
+  const arrival* peek() final;
+  void skip() final;
+  admission add_receive(const slice& into) final;
+  void absorb_arrivals() final;
+  result<bool> try_revoke(const grant& granted) final;
+
+ protected:
+  exchange(const settings& wanted, memory pages, bool is_initiator);
+
+  void take(std::span<const std::byte> packet);
+  bool has_something_to_say();
+  // These write a packet, and give its size.
+  std::size_t compose(std::span<std::byte> room);
+  std::size_t compose_goodbye(std::span<std::byte> room);
+
+  // Requests that have left, and are not finished, go up to this one; 0 if there are none.
+  std::uint64_t last_unconfirmed() const {
+    return requests_.packed() > requests_.finished() ? requests_.packed() : 0;
+  }
+  void note_held_by_peer(std::uint64_t last_request);
+  // The bytes of all the messages that the peer may send ahead.
+  std::size_t window() const { return pages_.slots.bytes().size(); }
+
+  void insist_on_a_packet() { owes_packet_ = true; }
+  bool has_heard_goodbye() const { return heard_goodbye_; }
+  void fail(error cause);
+
+ private:
+  // With recv_depth 0.
+  struct posted_receive {
+    std::span<std::byte> into;
+    std::size_t size = 0;
+    immediate_value immediate;
+  };
+
+  admission add_copy(const requester::request& next, std::size_t size, auto fill);
+  admission add_borrowed(const requester::request& next);
+  admission note_outcome(bool was_added, admission if_added);
+  result<> take_records(packet_reader records);
+  result<> take_record(const record& next);
+  result<std::byte*> begin_message(std::size_t size) override;
+  void finish_message(std::size_t size, immediate_value immediate) override;
+  void reclaim_slots();
+
+  memory pages_;
+  std::size_t max_message_size_;
+  std::size_t peer_message_size_ = 0;
+  std::vector<std::byte> welcome_;
+  requester requests_;
+  responder peer_requests_{*this};
+
+  arrival* free_ = nullptr;
+  arrival* filling_ = nullptr;
+  arrival* last_ready_ = nullptr;  // while any is ready
+  boost::circular_buffer<posted_receive> posted_;
+  std::size_t filled_receives_ = 0;
+  arrival front_;
+  std::uint64_t messages_begun_ = 0;
+  std::uint64_t allowed_ = 0;
+  packet_header told_;
+
+  bool owes_welcome_;  // The client's goes first, as iWARP wants, and shows that it is still there.
+  bool heard_welcome_ = false;
+  bool heard_goodbye_ = false;
+  bool owes_packet_ = false;
+  bool awaits_room_ = false;
+  bool replies_go_first_ = false;
+  bool absorbing_ = false;
+  bool dropping_ = false;  // the message that is coming in
+};
+
+}  // namespace cordma::detail::ofi

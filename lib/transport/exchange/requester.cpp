@@ -1,0 +1,87 @@
+#include <cstring>
+
+#include <cordma/lib/base/little_endian.hpp>
+#include <cordma/lib/memory/slice.hpp>
+#include <cordma/lib/transport/exchange/requester.hpp>
+
+namespace cordma::detail::ofi {
+
+bool requester::add(const request& next) {
+  if (queue_.full()) return false;
+  queue_.push_back({next, staged_.mark()});
+  return true;
+}
+
+bool requester::can_pack() const {
+  if (packed_ == added()) return false;
+  if (packed_of_next_ != 0) return true;
+  const record& next = numbered(packed_ + 1).first;
+  return has_reply(next.kind) ? !unanswered_.full()
+                              : !next.needs_credit() || credits_used_ < peer_.allowed;
+}
+
+void requester::pack(packet_writer& packet) {
+  while (can_pack()) {
+    const entry& next = numbered(packed_ + 1);
+    const bool begins = packed_of_next_ == 0;
+    const auto taken = packet.add(
+        begins ? next.first : record{record_kind::more, next.first.bytes.subspan(packed_of_next_)});
+    if (!taken) return;
+    if (begins && next.first.needs_credit()) ++credits_used_;
+    packed_of_next_ += *taken;
+    if (packed_of_next_ != next.first.bytes.size()) return;
+    packed_of_next_ = 0;
+    ++packed_;
+    staged_.give_back(next.staging_mark);
+    if (has_reply(next.first.kind)) unanswered_.push_back(packed_);
+  }
+}
+
+result<> requester::take_header(const packet_header& said) {
+  if (said.done > packed_) return bad_packet("it confirms a request that was not sent");
+  if (said.done < peer_.done || said.allowed < peer_.allowed) {
+    return bad_packet("it takes back a confirmation or a credit");
+  }
+  peer_ = said;
+  drop_finished();
+  return {};
+}
+
+result<> requester::take_reply(std::span<const std::byte> bytes) {
+  if (unanswered_.empty()) return bad_packet("a reply answers nothing");
+  const entry& asked = numbered(unanswered_.front());
+  const std::size_t left = asked.first.total - replied_of_next_;
+  const bool is_read = asked.first.kind == record_kind::read;
+  if (is_read ? bytes.size() > left : bytes.size() != left) {
+    return bad_packet("a reply has the wrong length");
+  }
+  if (is_read) {
+    copy_bytes(bytes, asked.into + replied_of_next_);
+  } else {
+    const auto old_value = load_little<std::uint64_t>(bytes.data());
+    std::memcpy(asked.into, &old_value, sizeof old_value);
+  }
+  replied_of_next_ += bytes.size();
+  if (bytes.size() != left) return {};
+  replied_of_next_ = 0;
+  unanswered_.pop_front();
+  drop_finished();
+  return {};
+}
+
+void requester::note_held(std::uint64_t number, std::size_t size_of_places) {
+  for (; finished_ < number; ++finished_, queue_.pop_front()) {
+    const record& oldest = queue_.front().first;
+    if (oldest.kind != record_kind::send || oldest.total > size_of_places) return;
+  }
+}
+
+void requester::drop_finished() {
+  const std::uint64_t last =
+      unanswered_.empty() ? peer_.done : std::min(peer_.done, unanswered_.front() - 1);
+  if (last <= finished_) return;
+  queue_.erase_begin(last - finished_);
+  finished_ = last;
+}
+
+}  // namespace cordma::detail::ofi

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <cordma/lib/base/random.hpp>
+#include <cordma/lib/base/slot_table.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/remote_region.hpp>
+#include <cordma/lib/memory/slice.hpp>
+#include <cordma/lib/transport/errand_rules.hpp>
+
+namespace cordma::detail {
+
+// A key has 32 bits, as on verbs, so that a protocol made for those can carry it. Its low half is
+// its place in the table. Its high half is never 0.
+inline constexpr std::size_t most_grants = 1 << 16;
+constexpr std::size_t index_of_key(std::uint64_t key) { return key % most_grants; }
+
+// What one connection has exposed, on a transport whose target checks each access itself.
+class exposure_table {
+ public:
+  struct entry {
+    slice memory;
+    rights access;
+    remote_region region;  // as the peer names it
+    bool revoked = false;
+  };
+  using id = slot_table<entry>::id;
+
+  result<id> add(slice memory, rights access, bool from_zero);
+  // The pointer holds until the next `add`.
+  entry* find(id exposure) { return entries_.find(exposure); }
+  void erase(id exposure) { entries_.erase(exposure); }
+  void for_each(auto visit) { entries_.for_each(visit); }
+
+  // Where that access goes, or null if it is forbidden.
+  std::byte* place_for(errand_kind kind, std::uint64_t key, std::uint64_t address,
+                       std::uint64_t length);
+
+ private:
+  slot_table<entry> entries_;
+  std::uint64_t next_tag_ = random_word() % most_grants;
+};
+
+}  // namespace cordma::detail

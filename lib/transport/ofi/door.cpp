@@ -1,0 +1,152 @@
+#include <algorithm>
+
+#include <cordma/lib/base/random.hpp>
+#include <cordma/lib/transport/ofi/door.hpp>
+#include <cordma/lib/transport/ofi/providers.hpp>
+#include <cordma/lib/transport/transport.hpp>
+
+namespace cordma::detail::ofi {
+namespace {
+
+constexpr int most_events_at_once = 32;
+constexpr std::size_t most_long_reasons = 256;
+
+}  // namespace
+
+result<> door::open(fi_info& route) {
+  const closed_on_exec all_of_it;
+  auto fabric = open_fabric(route);
+  if (!fabric) return fabric.error();
+  fabric_ = std::move(*fabric);
+  fid_pep* made = nullptr;
+  result<> outcome = events_.open(*fabric_);
+  if (outcome)
+    outcome = check("fi_passive_ep", ::fi_passive_ep(fabric_.get(), &route, &made, nullptr));
+  if (!outcome) return outcome;
+  endpoint_.reset(made);
+
+  auto listening = adopt_socket_after(descriptor(), [&] {
+    const result<> bound = check("fi_pep_bind", ::fi_pep_bind(made, &events_.native(), 0));
+    return bound ? check("fi_listen", ::fi_listen(made)) : bound;
+  });
+  if (!listening) return listening.error();
+  socket_ = std::move(*listening);
+  if (socket_) socket_->bound_reads_of_callers();
+  sockaddr_in6 bound{};
+  std::size_t size = sizeof bound;
+  outcome = check("fi_getname", ::fi_getname(&made->fid, &bound, &size));
+  const auto room = outcome ? cm_data_size(made->fid) : outcome.error();
+  if (!room) return room.error();
+  local_ = socket_address(reinterpret_cast<const sockaddr&>(bound));
+  connection_data_size_ = *room;
+  return {};
+}
+
+door::news door::take_news() {
+  const std::lock_guard hold(mutex_);
+  news found;
+  for (int left = most_events_at_once; left != 0; --left) {
+    auto next = events_.read();
+    const bool had_callers = note_newcomers();
+    if (!next && !had_callers) break;
+    found.any = true;
+    if (!next || !next->request) continue;
+    if (auto client = hear(*next)) found.callers.push_back(std::move(*client));
+  }
+  found.has_more = !events_.arm();
+  found.any |= note_newcomers();  // That call accepts too.
+  found.has_silent_callers = !newcomers_.empty();
+  return found;
+}
+
+// The tcp provider accepts a socket in one read of the queue, and reads from it in a later one. It
+// would block on half a request, and keep any number of silent callers. True if any came or went.
+bool door::note_newcomers() {
+  if (!socket_) return false;
+  const auto is_gone = [](const newcomer& each) { return !each.socket.is_still_open(); };
+  const bool any_gone = std::erase_if(newcomers_, is_gone) != 0;
+  std::vector<int> known{socket_->get()};
+  for (const newcomer& each : newcomers_) known.push_back(each.socket.get());
+  std::ranges::sort(known);
+  auto added = adopt_new_sockets(descriptor(), known);
+  if (!added) return any_gone;  // A later look finds them.
+  for (adopted_descriptor& each : *added) newcomers_.push_back({std::move(each), clock::now()});
+  for (std::size_t oldest = 0; oldest + backlog < newcomers_.size(); ++oldest) {
+    newcomers_[oldest].socket.shut_down();
+  }
+  return any_gone || !added->empty();
+}
+
+bool door::dismiss_silent_callers(std::chrono::milliseconds patience) {
+  const std::lock_guard hold(mutex_);
+  // libfabric 2.6 forgets the socket of half a request, and never closes it.
+  std::erase_if(newcomers_, [](const newcomer& each) { return each.was_dismissed; });
+  for (newcomer& each : newcomers_) {
+    if (after(each.came, patience) > clock::now()) break;
+    each.socket.shut_down();
+    each.was_dismissed = true;
+  }
+  return !newcomers_.empty();
+}
+
+std::optional<adopted_descriptor> door::take_socket_of(const fi_info& route) {
+  const std::string peer = peer_of(route).to_string();
+  const auto found = std::ranges::find_if(
+      newcomers_, [&](const newcomer& each) { return each.socket.peer() == peer; });
+  if (found == newcomers_.end()) return std::nullopt;
+  adopted_descriptor taken = std::move(found->socket);
+  newcomers_.erase(found);
+  return taken;
+}
+
+// A rejection carries our version, so a client of another one can name both.
+std::optional<door::caller> door::hear(event_queue::event& request) {
+  caller client{std::move(request.request)};
+  client.socket = take_socket_of(*client.route);
+  const auto said = note::read(request.data);
+  if (said && said->says == note::word::hello) {
+    client.private_data.assign(said->data.begin(), said->data.end());
+    return client;
+  }
+  const auto kept = said ? std::ranges::find(long_reasons_, said->ticket, &long_reason::ticket)
+                         : long_reasons_.end();
+  if (kept != long_reasons_.end() && said->rest <= kept->bytes.size()) {
+    refuse(client, std::span(kept->bytes).last(said->rest), kept->ticket);
+  } else {
+    refuse(client, {}, 0);
+  }
+  return std::nullopt;
+}
+
+void door::reject(caller& client, std::span<const std::byte> reason) {
+  const std::lock_guard hold(mutex_);
+  reason = reason.first(std::min(reason.size(), max_reject_data));
+  std::uint32_t ticket = 0;
+  if (note::rejection_header + reason.size() > connection_data_size_) {
+    ticket = static_cast<std::uint32_t>(random_word());
+    if (long_reasons_.size() == most_long_reasons) long_reasons_.pop_front();
+    long_reasons_.push_back({ticket, {reason.begin(), reason.end()}});
+  }
+  refuse(client, reason, ticket);
+}
+
+void door::refuse(caller& client, std::span<const std::byte> reason, std::uint32_t ticket) {
+  const std::size_t size = std::min(reason.size(), connection_data_size_ - note::rejection_header);
+  const auto rest = static_cast<std::uint8_t>(reason.size() - size);
+  const auto bytes = note{note::word::rejection, reason.first(size), ticket, rest}.write();
+  client.socket.reset();
+  ::fi_reject(endpoint_.get(), client.route->handle, bytes.data(), bytes.size());
+  client.route.reset();
+}
+
+// The provider closes the socket of a silent caller only once it has read its end.
+void door::shut() {
+  if (socket_) socket_->shut_down();
+  for (std::size_t left = backlog; left != 0; --left) {
+    news last = take_news();
+    for (caller& each : last.callers) reject(each, {});
+    if (!dismiss_silent_callers({}) && !last.any) return;
+  }
+}
+
+}  // namespace cordma::detail::ofi

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/time.hpp>
+#include <cordma/lib/transport/ofi/note.hpp>
+#include <cordma/lib/transport/ofi/queues.hpp>
+
+namespace cordma::detail::ofi {
+
+// A passive endpoint. A request is answered through it, on any thread and also after its listener
+// has closed, so they share it.
+class door : pinned {
+ public:
+  struct caller {
+    info_handle route;
+    std::optional<adopted_descriptor> socket;
+    std::vector<std::byte> private_data;
+  };
+
+  result<> open(fi_info& route);
+
+  const socket_address& local() const { return local_; }
+  int descriptor() const { return events_.descriptor(); }
+  std::size_t connection_data_size() const { return connection_data_size_; }
+  bool is_inherited() const { return process_.is_inherited(); }
+
+  struct news {
+    std::vector<caller> callers;
+    bool any = false;  // The provider got somewhere, if only with a caller that has yet to speak.
+    bool has_more = false;
+    bool has_silent_callers = false;
+  };
+  // Answers all but a good hello by itself.
+  news take_news();
+  void reject(caller& client, std::span<const std::byte> reason);
+  // Hangs up on those that have been so for that long. True while any is left.
+  bool dismiss_silent_callers(std::chrono::milliseconds patience);
+  // Frees the address where it can, and sends away those that were not taken.
+  void shut();
+
+  // For while a request becomes an endpoint.
+  std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
+
+ private:
+  struct newcomer {
+    adopted_descriptor socket;
+    time_point came;
+    bool was_dismissed = false;
+  };
+  struct long_reason {
+    std::uint32_t ticket;
+    std::vector<std::byte> bytes;
+  };
+
+  bool note_newcomers();
+  std::optional<adopted_descriptor> take_socket_of(const fi_info& route);
+  std::optional<caller> hear(event_queue::event& request);
+  void refuse(caller& client, std::span<const std::byte> reason, std::uint32_t ticket);
+
+  process_mark process_;
+  std::mutex mutex_;
+  handle<fid_fabric> fabric_;
+  event_queue events_;
+  handle<fid_pep> endpoint_;
+  std::optional<adopted_descriptor> socket_;
+  std::deque<newcomer> newcomers_;  // that the provider has taken, the oldest first
+  std::deque<long_reason> long_reasons_;
+  socket_address local_;
+  std::size_t connection_data_size_ = 0;
+};
+
+}  // namespace cordma::detail::ofi

@@ -1,0 +1,52 @@
+#include <dlfcn.h>
+
+#include <mutex>
+
+#include <cordma/lib/base/signals.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/ofi/descriptors.hpp>
+#include <cordma/lib/transport/ofi/library.hpp>
+
+namespace cordma::detail::ofi {
+namespace {
+
+entry_points loaded_calls{};
+
+template <class Function>
+bool find_symbol(void* shared_object, const char* name, Function*& found) {
+  found = reinterpret_cast<Function*>(::dlsym(shared_object, name));
+  return found != nullptr;
+}
+
+}  // namespace
+
+const entry_points& library() { return loaded_calls; }
+
+result<> load_library() {
+  static std::mutex mutex;
+  const std::lock_guard lock(mutex);
+  if (loaded_calls.getinfo != nullptr) return {};
+
+  const signals_blocked until_restored;
+  const handlers_restored afterwards;
+  const closed_on_exec whatever_it_opens;
+  void* const opened = ::dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
+  entry_points calls{};
+  if (opened == nullptr || !find_symbol(opened, "fi_getinfo", calls.getinfo) ||
+      !find_symbol(opened, "fi_dupinfo", calls.dupinfo) ||
+      !find_symbol(opened, "fi_freeinfo", calls.freeinfo) ||
+      !find_symbol(opened, "fi_fabric", calls.fabric) ||
+      !find_symbol(opened, "fi_strerror", calls.strerror)) {
+    return error(errc::unsupported,
+                 text("dlopen: ", ::dlerror(), "; install libfabric (Debian's libfabric1)"));
+  }
+  // The first query starts the providers, which is slow too, and may load further libraries.
+  fi_info* providers = nullptr;
+  if (calls.getinfo(api_version, nullptr, nullptr, FI_PROV_ATTR_ONLY, nullptr, &providers) == 0) {
+    calls.freeinfo(providers);
+  }
+  loaded_calls = calls;
+  return {};
+}
+
+}  // namespace cordma::detail::ofi

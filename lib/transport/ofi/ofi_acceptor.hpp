@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include <cordma/lib/transport/ofi/door.hpp>
+#include <cordma/lib/transport/ticker.hpp>
+#include <cordma/lib/transport/transport.hpp>
+
+namespace cordma::detail::ofi {
+
+class ofi_incoming final : public incoming {
+ public:
+  ofi_incoming(std::shared_ptr<door> source, door::caller client);
+  ~ofi_incoming() override;
+
+  std::string_view scheme() const override { return scheme_; }
+  std::span<const std::byte> private_data() const override { return client_.private_data; }
+  void reject(std::span<const std::byte> reason) override;
+  bool has_left() const override { return client_.socket && client_.socket->has_hung_up(); }
+
+  // Until it is answered.
+  fi_info& route() const { return *client_.route; }
+  std::size_t connection_data_size() const { return door_->connection_data_size(); }
+  // Once `open` has made an endpoint of it, it can no longer be rejected.
+  result<> answer(auto open, auto accept) {
+    const auto hold = door_->lock();
+    if (auto opened = open(route()); !opened) return opened;
+    const door::caller taken = std::move(client_);
+    return accept();
+  }
+
+ private:
+  std::shared_ptr<door> door_;
+  door::caller client_;
+  std::string_view scheme_;
+};
+
+class ofi_acceptor final : public acceptor {
+ public:
+  // A caller that says nothing within the patience is hung up on.
+  ofi_acceptor(watcher& descriptors, std::chrono::milliseconds patience)
+      : descriptors_(descriptors), patience_(patience) {}
+  ~ofi_acceptor() override;
+
+  result<> open(fi_info& route, const endpoint& local);
+
+ private:
+  result<> start_watching();
+  void on_readable();
+  void on_tick();
+
+  watcher& descriptors_;
+  std::chrono::milliseconds patience_;
+  std::shared_ptr<door> door_;
+  watcher::subscription watch_;
+  ticker ticker_;
+  int vain_wake_ups_ = 0;
+};
+
+}  // namespace cordma::detail::ofi

@@ -1,0 +1,72 @@
+// How a context learns of news on a connection that it has stopped polling, or while it sleeps.
+//
+// No wake-up is lost, by the same argument at two levels. Each side stores, and then loads what the
+// other stores, with sequential consistency between the two; in the one order of all such
+// operations one side comes first, and so the other sees its store.
+//
+//   The connection. Listener: store `wanted`; fence; look for news.
+//                   Speaker:  store the news; fence; load `wanted`, and if it is set, ring.
+//   The context.    Listener: store `asleep`; load `summary`, and sleep only if it is 0.
+//                   Speaker:  set a bit in `summary`; load `asleep`, and if it is set, write to
+//                             the socket, which stays readable until the listener has woken.
+//
+// Release and acquire would not do: they let a load pass an earlier store, on x86 as on Arm. The
+// fences are seq_cst fences, and all accesses below are seq_cst. A speaker sets its word before the
+// summary, and the listener clears them in the opposite order, so no set word is left without a
+// summary bit; and since the speaker's update releases and the listener's acquires, the listener
+// then sees the news. A speaker that clears `wanted` and dies before it rings
+// wakes the listener by the hang-up of its socket. Only the listener clears `asleep`: a speaker's
+// socket may be closed already, so it cannot do the waking for other speakers.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cstdint>
+
+#include <cordma/lib/transport/shm/segment.hpp>
+
+namespace cordma::detail::shm {
+
+// One for each context, mapped by all its peers.
+class doorbell {
+ public:
+  static constexpr std::uint32_t buttons = 64 * 64;
+
+  static doorbell& in(const mapping& pages) {
+    return *reinterpret_cast<doorbell*>(pages.bytes().data());
+  }
+
+  // True if the caller must also wake the owner.
+  bool ring(std::uint32_t button) {
+    words_[button / 64 % 64] |= std::uint64_t{1} << button % 64;
+    summary_ |= std::uint64_t{1} << button / 64 % 64;
+    return asleep_ != 0;
+  }
+
+  // False if it has been rung.
+  bool fall_asleep() {
+    asleep_ = 1;
+    return summary_ == 0;
+  }
+  void wake_up() { asleep_ = 0; }
+  bool is_asleep() const { return asleep_ != 0; }
+
+  template <class Visitor>
+  void take_pressed(Visitor visit) {
+    if (summary_ == 0) return;
+    for (std::uint64_t rows = summary_.exchange(0); rows != 0; rows &= rows - 1) {
+      const int row = std::countr_zero(rows);
+      for (std::uint64_t bits = words_[row].exchange(0); bits != 0; bits &= bits - 1) {
+        visit(static_cast<std::uint32_t>(row * 64 + std::countr_zero(bits)));
+      }
+    }
+  }
+
+ private:
+  alignas(apart) word asleep_;
+  alignas(apart) word summary_;
+  alignas(apart) std::array<word, 64> words_;
+};
+
+}  // namespace cordma::detail::shm

@@ -1,0 +1,67 @@
+#include <boost/endian/buffers.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/ring.hpp>
+
+namespace cordma::detail::shm {
+namespace {
+
+constexpr std::array<char, 8> magic{'c', 'o', 'r', 'd', 'm', 'a', 's', 'h'};
+// Every version starts with the magic and its number.
+constexpr std::size_t lasting_part = 12;
+
+struct wire_form {
+  std::array<char, 8> magic;
+  boost::endian::little_uint32_buf_t version, kind, max_message_size, recv_depth, button;
+  boost::endian::little_uint64_buf_t proof_address, proof;
+};
+
+}  // namespace
+
+std::vector<std::byte> encode(const greeting& message) {
+  wire_form wire{magic};
+  wire.version = protocol_version;
+  wire.kind = static_cast<std::uint32_t>(message.kind);
+  wire.max_message_size = message.max_message_size;
+  wire.recv_depth = message.recv_depth;
+  wire.button = message.button;
+  wire.proof_address = message.proof_address;
+  wire.proof = message.proof;
+  std::vector<std::byte> bytes(sizeof wire + message.private_data.size());
+  std::memcpy(bytes.data(), &wire, sizeof wire);
+  std::ranges::copy(message.private_data, bytes.begin() + sizeof wire);
+  return bytes;
+}
+
+result<greeting> decode(std::span<const std::byte> bytes) {
+  wire_form wire{};
+  std::copy_n(bytes.begin(), std::min(bytes.size(), sizeof wire),
+              reinterpret_cast<std::byte*>(&wire));
+  if (bytes.size() < lasting_part || wire.magic != magic) {
+    return error(errc::protocol_error, "the peer does not speak cordma's shared-memory protocol");
+  }
+  if (wire.version.value() != protocol_version) {
+    return error(errc::protocol_error,
+                 text("the peer speaks version ", wire.version.value(),
+                      " of the shared-memory protocol, and we version ", protocol_version));
+  }
+  const auto kind = static_cast<step>(wire.kind.value());
+  if (bytes.size() < sizeof wire || kind < step::hello || kind > step::rejection ||
+      !is_possible_ring(wire.max_message_size.value(), wire.recv_depth.value())) {
+    return error(errc::protocol_error, "the peer's handshake is malformed");
+  }
+  return greeting{kind,
+                  wire.max_message_size.value(),
+                  wire.recv_depth.value(),
+                  wire.button.value(),
+                  wire.proof_address.value(),
+                  wire.proof.value(),
+                  {bytes.begin() + sizeof wire, bytes.end()}};
+}
+
+}  // namespace cordma::detail::shm

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include <cordma/lib/transport/link.hpp>
+#include <cordma/lib/transport/shm/peer_memory.hpp>
+#include <cordma/lib/transport/shm/segment.hpp>
+
+namespace cordma::detail::shm {
+
+// The initiator's side of one-sided operations. It takes the best way that there is: a mapping,
+// then a copy by the kernel, then an errand for the peer. An error must end the link.
+class remote_access : pinned {
+ public:
+  struct access {
+    errand_kind kind;
+    std::span<std::byte> local;
+    std::uint64_t address, key;
+    std::uint64_t operand = 0, desired = 0;
+    std::uint64_t* old_value = nullptr;
+
+    std::size_t length() const { return old_value != nullptr ? sizeof *old_value : local.size(); }
+  };
+
+  remote_access(segment& peer, std::shared_ptr<peer_arena> buffers, peer_process process)
+      : peer_(peer), buffers_(std::move(buffers)), process_(process) {}
+
+  // True if it is done; otherwise it is an errand, and nothing else may start until that is.
+  // Copied bytes must fit one errand.
+  result<bool> start(const access& wanted);
+
+  bool is_busy() const { return errand_.has_value(); }
+  // Takes the peer's answer, if it is there, and asks for the next piece. True if it was there.
+  result<bool> advance();
+
+ private:
+  result<bool> try_directly(const access& wanted, const grant_entry& entry);
+  void ask();
+
+  segment& peer_;
+  std::shared_ptr<peer_arena> buffers_;
+  peer_process process_;
+  std::optional<access> errand_;  // what is left of it
+  std::uint64_t errands_asked_ = 0;
+};
+
+}  // namespace cordma::detail::shm

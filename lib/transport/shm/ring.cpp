@@ -1,0 +1,73 @@
+// The rare paths of the ring, and those of long records.
+#include <limits>
+
+#include <cordma/lib/transport/shm/ring.hpp>
+
+namespace cordma::detail::shm {
+
+// A line more than the record must be free, for the next header.
+bool ring_writer::find_room(std::size_t size) {
+  const std::size_t record = record_size(size);
+  const std::uint64_t end =
+      position() + (record > left_in_lap() ? left_in_lap() : 0) + record + line;
+  if (end - known_consumed_ > cells_.size()) {
+    const std::uint64_t consumed = consumed_.load(std::memory_order_acquire);
+    corrupt_ |= consumed < known_consumed_ || consumed > position();
+    if (!corrupt_) known_consumed_ = consumed;
+  }
+  const std::uint64_t whole_lines = known_consumed_ / line * line;
+  limit_ = std::min(whole_lines, lap_start_) + cells_.size() - lap_start_;
+  return end - known_consumed_ <= cells_.size();
+}
+
+// The next record is likely as long, and its copy would wait for each line that the reader has
+// cached. The first two lines are left to the reader, which is watching them.
+void ring_writer::fetch_room(std::size_t size) const {
+  constexpr std::size_t most = 8192;  // Beyond this the processor's own prefetch does as well.
+  const std::size_t end = std::min(offset_ + std::min(size, most), limit_);
+  for (std::size_t at = offset_ + 2 * line; at < end; at += line) prefetch_to_write(&cells_[at]);
+}
+
+void ring_writer::end_lap_with(const record_header& header) {
+  const auto place = header_here();
+  started_in_lap_[offset_ / line] = lap_;
+  if (lap_ == std::numeric_limits<decltype(lap_)>::max()) {
+    std::ranges::fill(started_in_lap_, 0);
+    lap_ = 1;
+  }
+  ++lap_;
+  limit_ = 0;
+  start_next_lap();
+  prepare_next_header();
+  place.store(header.pack(), std::memory_order_release);
+}
+
+std::optional<ring_reader::record> ring_reader::front() {
+  while (!corrupt_) {
+    const record_header header = next_header();
+    if (header.odd_lap != odd_lap_) break;
+    if (header.size == record_header::skip_to_start && offset_ != 0) {
+      offset_ = cells_.size();
+      pass_milestone();
+    } else if (header.size > max_message_size_ || record_size(header.size) > left_in_lap()) {
+      corrupt_ = true;
+    } else {
+      return record{&cells_[offset_] + header_size, header.size, header.immediate};
+    }
+  }
+  return std::nullopt;
+}
+
+void ring_reader::pass_milestone() {
+  if (offset_ == cells_.size()) start_next_lap();
+  milestone_ = std::min(offset_ + cells_.size() / 4, cells_.size());
+  hand_back();
+}
+
+void ring_reader::hand_back() {
+  if (handed_back_ != position()) {
+    consumed_.store(handed_back_ = position(), std::memory_order_release);
+  }
+}
+
+}  // namespace cordma::detail::shm

@@ -1,0 +1,206 @@
+// A ring of messages with one writer and one reader, neither of which trusts the other.
+//
+// A record starts on a cache line, with a word that holds its size, its immediate and the parity of
+// the lap. So a short message and its flag arrive in one line, and the reader never writes to the
+// ring. The writer remembers which lines started a record in the last lap, and clears the word of
+// any other before the reader can get to it.
+#pragma once
+
+#include <algorithm>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <cordma/lib/base/immediate_value.hpp>
+#include <cordma/lib/base/prefetch.hpp>
+#include <cordma/lib/transport/shm/segment.hpp>
+
+namespace cordma::detail::shm {
+
+inline constexpr std::size_t line = 64;
+inline constexpr std::size_t header_size = 8;
+// How far beyond a record each side fetches two lines, so that a stream never waits for one.
+inline constexpr std::size_t fetched_ahead = 8 * line;
+inline constexpr std::size_t largest_message = std::size_t{1} << 29;
+inline constexpr std::size_t largest_ring = std::size_t{1} << 32;
+
+constexpr std::size_t record_size(std::size_t payload) {
+  return round_up(header_size + payload, line);
+}
+
+// It holds recv_depth of the largest records, as a program may rely on, wherever they start.
+constexpr std::size_t ring_size(std::size_t max_message_size, std::uint32_t recv_depth) {
+  const std::size_t records = std::max<std::size_t>(recv_depth, 1) + 1;
+  return std::max(std::size_t{128} << 10, records * record_size(max_message_size) + line);
+}
+
+constexpr bool is_possible_ring(std::size_t max_message_size, std::uint32_t recv_depth) {
+  return max_message_size <= largest_message &&
+         ring_size(max_message_size, recv_depth) <= largest_ring;
+}
+
+constexpr std::size_t segment_size(std::size_t max_message_size, std::uint32_t recv_depth) {
+  return sizeof(segment) + ring_size(max_message_size, recv_depth);
+}
+
+struct record_header {
+  static constexpr std::uint32_t skip_to_start = (1U << 30) - 1;  // in place of a size
+
+  static record_header unpack(std::uint64_t bits) {
+    return {(bits & 1) != 0, static_cast<std::uint32_t>(bits) >> 2,
+            immediate_value::from_bits(bits)};
+  }
+  std::uint64_t pack() const {
+    return immediate.bits() + std::uint64_t{size} * 4 + (odd_lap ? 1 : 0);
+  }
+
+  bool odd_lap;
+  std::uint32_t size = 0;
+  immediate_value immediate;
+};
+
+// A place in the ring.
+class ring_cursor {
+ public:
+  // Whether the other side has broken the rules.
+  bool is_corrupt() const { return corrupt_; }
+  // The bytes that it has passed so far.
+  std::uint64_t position() const { return lap_start_ + offset_; }
+
+ protected:
+  explicit ring_cursor(std::span<std::byte> cells) : cells_(cells) {}
+
+  static std::atomic_ref<std::uint64_t> header_in(std::byte* record) {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(record));
+  }
+  std::atomic_ref<std::uint64_t> header_here() const { return header_in(&cells_[offset_]); }
+  std::size_t left_in_lap() const { return cells_.size() - offset_; }
+  void start_next_lap() {
+    lap_start_ += cells_.size();
+    offset_ = 0;
+    odd_lap_ = !odd_lap_;
+  }
+
+  std::span<std::byte> cells_;
+  std::size_t offset_ = 0;
+  std::uint64_t lap_start_ = 0;
+  bool odd_lap_ = true;  // so that zeroed memory is empty
+  bool corrupt_ = false;
+};
+
+class ring_writer : public ring_cursor {
+ public:
+  ring_writer(std::span<std::byte> cells, const word& consumed)
+      : ring_cursor(cells), consumed_(consumed), started_in_lap_(cells.size() / line) {}
+
+  // Reads the reader's position only when the last one that it saw leaves too little.
+  bool has_room(std::size_t size) { return has_room_ahead(size) || find_room(size); }
+  // The usual case: the record ends within this lap, and within the room that is known.
+  bool has_room_ahead(std::size_t size) const { return offset_ + record_size(size) < limit_; }
+
+  // Each needs that room. `fill` gets the place for the payload.
+  template <class Fill>
+  void write(std::size_t size, immediate_value immediate, Fill fill) {
+    if (record_size(size) > left_in_lap()) end_lap_with({odd_lap_, record_header::skip_to_start});
+    if (record_size(size) < left_in_lap()) {
+      write_ahead(size, immediate, fill);
+      if (size > fetched_ahead && gains_from_long_prefetch()) fetch_room(size);
+    } else {
+      fill(&cells_[offset_] + header_size);
+      end_lap_with({odd_lap_, static_cast<std::uint32_t>(size), immediate});
+    }
+  }
+  template <class Fill>
+  void write_ahead(std::size_t size, immediate_value immediate, Fill fill) {
+    std::byte* const start = &cells_[offset_];
+    const auto bits = record_header{odd_lap_, static_cast<std::uint32_t>(size), immediate}.pack();
+    prefetch_to_write(start + line);  // The reader holds it; see has_news.
+    started_in_lap_[offset_ / line] = lap_;
+    offset_ += record_size(size);
+    prefetch_to_write(&cells_[offset_] + fetched_ahead);
+    prefetch_to_write(&cells_[offset_] + fetched_ahead + line);
+    prepare_next_header();
+    fill(start + header_size);
+    header_in(start).store(bits, std::memory_order_release);
+  }
+
+ private:
+  bool find_room(std::size_t size);
+  void fetch_room(std::size_t size) const;
+  void end_lap_with(const record_header& header);
+  void prepare_next_header() {
+    if (started_in_lap_[offset_ / line] != lap_ - 1) {
+      header_here().store(record_header{!odd_lap_}.pack(), std::memory_order_relaxed);
+    }
+  }
+
+  const word& consumed_;
+  std::uint64_t known_consumed_ = 0;
+  std::size_t limit_ = 0;
+  // For each line, the last lap in which it started a record. Laps count from 1, and start over.
+  std::vector<std::uint16_t> started_in_lap_;
+  std::uint16_t lap_ = 1;
+};
+
+class ring_reader : public ring_cursor {
+ public:
+  struct record {
+    const std::byte* data;
+    std::size_t size;
+    immediate_value immediate;
+  };
+
+  ring_reader(std::span<std::byte> cells, word& consumed, std::size_t max_message_size)
+      : ring_cursor(cells), consumed_(consumed), max_message_size_(max_message_size) {}
+
+  // Whether `front` is worth a call. While it waits it fetches the record's second line too, so
+  // that the two travel side by side.
+  bool has_news() const {
+    prefetch_to_read(&cells_[offset_] + line);
+    return next_header().odd_lap == odd_lap_;
+  }
+
+  // The oldest record. The writer can change it, so only the size that this gave may go to `pop`.
+  std::optional<record> front();
+
+  // `front` and `pop` in one, in the usual case where that passes no milestone. The bytes stay
+  // until the next call of anything else.
+  bool take_ahead(record& taken) {
+    const record_header header = next_header();
+    const std::size_t end = offset_ + record_size(header.size);
+    if (header.odd_lap != odd_lap_ || header.size > max_message_size_ || end >= milestone_) {
+      return false;
+    }
+    taken = {&cells_[offset_] + header_size, header.size, header.immediate};
+    offset_ = end;
+    prefetch_to_read(&cells_[end] + fetched_ahead);
+    prefetch_to_read(&cells_[end] + fetched_ahead + line);
+    return true;
+  }
+
+  void pop(std::size_t size) {
+    offset_ += record_size(size);
+    if (offset_ >= milestone_) [[unlikely]] {
+      pass_milestone();
+    }
+  }
+
+  // Tells the writer of all the room so far.
+  void hand_back();
+
+ private:
+  record_header next_header() const {
+    return record_header::unpack(header_here().load(std::memory_order_acquire));
+  }
+  void pass_milestone();
+
+  word& consumed_;
+  std::size_t max_message_size_;
+  std::uint64_t handed_back_ = 0;
+  std::size_t milestone_ = cells_.size() / 4;  // where room goes back, or the lap ends
+};
+
+}  // namespace cordma::detail::shm

@@ -1,0 +1,163 @@
+// How a shm_link comes up: hello, welcome, ready.
+#include <array>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/memory/memory_file.hpp>
+#include <cordma/lib/transport/shm/shm_link.hpp>
+
+namespace cordma::detail::shm {
+namespace {
+
+error out_of_turn() { return {errc::protocol_error, "the peer's handshake is out of order"}; }
+
+}  // namespace
+
+shm_link::peer_parts::peer_parts(mapping segment_pages, mapping bell_pages, const greeting& said,
+                                 std::shared_ptr<peer_arena> buffers, pid_t process)
+    : pages(std::move(segment_pages)),
+      doorbell_pages(std::move(bell_pages)),
+      shared(segment::in(pages)),
+      button(said.button),
+      max_message_size(said.max_message_size),
+      ring(segment::ring_in(pages), shared.consumed),
+      memory(shared, std::move(buffers), {process, said.proof_address, said.proof}) {}
+
+shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
+                   std::string peer_address)
+    : link(wanted.options.recv_depth),
+      owner_(owner),
+      socket_(std::move(socket)),
+      wanted_(std::move(wanted)) {
+  traits_ = {.transport = shm_transport::name,
+             .info = {.device = "shared memory",
+                      .numa_node = -1,
+                      .max_inline = line - header_size,
+                      .max_gather = 1024,
+                      .max_private_data = max_connect_data,
+                      .read_depth = 1,
+                      .has_immediates = true,
+                      .has_atomics = true,
+                      .has_memory_windows = false},
+             .max_copied_write = sizeof(errand::data),
+             .max_transfer = std::size_t{1} << 20,  // which bounds the wait of a revocation
+             .peer_address = std::move(peer_address)};
+}
+
+result<> shm_link::connect() {
+  traits_.is_initiator = true;
+  if (auto fits = check_private_data(wanted_, max_connect_data); !fits) return fits;
+  if (auto trusted = socket_.trusted_peer(); !trusted) return trusted.error();
+  auto greeted = greet(step::hello);
+  if (greeted.error() == errc::closed) return error(errc::refused, "the listener has closed");
+  return greeted;
+}
+
+result<> shm_link::accept(const greeting& hello) {
+  awaited_step_ = step::ready;
+  result<> answered = check_private_data(wanted_, max_accept_data);
+  auto queued = socket_.receive();
+  if (answered && !queued) answered = queued.error();
+  if (answered) answered = take_in(hello, std::move(*queued).value_or(packet{}).files);
+  if (answered) answered = greet(step::welcome);
+  if (!answered) {
+    (void)socket_.send(
+        encode({.kind = step::rejection, .private_data = excuse_for(answered.error())}));
+  }
+  return answered;
+}
+
+// Makes our own memory, and offers it.
+result<> shm_link::greet(step kind) {
+  const connection_options& options = wanted_.options;
+  if (!is_possible_ring(options.max_message_size, options.recv_depth)) {
+    return error(
+        errc::invalid_argument,
+        "shared memory allows a max_message_size of at most 512 MiB, and at most 4 GiB for "
+        "recv_depth + 1 of them");
+  }
+  const auto file = make_memory_file("cordma-connection");
+  if (!file) return file.error();
+  auto pages =
+      allocate_in(file->get(), 0, segment_size(options.max_message_size, options.recv_depth));
+  if (!pages) return pages.error();
+  if (options.recv_depth != 0) {
+    const std::size_t stride = round_up(options.max_message_size, line);
+    auto room = mapping::anonymous(stride * options.recv_depth);
+    if (!room) return room.error();
+    slot_pages_ = std::move(*room);
+    for (arrival& each : slots()) {
+      each.data = &slot_pages_.bytes()[each.slot * stride];
+      release(each);
+    }
+  } else {
+    posted_sizes_.set_capacity(std::min(options.send_depth, 8192U));
+  }
+  auto watch = owner_.sockets().watch(socket_.descriptor(),
+                                      callback::to<&shm_link::on_socket_readable>(this));
+  if (!watch) return watch.error();
+  socket_watch_ = std::move(*watch);
+
+  own_pages_ = std::move(*pages);
+  segment& own = segment::in(own_pages_);
+  inbox_.emplace(segment::ring_in(own_pages_), own.consumed, options.max_message_size);
+  deaf_ = false;
+  grants_.emplace(own, owner_.buffers(), socket_, options.close_timeout);
+  seat_ = owner_.add(*this);
+  const greeting offer{kind,
+                       static_cast<std::uint32_t>(options.max_message_size),
+                       options.recv_depth,
+                       shm_transport::button_of(seat_),
+                       reinterpret_cast<std::uintptr_t>(&proof_),
+                       proof_,
+                       wanted_.private_data};
+  return socket_.send(encode(offer), std::array{file->get(), owner_.doorbell_descriptor(),
+                                                owner_.buffers().descriptor()});
+}
+
+result<> shm_link::take_in(const greeting& said, std::vector<file_descriptor> files) {
+  if (files.size() != file_count) {
+    return error(errc::protocol_error, "the peer's handshake lacks its shared memory");
+  }
+  const auto process = socket_.trusted_peer();
+  if (!process) return process.error();
+  auto pages = map_from_peer(files[segment_file].get(), 0,
+                             segment_size(said.max_message_size, said.recv_depth));
+  if (!pages) return pages.error();
+  auto bell = map_from_peer(files[doorbell_file].get(), 0, sizeof(doorbell));
+  if (!bell) return bell.error();
+  peer_.emplace(std::move(*pages), std::move(*bell), said,
+                owner_.arena_behind(std::move(files[arena_file])), *process);
+  traits_.peer_private_data = said.private_data;
+  return {};
+}
+
+result<> shm_link::continue_handshake() {
+  const bool is_client = awaited_step_ == step::welcome;
+  auto taken = socket_.receive();
+  if (taken.error() == errc::closed && is_client) {
+    return error(errc::refused, "the listener closed without an answer");
+  }
+  if (!taken) return taken.error();
+  if (!*taken) return {};
+  const auto said = decode((*taken)->bytes);
+  if (!said) return said.error();
+  if (is_client && said->kind == step::rejection) {
+    return rejection("the listener said no", said->private_data);
+  }
+  if (said->kind != awaited_step_) return out_of_turn();
+  if (is_client) {
+    if (auto mapped = take_in(*said, std::move((*taken)->files)); !mapped) return mapped;
+    if (auto sent = socket_.send(encode({.kind = step::ready})); !sent) return sent;
+  }
+  established_ = true;
+  owner_.keep_polling(*this);
+  announce();
+  return {};
+}
+
+void shm_link::on_socket_readable() {
+  const result<> outcome = established_ ? socket_.take_wake_up() : continue_handshake();
+  if (!outcome && !(established_ && peer_has_ended())) fail(outcome.error());
+}
+
+}  // namespace cordma::detail::shm

@@ -1,0 +1,349 @@
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/ending.hpp>
+#include <cordma/lib/transport/shm/shm_link.hpp>
+
+namespace cordma::detail::shm {
+namespace {
+
+// Copies take the reactor's own time, so beyond this they wait for the next turn.
+constexpr std::size_t most_moved_in_a_turn = std::size_t{4} << 20;
+constexpr int looks_in_a_brief_wait = 1024;
+constexpr int most_absorbed_in_a_turn = 1024;
+
+error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the ring of messages"}; }
+
+}  // namespace
+
+admission shm_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  if (!can_add() || bytes.size() > fetched_ahead || bytes.size() > peer_->max_message_size ||
+      !peer_->ring.has_room_ahead(bytes.size())) [[unlikely]] {
+    return add_send_with_care(bytes, immediate);
+  }
+  news_for_peer_ |= wants_messages;
+  finish_at_once();
+  peer_->ring.write_ahead(bytes.size(), immediate,
+                          [bytes](std::byte* out) { copy_bytes(bytes, out); });
+  return admission::copied;
+}
+
+admission shm_link::add_send_with_care(std::span<const std::byte> bytes,
+                                       immediate_value immediate) {
+  return add_message(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
+}
+
+admission shm_link::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+  return add_message(head.size() + tail.size(), {}, [=](std::byte* out) { join(head, tail, out); });
+}
+
+admission shm_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
+  return add_message(size_of(parts), immediate, [parts](std::byte* out) { gather(parts, out); });
+}
+
+template <class Fill>
+admission shm_link::add_message(std::size_t size, immediate_value immediate, Fill fill) {
+  if (!can_add()) return hold_back();
+  if (size > peer_->max_message_size) {
+    // It ends the connection, as on verbs, so that a program behaves alike on both.
+    fail({errc::message_too_large, text("a message has ", size, " bytes, but the peer's ",
+                                        "max_message_size is ", peer_->max_message_size)});
+    ++counters.added;
+    return admission::copied;
+  }
+  if (!has_room(size)) return admission::no_room;
+  peer_->ring.write(size, immediate, fill);
+  news_for_peer_ |= wants_messages;
+  return finish_at_once();
+}
+
+admission shm_link::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                     immediate_value immediate) {
+  const std::span only_read(const_cast<std::byte*>(from.data()), from.size());
+  return add_one_sided({errand_kind::write, only_read, to.address, to.key}, immediate,
+                       admission::copied);
+}
+
+admission shm_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
+  return add_one_sided({errand_kind::write, from.bytes(), to.address, to.key}, immediate,
+                       admission::borrowed);
+}
+
+admission shm_link::add_read(const slice& into, remote_place from) {
+  return add_one_sided({errand_kind::read, into.bytes(), from.address, from.key}, {},
+                       admission::borrowed);
+}
+
+admission shm_link::add_atomic(const atomic_update& update) {
+  const auto kind =
+      update.kind == atomic_kind::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
+  return add_one_sided({kind,
+                        {},
+                        update.target.address,
+                        update.target.key,
+                        update.operand,
+                        update.desired,
+                        update.old_value},
+                       {}, admission::borrowed);
+}
+
+admission shm_link::add_one_sided(const remote_access::access& wanted, immediate_value immediate,
+                                  admission if_added) {
+  if (!can_add()) return hold_back();
+  if (moved_this_turn_ >= most_moved_in_a_turn || (immediate && !has_room(0))) {
+    return admission::no_room;
+  }
+  ++counters.added;
+  moved_this_turn_ += line + wanted.local.size();
+  const result<bool> done = peer_->memory.start(wanted);
+  if (!done) {
+    // A peer that ends revokes its exposures, and that is the better explanation.
+    if (!peer_has_ended()) fail(done.error());
+  } else if (*done) {
+    finish(immediate);
+  } else {
+    errand_immediate_ = immediate;
+    news_for_peer_ |= wants_attention;
+    owner_.keep_polling(*this);
+  }
+  return if_added;
+}
+
+admission shm_link::add_exposure(const slice& memory, rights access, exposure_options options,
+                                 grant& granted) {
+  if (!can_add()) return hold_back();
+  const result<grant> added = grants_->add(memory, access, options);
+  if (!added) return refuse(added.error());
+  granted = *added;
+  return finish_at_once();
+}
+
+// The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
+bool shm_link::probe() {
+  owner_.keep_polling(*this);
+  return false;
+}
+
+// There will be news of the fault, or of the errand's end; unless the peer took back its own end.
+admission shm_link::hold_back() {
+  if (!peer_has_ended() && !is_set(fault_) && !peer_->memory.is_busy()) announce();
+  return admission::no_room;
+}
+
+bool shm_link::has_room(std::size_t size) {
+  if (peer_->ring.has_room(size)) [[likely]] {
+    return true;
+  }
+  blocked_size_ = size;
+  owner_.keep_polling(*this);
+  return false;
+}
+
+// Room for the immediate was seen before the operation began, and nothing has been added since.
+void shm_link::finish(immediate_value immediate) {
+  if (immediate) {
+    peer_->ring.write(0, immediate, [](std::byte*) {});
+    news_for_peer_ |= wants_messages;
+  }
+  counters.finished = counters.added;
+}
+
+void shm_link::post() {
+  if (std::exchange(moved_this_turn_, 0) >= most_moved_in_a_turn) announce();
+  tell_peer();
+}
+
+// doorbell.hpp says why this loses no wake-up.
+void shm_link::tell_peer() {
+  const std::uint64_t news = std::exchange(news_for_peer_, 0);
+  if (news == 0 || !peer_) return;
+  inbox_->hand_back();
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  word& wanted = peer_->shared.wanted;
+  if ((wanted.load(std::memory_order_relaxed) & news) == 0 || wanted.exchange(0) == 0) return;
+  if (doorbell::in(peer_->doorbell_pages).ring(peer_->button)) {
+    ++counters.posts;
+    socket_.send_wake_up();
+    owner_.note_wake_up(*this);
+  }
+}
+
+void shm_link::ask_to_be_rung() {
+  segment::in(own_pages_)
+      .wanted.store(wants_attention | (hungry_ || absorbing_ ? wants_messages : 0) |
+                        (blocked_size_ ? wants_room : 0),
+                    std::memory_order_relaxed);
+}
+
+void shm_link::stop_asking_to_be_rung() {
+  segment::in(own_pages_).wanted.store(0, std::memory_order_relaxed);
+}
+
+const arrival* shm_link::peek() {
+  if (deaf_) return nullptr;
+  const auto next = inbox_->front();
+  if (!next) {
+    hungry_ = true;
+    deaf_ = !socket_;  // so that nothing follows the news of the end
+    if (socket_) owner_.keep_polling(*this);
+    return nullptr;
+  }
+  if (!posted_sizes_.empty() && next->size > posted_sizes_.front()) [[unlikely]] {
+    deaf_ = true;
+    if (fault_ == errc::closed) fault_ = {};  // which would say that all was delivered
+    fail(error_for(ending::too_large));
+    return nullptr;
+  }
+  front_ = {next->data, next->size, next->immediate};
+  return &front_;
+}
+
+void shm_link::skip() {
+  if (!posted_sizes_.empty()) posted_sizes_.pop_front();
+  inbox_->pop(front_.size);
+  note_taken();
+}
+
+arrival* shm_link::fetch() {
+  ring_reader::record next;
+  if (deaf_ || released_ == nullptr || !inbox_->take_ahead(next)) [[unlikely]] {
+    return fetch_with_care();
+  }
+  note_taken();
+  return copy_to_slot(next);
+}
+
+arrival* shm_link::fetch_with_care() {
+  if (released_ == nullptr || peek() == nullptr) return nullptr;
+  arrival* const lent = copy_to_slot({front_.data, front_.size, front_.immediate});
+  skip();
+  return lent;
+}
+
+bool shm_link::look_out_briefly() {
+  tell_peer();
+  for (int left = deaf_ ? 0 : looks_in_a_brief_wait; left != 0; --left) {
+    if (inbox_->has_news()) return true;
+  }
+  return false;
+}
+
+inline arrival* shm_link::copy_to_slot(const ring_reader::record& next) {
+  arrival* const lent = std::exchange(released_, released_->next);
+  lent->size = next.size;
+  lent->immediate = next.immediate;
+  std::memcpy(const_cast<std::byte*>(lent->data), next.data, next.size);
+  return lent;
+}
+
+inline void shm_link::note_taken() {
+  segment::in(own_pages_).taken.store(inbox_->position(), std::memory_order_relaxed);
+  news_for_peer_ |= wants_room;
+}
+
+// The caller copies the message out of the ring, so only the size matters here.
+admission shm_link::add_receive(const slice& into) {
+  if (posted_sizes_.full()) return admission::no_room;
+  posted_sizes_.push_back(into.size());
+  hungry_ = true;
+  owner_.keep_polling(*this);
+  return admission::borrowed;
+}
+
+void shm_link::absorb_arrivals() {
+  absorbing_ = true;
+  owner_.keep_polling(*this);
+}
+
+bool shm_link::poll() {
+  if (is_set(fault_) || !established_) return false;
+  bool news = poll_messages();
+  if (grants_->has_errand() || peer_->memory.is_busy()) [[unlikely]] {
+    news |= advance_errands();
+  }
+  if (blocked_size_ && peer_->ring.has_room(*blocked_size_)) {
+    blocked_size_.reset();
+    news = true;
+  }
+  if (inbox_->is_corrupt() || peer_->ring.is_corrupt()) [[unlikely]] {
+    fail(corrupt_ring());
+  }
+  if (news) announce();  // which also leads to `post`
+  return peer_has_ended() || news;
+}
+
+bool shm_link::poll_messages() {
+  if (absorbing_ && posted_sizes_.empty()) [[unlikely]] {
+    int dropped = 0;
+    for (; dropped < most_absorbed_in_a_turn; ++dropped) {
+      const auto next = inbox_->front();
+      if (!next) break;
+      inbox_->pop(next->size);
+      note_taken();
+    }
+    return dropped != 0;
+  }
+  if (!hungry_ || !inbox_->has_news() || !inbox_->front()) return false;
+  hungry_ = false;
+  return true;
+}
+
+bool shm_link::advance_errands() {
+  const bool asked = grants_->has_errand();
+  const result<> served = asked ? grants_->serve_errand() : result<>();
+  const result<bool> answered = peer_->memory.is_busy() ? peer_->memory.advance() : false;
+  if (!served || !answered) [[unlikely]] {
+    fail(served ? answered.error() : served.error());
+    return true;
+  }
+  if (*answered && !peer_->memory.is_busy()) finish(errand_immediate_);
+  if (!asked && !*answered) return false;
+  news_for_peer_ |= wants_attention;
+  return true;
+}
+
+// A peer that was killed has set nothing, and shows through the socket instead.
+bool shm_link::peer_has_ended() {
+  const auto reason = static_cast<ending>(peer_->shared.ended.load(std::memory_order_acquire));
+  if (reason == ending::not_yet) [[likely]] {
+    return false;
+  }
+  fail(error_for(reason));
+  return true;
+}
+
+void shm_link::fail(error cause) {
+  if (is_set(fault_)) return;
+  // An errand that was answered just before the end is finished, not lost.
+  if (peer_ && peer_->memory.is_busy() && peer_->memory.advance().has_value() &&
+      !peer_->memory.is_busy()) {
+    finish(errand_immediate_);
+  }
+  fault_ = std::move(cause);
+  socket_watch_.reset();
+  announce();
+}
+
+// Our own segment stays mapped, for the messages that are still in it.
+void shm_link::shut_down() {
+  if (!socket_) return;
+  if (peer_ && peer_->shared.taken != peer_->ring.position() && socket_.has_hung_up() &&
+      peer_->shared.ended == 0) {
+    counters.lost = true;
+    fail({errc::closed, "the peer's process ended with messages unread"});
+  }
+  if (inbox_) {
+    segment::in(own_pages_).ended = static_cast<std::uint64_t>(ending_for(fault_));
+    news_for_peer_ |= wants_attention;
+    tell_peer();
+    grants_->revoke_all();
+    owner_.remove(seat_);
+  }
+  peer_.reset();
+  socket_watch_.reset();
+  socket_ = {};
+}
+
+}  // namespace cordma::detail::shm

@@ -1,0 +1,134 @@
+#pragma once
+
+#include <boost/circular_buffer.hpp>
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <cordma/lib/transport/link.hpp>
+#include <cordma/lib/transport/shm/grant_table.hpp>
+#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/remote_access.hpp>
+#include <cordma/lib/transport/shm/ring.hpp>
+#include <cordma/lib/transport/shm/shm_transport.hpp>
+#include <cordma/lib/transport/shm/socket.hpp>
+
+namespace cordma::detail::shm {
+
+// One connection: a ring in each direction, and a socket for the handshake, for wake-ups and for
+// the news of the peer's end. A request is finished once it is in the peer's memory.
+class shm_link final : public link, polled_link {
+ public:
+  shm_link(shm_transport& owner, packet_socket socket, settings wanted, std::string peer_address);
+  ~shm_link() override { shut_down(); }
+
+  // One of these begins the handshake. `accept` tells the client why, if it fails.
+  result<> connect();
+  result<> accept(const greeting& hello);
+
+  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
+  admission add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) override;
+  admission add_gather(std::span<const slice> parts, immediate_value immediate) override;
+  admission add_copied_write(std::span<const std::byte> from, remote_place to,
+                             immediate_value immediate) override;
+  admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
+  admission add_read(const slice& into, remote_place from) override;
+  admission add_atomic(const atomic_update& update) override;
+  admission add_exposure(const slice& memory, rights access, exposure_options options,
+                         grant& granted) override;
+  bool probe() override;
+  bool has_found_listener() const override { return true; }
+  void post() override;
+  const arrival* peek() override;
+  void skip() override;
+  bool look_out_briefly() override;
+  admission add_receive(const slice& into) override;
+  void absorb_arrivals() override;
+  result<bool> try_revoke(const grant& granted) override { return grants_->try_revoke(granted); }
+  void shut_down() override;
+
+  // For tests that play a hostile peer.
+  std::span<std::byte> own_segment() const { return own_pages_.bytes(); }
+
+ private:
+  // What is known only once the peer has spoken.
+  struct peer_parts {
+    peer_parts(mapping segment_pages, mapping bell_pages, const greeting& said,
+               std::shared_ptr<peer_arena> buffers, pid_t process);
+
+    mapping pages, doorbell_pages;
+    segment& shared;
+    std::uint32_t button;
+    std::size_t max_message_size;
+    ring_writer ring;
+    remote_access memory;
+  };
+
+  // The handshake, in shm_handshake.cpp.
+  result<> greet(step kind);
+  result<> take_in(const greeting& said, std::vector<file_descriptor> files);
+  result<> continue_handshake();
+  void on_socket_readable();
+
+  arrival* fetch() override;
+  bool poll() override;
+  void ask_to_be_rung() override;
+  void stop_asking_to_be_rung() override;
+  bool is_peer_asleep() const override { return doorbell::in(peer_->doorbell_pages).is_asleep(); }
+
+  bool can_add() const {
+    return !is_set(fault_) && peer_->shared.ended.load(std::memory_order_relaxed) == 0 &&
+           !peer_->memory.is_busy();
+  }
+  admission hold_back();
+  admission finish_at_once() {
+    counters.finished = ++counters.added;
+    return admission::copied;
+  }
+  template <class Fill>
+  admission add_message(std::size_t size, immediate_value immediate, Fill fill);
+  admission add_one_sided(const remote_access::access& wanted, immediate_value immediate,
+                          admission if_added);
+  arrival* copy_to_slot(const ring_reader::record& next);
+  void note_taken();
+  // All but the usual case, which is quicker for their being out of line.
+  [[gnu::noinline]] admission add_send_with_care(std::span<const std::byte> bytes,
+                                                 immediate_value immediate);
+  [[gnu::noinline]] arrival* fetch_with_care();
+  bool has_room(std::size_t size);
+  void finish(immediate_value immediate);
+  bool advance_errands();
+  bool poll_messages();
+  bool peer_has_ended();
+  void tell_peer();
+  void fail(error cause);
+
+  shm_transport& owner_;
+  packet_socket socket_;
+  watcher::subscription socket_watch_;
+  settings wanted_;
+  std::uint64_t proof_ = random_word();
+  std::uint64_t seat_ = 0;
+  step awaited_step_ = step::welcome;
+
+  mapping own_pages_;
+  std::optional<ring_reader> inbox_;
+  std::optional<grant_table> grants_;
+  std::optional<peer_parts> peer_;
+
+  // A message is copied out of the ring as it is lent, so a held lease never blocks the ring.
+  mapping slot_pages_;
+  boost::circular_buffer<std::size_t> posted_sizes_;  // with recv_depth 0
+  arrival front_;
+
+  std::uint64_t news_for_peer_ = 0;          // in the bits of segment::wanted
+  std::optional<std::size_t> blocked_size_;  // of the message that found no room
+  immediate_value errand_immediate_;
+  std::size_t moved_this_turn_ = 0;
+  bool hungry_ = false;  // The last look found no message.
+  bool absorbing_ = false;
+  bool deaf_ = true;  // No message is delivered yet, or any more.
+};
+
+}  // namespace cordma::detail::shm

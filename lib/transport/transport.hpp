@@ -1,0 +1,142 @@
+// The transport seam, for one context. All of it is used on that context's strand, unless noted.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/base/callback.hpp>
+#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/memory/block.hpp>
+#include <cordma/lib/transport/link.hpp>
+#include <cordma/lib/transport/settings.hpp>
+
+namespace cordma::detail {
+
+// The most clients that wait at one listener; further ones are rejected.
+inline constexpr std::size_t backlog = 1024;
+
+// Where a transport puts its descriptors.
+class watcher {
+ public:
+  struct stopper {
+    std::uint64_t id;
+    void operator()(watcher* owner) const { owner->unwatch(id); }
+  };
+  // Drop it before the descriptor is closed.
+  using subscription = std::unique_ptr<watcher, stopper>;
+
+  // Calls `action` for as long as the descriptor is readable or has failed.
+  virtual result<subscription> watch(int fd, callback action) = 0;
+  // For one whose news `poll` finds too, so that it need not be watched while the reactor spins.
+  virtual result<subscription> watch_while_asleep(int fd, callback action) {
+    return watch(fd, action);
+  }
+
+ protected:
+  ~watcher() = default;
+  virtual void unwatch(std::uint64_t id) = 0;
+};
+
+// A client that waits for an answer. It belongs to no context or thread; destroying it rejects.
+class incoming : pinned {
+ public:
+  virtual ~incoming() = default;
+  virtual std::string_view scheme() const = 0;
+  virtual std::span<const std::byte> private_data() const = 0;
+  virtual void reject(std::span<const std::byte> reason) = 0;
+  virtual bool has_left() const { return false; }  // as far as can be known
+};
+
+// What a client is told when this side cannot take it.
+inline std::vector<std::byte> excuse_for(const error& cause) {
+  const std::string words =
+      "the server failed: " + cause.code().message() +
+      (cause == errc::resource_limit ? "; check its backlog, `ulimit -l` and `ulimit -n`" : "");
+  const auto bytes = std::as_bytes(std::span(words));
+  return {bytes.begin(), bytes.end()};
+}
+
+class acceptor : pinned {
+ public:
+  virtual ~acceptor() = default;
+
+  // The oldest client, or null.
+  std::unique_ptr<incoming> take() {
+    if (waiting_.empty()) return nullptr;
+    std::unique_ptr<incoming> oldest = std::move(waiting_.front());
+    waiting_.pop_front();
+    return oldest;
+  }
+
+  const endpoint& local() const { return local_; }
+  const error& fault() const { return fault_; }  // why no more will come
+
+  callback on_news;
+
+ protected:
+  // A kernel's backlog counts only the clients not yet fetched, so there is a limit here too.
+  void offer(std::unique_ptr<incoming> client) {
+    while (!waiting_.empty() && waiting_.front()->has_left()) waiting_.pop_front();
+    if (waiting_.size() == backlog) return client->reject(excuse_for(errc::resource_limit));
+    waiting_.push_back(std::move(client));
+    on_news();
+  }
+
+  void fail(error cause) {
+    fault_ = std::move(cause);
+    waiting_.clear();
+    on_news();
+  }
+
+  endpoint local_;
+
+ private:
+  std::deque<std::unique_ptr<incoming>> waiting_;
+  error fault_;
+};
+
+class transport : pinned {
+ public:
+  virtual ~transport() = default;
+
+  // What it takes an address with no scheme for.
+  virtual std::string_view scheme() const = 0;
+  virtual bool serves(std::string_view written) const { return written == scheme(); }
+  std::string address_of(const endpoint& place) const {
+    return text(place.scheme.empty() ? scheme() : place.scheme, "://", place.to_string());
+  }
+
+  // These two begin a handshake. The link has news when it is established, or has a fault.
+  virtual result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) = 0;
+  // The client may have come through the same kind of transport in another context.
+  virtual result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
+                                               const settings& wanted) = 0;
+  virtual result<std::unique_ptr<acceptor>> listen(const endpoint& local,
+                                                   const settings& wanted) = 0;
+
+  // From any thread, also after `close`. Links register what they still lack at its first use.
+  virtual result<> register_memory(block& memory) = 0;
+  // Likewise from any thread: where its device is likely to be.
+  virtual int numa_node() const { return unknown_node; }
+
+  // Takes in a bounded batch of completions, with no system call of its own.
+  virtual void poll() = 0;
+  // True if a descriptor will announce the next completion, and none came meanwhile.
+  virtual bool arm() = 0;
+  // Whether a peer that it woke since the last `arm` has yet to get up, as far as it can tell.
+  virtual bool is_waking_a_peer() { return false; }
+
+  // Lets go of descriptors and devices. No acceptor is left, and all links are shut down.
+  virtual void close() = 0;
+};
+
+}  // namespace cordma::detail

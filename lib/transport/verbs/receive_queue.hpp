@@ -1,0 +1,79 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <cordma/lib/rdma/device.hpp>
+#include <cordma/lib/rdma/registered_pages.hpp>
+#include <cordma/lib/transport/link.hpp>
+
+namespace cordma::detail {
+
+// Keeps receives posted, and turns their completion entries into arrivals.
+class receive_queue : pinned {
+ public:
+  struct shape {
+    std::uint64_t owner;
+    std::uint32_t capacity;
+    std::size_t message_size;
+  };
+
+  explicit receive_queue(const shape& limits);
+
+  // Gives memory to the slots, one for each receive; without this, callers bring the memory.
+  result<> allocate_slots(device& adapter, std::span<arrival> slots);
+  // For a receive into the caller's memory.
+  bool has_room() const { return callers_added_ - callers_done_ < limits_.capacity; }
+  // Needs room.
+  void add(const ibv_sge& into);
+  // Fills the queue with receives whose messages are dropped, unless others are posted.
+  void absorb(device& adapter);
+
+  // All that was added or released since the last call, or null. Post it before adding more.
+  ibv_recv_wr* take_chain();
+  // Takes its own successful entries from the front, and returns their number. Their messages go to
+  // the end of `ready`, a list that others only take from.
+  std::size_t take_in(std::span<const ibv_wc> entries, arrival*& ready);
+  // A list of arrivals that are done with.
+  void take_back(const arrival* released);
+
+  // After the queue pair is destroyed. Arrivals stay readable.
+  void deregister();
+
+ private:
+  static constexpr std::uint32_t dropped = 1U << 22;  // in place of a slot
+
+  // There is one for each slot, which needs no change when the slot is posted again.
+  struct request {
+    ibv_recv_wr posting;
+    ibv_sge entry;
+  };
+
+  void append(ibv_recv_wr& posting) {
+    *std::exchange(chain_end_, &posting.next) = &posting;
+    ++outstanding_;
+  }
+  void append(request& unused, std::uint32_t slot, const ibv_sge& into);
+
+  shape limits_;
+  std::uint64_t first_id_;
+  registered_pages slot_pages_;
+  registered_pages sink_;
+  bool reposts_slots_ = false;
+  std::vector<request> requests_;
+  ibv_recv_wr* chain_ = nullptr;
+  ibv_recv_wr** chain_end_ = &chain_;
+  ibv_recv_wr* reposted_ = nullptr;  // in the order of their release; they follow the chain
+  std::vector<arrival> callers_slots_;
+  std::span<arrival> slots_;
+  arrival** ready_end_ = nullptr;  // unless that list is empty
+  std::size_t outstanding_ = 0;    // chained or posted
+  std::uint64_t callers_added_ = 0, callers_done_ = 0;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,112 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+#include <cordma/lib/rdma/completion_error.hpp>
+#include <cordma/lib/transport/verbs/send_queue.hpp>
+
+namespace cordma::detail {
+namespace {
+
+const char* name_of(verb kind) {
+  constexpr std::array names{"send",         "write",       "read",     "fetch_add",
+                             "compare_swap", "window bind", "keepalive"};
+  return names[static_cast<std::size_t>(kind)];
+}
+
+}  // namespace
+
+std::size_t send_queue::staging_size(const connection_options& options) {
+  // Those that share their receives are many, and fill the wire together.
+  const std::size_t least = std::size_t{options.shared_receive_memory != 0 ? 32U : 128U} << 10;
+  constexpr std::size_t most_extra = std::size_t{1} << 20;
+  const std::size_t one = round_up(options.max_message_size, staging_ring::alignment);
+  return std::max(least, one + std::min(one, most_extra));
+}
+
+send_queue::send_queue(const shape& limits, registered_pages staging, link_counters& counters)
+    : limits_(limits),
+      staging_(std::move(staging)),
+      counters_(counters),
+      ring_(staging_.pages.bytes().size()),
+      window_(limits.depth, staging_.pages.bytes().size()),
+      first_id_(request_id{limits.owner, false, 0}.pack()),
+      chain_(limits.depth),
+      entries_(std::size_t{limits.depth} * limits.max_gather),
+      inline_bytes_(std::make_unique_for_overwrite<std::byte[]>(limits.depth * limits.max_inline)),
+      records_(std::bit_ceil(limits.depth)) {
+  for (std::size_t i = 0; i < chain_.size(); ++i) {
+    chain_[i].next = &chain_[i] + 1;
+    chain_[i].sg_list = &entries_[i * limits.max_gather];
+  }
+}
+
+admission send_queue::add_atomic(const atomic_update& update) {
+  if (!has_room()) return admission::no_room;
+  const send_window::request traits{.bytes = sizeof *update.old_value, .staged = true};
+  make_way_for(traits);
+  const std::byte* const place = stage(traits.bytes);
+  if (place == nullptr) return admission::no_room;
+  const bool adds = update.kind == atomic_kind::fetch_add;
+  ibv_send_wr& added = append(adds ? verb::fetch_add : verb::compare_swap, traits);
+  added.num_sge = 1;
+  added.opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
+  added.send_flags = 0;
+  added.wr.atomic = {update.target.address, update.operand, update.desired,
+                     static_cast<std::uint32_t>(update.target.key)};
+  record_of(window_.added()).staged = place;
+  record_of(window_.added()).old_value = update.old_value;
+  ++atomics_in_flight_;
+  return admission::borrowed;
+}
+
+std::uint32_t send_queue::add_bind(ibv_mw& window, const ibv_mw_bind_info& target) {
+  make_way_for({});
+  ibv_send_wr& added = append(verb::bind, {});
+  added.num_sge = 0;
+  added.opcode = IBV_WR_BIND_MW;
+  added.imm_data = 0;  // Soft-RoCE refuses a bind that has one left from an earlier request.
+  added.send_flags = 0;
+  added.bind_mw = {&window, ::ibv_inc_rkey(window.rkey), target};
+  return added.bind_mw.rkey;
+}
+
+ibv_send_wr* send_queue::take_chain() {
+  if (next_ == chain_.data()) return nullptr;
+  signal_last();
+  cut_->next = cut_ + 1;
+  cut_ = std::exchange(next_, chain_.data()) - 1;
+  cut_->next = nullptr;
+  next_inline_ = inline_bytes_.get();
+  return chain_.data();
+}
+
+error send_queue::on_completion(const ibv_wc& entry) {
+  const std::uint64_t ahead =
+      (request_id::unpack(entry.wr_id).number - window_.completed()) & request_id::number_mask;
+  const std::uint64_t number = window_.completed() + ahead;
+  if (failed_ || ahead == 0 || number > window_.added()) return {};
+  if (entry.status == IBV_WC_SUCCESS) [[likely]] {
+    ring_.give_back(record_of(number).staging_mark);
+    finish_through(number);
+    return {};
+  }
+  failed_ = true;
+  // All before a real error succeeded. A flush proves nothing: devices may leave entries out.
+  if (entry.status != IBV_WC_WR_FLUSH_ERR && ahead > 1) finish_through(number - 1);
+  return from_completion(entry, name_of(record_of(number).kind));
+}
+
+void send_queue::finish_through(std::uint64_t number) {
+  for (auto each = window_.completed() + 1; atomics_in_flight_ != 0 && each <= number; ++each) {
+    const record& finished = record_of(each);
+    if (finished.kind != verb::fetch_add && finished.kind != verb::compare_swap) continue;
+    std::memcpy(finished.old_value, finished.staged, sizeof *finished.old_value);
+    --atomics_in_flight_;
+  }
+  window_.complete_through(number);
+  counters_.finished = number;
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,187 @@
+#pragma once
+
+#include <endian.h>
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include <cordma/lib/flow/send_window.hpp>
+#include <cordma/lib/flow/staging_ring.hpp>
+#include <cordma/lib/rdma/registered_pages.hpp>
+#include <cordma/lib/transport/link.hpp>
+#include <cordma/lib/transport/verbs/request_id.hpp>
+
+namespace cordma::detail {
+
+// A probe is an empty write: it needs neither a key nor a receive.
+enum class verb : std::uint8_t { send, write, read, fetch_add, compare_swap, bind, probe };
+
+// Builds one chain of verbs requests, and turns completion entries into finished ones.
+class send_queue : pinned {
+ public:
+  struct shape {
+    std::uint64_t owner;
+    std::uint32_t depth;
+    std::uint32_t max_gather;
+    std::size_t max_inline;
+  };
+
+  // Enough to keep messages of the largest size flowing, up to a point.
+  static std::size_t staging_size(const connection_options& options);
+
+  send_queue(const shape& limits, registered_pages staging, link_counters& counters);
+
+  bool has_room() const { return window_.has_room(); }
+  bool is_idle() const { return window_.idle(); }
+
+  // Staging memory may come unpinned. It must be pinned before an atomic, or a copy that needs it.
+  bool lacks_staging() const { return !staging_.region; }
+  bool lacks_staging_for(std::size_t size) const {
+    return lacks_staging() && size > limits_.max_inline;
+  }
+  result<> pin_staging(ibv_pd& domain) { return staging_.pin(domain); }
+
+  // The usual send or write: short enough to go inline, with no immediate and nothing to signal.
+  bool takes_plain_send(std::size_t size) const {
+    return is_inline(size) && window_.is_clear_for_send(counters_.awaited);
+  }
+  void add_plain_send(std::span<const std::byte> bytes) {
+    std::byte* const place = hold_until_posted(bytes.size());
+    describe<verb::send>(append(verb::send, {}), 1, IBV_SEND_INLINE, {}, {});
+    std::memcpy(place, bytes.data(), bytes.size());
+  }
+  bool takes_plain_write(std::size_t size) const {
+    return is_inline(size) && window_.is_clear_for_write(size);
+  }
+  void add_plain_write(std::span<const std::byte> from, remote_place to) {
+    point_inline_at(from.data(), from.size());
+    describe<verb::write>(append(verb::write, {from.size()}), 1, IBV_SEND_INLINE, to, {});
+  }
+
+  // A key must fit 32 bits. `fill` gets the place for the bytes.
+  template <verb Verb, class Fill>
+  admission add_copy(std::size_t size, remote_place target, immediate_value immediate, Fill fill) {
+    if (!has_room()) return admission::no_room;
+    const bool staged = !is_inline(size);
+    const send_window::request traits{size, staged, Verb == verb::send || immediate};
+    make_way_for(traits);
+    std::byte* const place = staged ? stage(size) : hold_until_posted(size);
+    if (place == nullptr) return admission::no_room;
+    // Some devices take an empty entry for 2 GiB.
+    describe<Verb>(append(Verb, traits), size == 0 ? 0 : 1, staged ? 0 : IBV_SEND_INLINE, target,
+                   immediate);
+    fill(place);
+    return admission::copied;
+  }
+  admission add_atomic(const atomic_update& update);
+
+  // Both need room. The caller fills in the entries first.
+  ibv_sge* next_entries() { return next_->sg_list; }
+  template <verb Verb>
+  admission add_borrowed(int entries, std::size_t size, remote_place target,
+                         immediate_value immediate) {
+    const send_window::request traits{size, false, Verb == verb::send || immediate};
+    make_way_for(traits);
+    describe<Verb>(append(Verb, traits), entries,
+                   Verb == verb::write && is_inline(size) ? IBV_SEND_INLINE : 0, target, immediate);
+    return admission::borrowed;
+  }
+
+  // Needs room. Returns the window's new key.
+  std::uint32_t add_bind(ibv_mw& window, const ibv_mw_bind_info& target);
+
+  // All that was added since the last call, or null. Post it before adding more.
+  ibv_send_wr* take_chain();
+
+  // Returns the failure that the entry reports, if any.
+  error on_completion(const ibv_wc& entry);
+
+ private:
+  // What must be known when a request completes.
+  struct record {
+    verb kind;
+    std::uint64_t staging_mark;  // only if it is signalled
+    const std::byte* staged;     // only of an atomic, like the next
+    std::uint64_t* old_value;
+  };
+
+  bool is_inline(std::size_t size) const { return size - 1 < limits_.max_inline; }
+
+  // The post copies inline bytes, and needs no key for them.
+  void point_inline_at(const std::byte* bytes, std::size_t size) {
+    ibv_sge& entry = *next_entries();
+    entry.addr = reinterpret_cast<std::uintptr_t>(bytes);
+    entry.length = static_cast<std::uint32_t>(size);
+  }
+  // Both give the next request its one entry, and return the place for its bytes.
+  std::byte* hold_until_posted(std::size_t size) {
+    point_inline_at(next_inline_, size);
+    return std::exchange(next_inline_, next_inline_ + size);
+  }
+  // Null while there is no room.
+  std::byte* stage(std::size_t size) {
+    const std::optional<std::size_t> offset = ring_.take(size);
+    if (!offset) return nullptr;
+    *next_entries() = staging_.entry(*offset, size);
+    return staging_.at(*offset);
+  }
+
+  // Before the request takes any staging memory.
+  void make_way_for(const send_window::request& traits) {
+    if (window_.must_signal_before(traits, counters_.awaited)) signal_last();
+  }
+  ibv_send_wr& append(verb kind, const send_window::request& traits) {
+    window_.add(traits);
+    const std::uint64_t number = counters_.added = window_.added();
+    record_of(number).kind = kind;
+    next_->wr_id = first_id_ | (number & request_id::number_mask);
+    return *next_++;
+  }
+  template <verb Verb>
+  static void describe(ibv_send_wr& out, int entries, unsigned flags, remote_place target,
+                       immediate_value immediate) {
+    constexpr bool is_send = Verb == verb::send;
+    out.num_sge = entries;
+    out.send_flags = flags;
+    out.opcode = is_send ? IBV_WR_SEND : Verb == verb::read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
+    if (immediate) [[unlikely]] {
+      out.opcode = is_send ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM;
+      out.imm_data = htobe32(*immediate);
+    }
+    if (!is_send) out.wr.rdma = {target.address, static_cast<std::uint32_t>(target.key)};
+  }
+  void signal_last() {
+    next_[-1].send_flags |= IBV_SEND_SIGNALED;
+    record_of(window_.added()).staging_mark = ring_.mark();
+    window_.signal_last();
+  }
+  record& record_of(std::uint64_t number) { return records_[number & record_mask_]; }
+  void finish_through(std::uint64_t number);
+
+  shape limits_;
+  registered_pages staging_;
+  link_counters& counters_;
+  staging_ring ring_;
+  send_window window_;
+  std::uint64_t first_id_;
+  // Each request keeps its link to the next and to its entries, but for the end of the last chain.
+  std::vector<ibv_send_wr> chain_;
+  std::vector<ibv_sge> entries_;
+  ibv_send_wr* next_ = chain_.data();
+  ibv_send_wr* cut_ = chain_.data();
+  std::unique_ptr<std::byte[]> inline_bytes_;  // of the chain
+  std::byte* next_inline_ = inline_bytes_.get();
+  std::vector<record> records_;
+  std::size_t record_mask_ = records_.size() - 1;
+  std::size_t atomics_in_flight_ = 0;
+  bool failed_ = false;
+};
+
+}  // namespace cordma::detail

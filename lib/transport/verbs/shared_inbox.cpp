@@ -1,0 +1,139 @@
+#include <utility>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/verbs/shared_inbox.hpp>
+
+namespace cordma::detail {
+namespace {
+
+arrival& show(const parcel& content, arrival& slot) {
+  slot.data = content.bytes.data();
+  slot.size = content.bytes.size();
+  slot.immediate = content.immediate;
+  return slot;
+}
+
+}  // namespace
+
+shared_inbox::shared_inbox(std::shared_ptr<shared_receive_queue> source,
+                           std::uint32_t queue_pair_number, shared_receive_queue::member& receiver,
+                           std::size_t message_size, std::span<arrival> slots)
+    : source_(std::move(source)),
+      queue_pair_number_(queue_pair_number),
+      slots_(slots),
+      gauge_(message_size, static_cast<std::uint32_t>(slots.size()), source_->buffer_count()) {
+  for (arrival& each : slots) each.next = std::exchange(unused_slots_, &each);
+  source_->join(queue_pair_number, receiver);
+}
+
+shared_inbox::~shared_inbox() {
+  *unread_in_all_ -= gauge_.unread();
+  while (!backlog_.empty()) dispose_of(take_front(backlog_));
+  for (const arrival& each : slots_) {
+    if (each.request != nullptr) dispose_of(*static_cast<parcel*>(each.request));
+  }
+  replenish();
+}
+
+template <class Change>
+void shared_inbox::adjust_gauge(Change change) {
+  const std::size_t before = gauge_.withheld();
+  *unread_in_all_ -= gauge_.unread();
+  change();
+  *unread_in_all_ += gauge_.unread();
+  if (source_) source_->change_withheld(before, gauge_.withheld());
+}
+
+result<> shared_inbox::add(parcel& arrived) {
+  ++buffers_held_;
+  if (absorbing_) {
+    dispose_of(arrived);
+    return {};
+  }
+  adjust_gauge([&] { gauge_.note_arrival(arrived.bytes.size()); });
+  const bool stays = buffers_held_ <= slots_.size() && !source_->is_short();
+  backlog_.push_back(stays ? arrived : copy_out(arrived));
+  const std::size_t limit = gauge_.limit(*unread_in_all_);
+  if (gauge_.unread() <= limit) return {};
+  return error(errc::resource_limit,
+               text("over ", limit,
+                    " bytes of messages are unread, and with shared_receive_memory one peer cannot "
+                    "be held back; read them sooner, or have the peer wait for answers"));
+}
+
+void shared_inbox::tick() {
+  adjust_gauge([this] { gauge_.tick(); });
+}
+
+void shared_inbox::absorb() {
+  absorbing_ = true;
+  adjust_gauge([this] { gauge_.stop_withholding(); });
+}
+
+void shared_inbox::leave() {
+  source_->leave(queue_pair_number_);
+  has_left_ = true;
+  adjust_gauge([this] { gauge_.stop_withholding(); });
+  for (auto next = backlog_.begin(); next != backlog_.end();) {
+    parcel& each = *next++;
+    if (each.copy) continue;
+    each.unlink();
+    backlog_.insert(next, copy_out(each));
+  }
+  replenish();
+}
+
+const arrival* shared_inbox::peek() {
+  return is_empty(backlog_) ? nullptr : &show(backlog_.front(), oldest_);
+}
+
+void shared_inbox::skip() { dispose_of(take_oldest()); }
+
+arrival* shared_inbox::lend() {
+  if (is_empty(backlog_) || unused_slots_ == nullptr) return nullptr;
+  arrival& slot = *std::exchange(unused_slots_, unused_slots_->next);
+  parcel& content = take_oldest();
+  slot.request = &content;
+  return &show(content, slot);
+}
+
+void shared_inbox::take_back(arrival* released) {
+  while (released != nullptr) {
+    arrival& slot = *std::exchange(released, released->next);
+    dispose_of(*static_cast<parcel*>(std::exchange(slot.request, nullptr)));
+    slot.next = std::exchange(unused_slots_, &slot);
+  }
+  if (has_left_) replenish();  // No post follows.
+}
+
+void shared_inbox::replenish() {
+  if (source_) source_->replenish();
+  if (has_left_ && buffers_held_ == 0) source_.reset();
+}
+
+parcel& shared_inbox::take_oldest() {
+  parcel& oldest = take_front(backlog_);
+  adjust_gauge([&] { gauge_.note_read(oldest.bytes.size()); });
+  return oldest;
+}
+
+parcel& shared_inbox::copy_out(parcel& in_buffer) {
+  auto made = std::make_unique<parcel>();
+  made->copy = std::make_unique_for_overwrite<std::byte[]>(in_buffer.bytes.size());
+  copy_bytes(in_buffer.bytes, made->copy.get());
+  made->bytes = {made->copy.get(), in_buffer.bytes.size()};
+  made->immediate = in_buffer.immediate;
+  dispose_of(in_buffer);
+  return *made.release();
+}
+
+void shared_inbox::dispose_of(parcel& done) {
+  if (done.copy) {
+    delete &done;
+  } else {
+    --buffers_held_;
+    source_->give_back(done);
+  }
+}
+
+}  // namespace cordma::detail

@@ -1,0 +1,307 @@
+#include <algorithm>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdma/completion_error.hpp>
+#include <cordma/lib/transport/verbs/request_id.hpp>
+#include <cordma/lib/transport/verbs/verbs_link.hpp>
+
+namespace cordma::detail {
+namespace {
+
+bool has_wide_key(remote_place place) { return place.key > UINT32_MAX; }
+
+error wide_key() {
+  return {errc::invalid_argument, "the region's key has over 32 bits, so it is no verbs key"};
+}
+
+ibv_sge entry_in(const ibv_mr& region, const slice& memory) {
+  return {reinterpret_cast<std::uintptr_t>(memory.bytes().data()),
+          static_cast<std::uint32_t>(memory.size()), region.lkey};
+}
+
+// It registers the caller's memory here, if that has not been done yet.
+result<ibv_sge> entry_for(device& adapter, const slice& memory) {
+  const auto region = adapter.region_of(slice_access::block_of(memory));
+  if (!region) return region.error();
+  return entry_in(**region, memory);
+}
+
+}  // namespace
+
+verbs_link::verbs_link(verbs_transport& owner, cm_id id, settings wanted)
+    : link(wanted.options.recv_depth),
+      owner_(owner),
+      wanted_(std::move(wanted)),
+      id_(std::move(id)) {
+  traits_.transport = verbs_transport::name;
+  id_.set_handler(this);
+}
+
+admission verbs_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  if (immediate || !sends_->takes_plain_send(bytes.size())) return add_any_send(bytes, immediate);
+  sends_->add_plain_send(bytes);
+  return admission::copied;
+}
+
+// False if the request must be refused.
+bool verbs_link::pin_staging() {
+  const result<> pinned = sends_->pin_staging(adapter_->domain());
+  if (!pinned) refuse(pinned.error());
+  return pinned.has_value();
+}
+
+admission verbs_link::add_any_send(std::span<const std::byte> bytes, immediate_value immediate) {
+  if (!can_stage(bytes.size())) return admission::refused;
+  return sends_->add_copy<verb::send>(bytes.size(), {}, immediate,
+                                      [bytes](std::byte* out) { copy_bytes(bytes, out); });
+}
+
+admission verbs_link::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+  const std::size_t size = head.size() + tail.size();
+  if (!can_stage(size)) return admission::refused;
+  return sends_->add_copy<verb::send>(size, {}, {}, [=](std::byte* out) { join(head, tail, out); });
+}
+
+admission verbs_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
+  const std::size_t size = size_of(parts);
+  // A short send would be copied by the post anyway; copying it now spares the caller a wait.
+  if (size <= traits_.info.max_inline || parts.size() > traits_.info.max_gather) {
+    if (!can_stage(size)) return admission::refused;
+    return sends_->add_copy<verb::send>(size, {}, immediate,
+                                        [parts](std::byte* out) { gather(parts, out); });
+  }
+  if (!sends_->has_room()) return admission::no_room;
+  int used = 0;
+  for (const slice& part : parts) {
+    if (part.size() == 0) continue;
+    const auto entry = entry_for(*adapter_, part);
+    if (!entry) return refuse(entry.error());
+    sends_->next_entries()[used++] = *entry;
+  }
+  return sends_->add_borrowed<verb::send>(used, size, {}, immediate);
+}
+
+admission verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                       immediate_value immediate) {
+  if (has_wide_key(to)) return refuse(wide_key());
+  if (!can_stage(from.size())) return admission::refused;
+  return sends_->add_copy<verb::write>(from.size(), to, immediate,
+                                       [from](std::byte* out) { copy_bytes(from, out); });
+}
+
+admission verbs_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
+  if (immediate || has_wide_key(to) || !sends_->takes_plain_write(from.size())) {
+    return add_transfer<verb::write>(from, to, immediate);
+  }
+  sends_->add_plain_write(from.bytes(), to);
+  return admission::borrowed;
+}
+
+admission verbs_link::add_read(const slice& into, remote_place from) {
+  return add_transfer<verb::read>(into, from, {});
+}
+
+template <verb Verb>
+[[gnu::noinline]] admission verbs_link::add_transfer(const slice& memory, remote_place target,
+                                                     immediate_value immediate) {
+  if (!sends_->has_room()) return admission::no_room;
+  const ibv_mr* region = adapter_->known_region_of(slice_access::block_of(memory));
+  if (region == nullptr || has_wide_key(target)) [[unlikely]] {
+    return add_first_transfer<Verb>(memory, target, immediate);
+  }
+  *sends_->next_entries() = entry_in(*region, memory);
+  return sends_->add_borrowed<Verb>(memory.size() == 0 ? 0 : 1, memory.size(), target, immediate);
+}
+
+// Apart, since what can fail would slow the usual case down.
+template <verb Verb>
+[[gnu::noinline]] admission verbs_link::add_first_transfer(const slice& memory, remote_place target,
+                                                           immediate_value immediate) {
+  if (has_wide_key(target)) return refuse(wide_key());
+  if (memory.size() == 0) {  // Its buffer may be empty too, and devices refuse to register that.
+    const admission outcome = sends_->add_copy<Verb>(0, target, immediate, [](std::byte*) {});
+    return outcome == admission::copied ? admission::borrowed : outcome;
+  }
+  const auto entry = entry_for(*adapter_, memory);
+  return entry ? add_transfer<Verb>(memory, target, immediate) : refuse(entry.error());
+}
+
+admission verbs_link::add_atomic(const atomic_update& update) {
+  if (has_wide_key(update.target)) return refuse(wide_key());
+  if (sends_->lacks_staging() && !pin_staging()) return admission::refused;
+  return sends_->add_atomic(update);
+}
+
+admission verbs_link::add_exposure(const slice& memory, rights access, exposure_options options,
+                                   grant& granted) {
+  const auto outcome = windows_.add(memory, access, options, granted, *adapter_, *sends_);
+  return outcome ? *outcome : refuse(outcome.error());
+}
+
+// Other work shows a dead peer just as well.
+bool verbs_link::probe() {
+  return counters.added == counters.finished &&
+         sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {}) == admission::copied;
+}
+
+admission verbs_link::add_receive(const slice& into) {
+  receives_->take_back(std::exchange(released_, nullptr));
+  if (!receives_->has_room()) return admission::no_room;
+  result<ibv_sge> entry = ibv_sge{};
+  if (into.size() != 0) {
+    entry = entry_for(*adapter_, into.subslice(0, std::min(into.size(), traits_.max_transfer)));
+  }
+  if (!entry) return refuse(entry.error());
+  receives_->add(*entry);
+  return admission::borrowed;
+}
+
+void verbs_link::absorb_arrivals() {
+  absorbing_ = true;
+  if (inbox_ && queue_pair_) inbox_->absorb();
+}
+
+arrival* verbs_link::fetch_from_inbox() {
+  inbox_->take_back(std::exchange(released_, nullptr));
+  return inbox_->lend();
+}
+
+// Receives go first: a send may tell the peer that they are there.
+void verbs_link::post() {
+  if (inbox_) return post_with_shared_receives();
+  if (!queue_pair_ || is_set(fault_)) return;
+  receives_->take_back(std::exchange(released_, nullptr));
+  if (absorbing_) receives_->absorb(*adapter_);
+  post_chain("ibv_post_recv", receives_->take_chain());
+  post_chain("ibv_post_send", sends_->take_chain());
+}
+
+// The buffers go back even after a fault, since the other links need them.
+void verbs_link::post_with_shared_receives() {
+  inbox_->take_back(std::exchange(released_, nullptr));
+  inbox_->replenish();
+  if (queue_pair_ && !is_set(fault_)) post_chain("ibv_post_send", sends_->take_chain());
+}
+
+template <class Request>
+inline void verbs_link::post_chain(const char* call, Request* chain) {
+  if (chain == nullptr) return;
+  ++counters.posts;
+  if (const int outcome = queue_pair_.post(*chain); outcome != 0) [[unlikely]] {
+    on_failed_post(call, outcome);
+  }
+}
+
+[[gnu::noinline]] void verbs_link::on_failed_post(const char* call, int outcome) {
+  on_failure(queue_pair::explain_post(call, outcome));
+}
+
+std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
+  std::size_t taken = 0;
+  while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == seat_) {
+    if (const std::size_t messages =
+            receives_ ? receives_->take_in(entries.subspan(taken), ready_) : 0) {
+      if (!established_) note_early_data();
+      taken += messages;
+    } else {
+      on_other_entry(entries[taken++]);
+    }
+  }
+  counters.completions += taken;
+  announce();
+  return taken;
+}
+
+void verbs_link::on_parcel(parcel& arrived) {
+  ++counters.completions;
+  if (!established_) note_early_data();
+  if (const result<> added = inbox_->add(arrived); !added) on_failure(added.error());
+  announce();
+}
+
+void verbs_link::drain() {
+  queues_->drain(seat_);
+  if (inbox_) inbox_->drain();
+}
+
+// Anything but a receive that succeeded.
+void verbs_link::on_other_entry(const ibv_wc& entry) {
+  if (!request_id::unpack(entry.wr_id).is_receive) {
+    if (error cause = sends_->on_completion(entry); is_set(cause)) [[unlikely]] {
+      on_failed_entry(entry, std::move(cause));
+    }
+  } else if (!is_set(fault_) || entry.status != IBV_WC_WR_FLUSH_ERR) {
+    on_failed_entry(entry, from_completion(entry, "receive"));
+  }
+}
+
+void verbs_link::on_failed_entry(const ibv_wc& entry, error cause) {
+  if (entry.status == IBV_WC_WR_FLUSH_ERR) return on_flush(std::move(cause));
+  // A peer that refuses a request also disconnects, and that news can come first.
+  if (fault_ == errc::closed && cause != errc::peer_lost) fault_ = {};
+  on_failure(std::move(cause));
+}
+
+// During a handshake an event follows, which says more: a rejection, or even ESTABLISHED.
+void verbs_link::on_flush(error cause) {
+  if (is_set(fault_)) return;
+  if (!established_) {
+    early_flush_ = std::move(cause);
+    return;
+  }
+  // On iWARP a peer's close shows as a flush first.
+  const bool hung_up = adapter_->traits().is_iwarp;
+  on_failure(hung_up ? error(errc::closed, "the peer closed the connection") : std::move(cause));
+  fault_is_a_flush_ = true;
+}
+
+void verbs_link::on_device_event(const device_event& event) {
+  if (event.subject != queue_pair_.native()) return;
+  if (event.type == IBV_EVENT_COMM_EST) return note_early_data();
+  // A queue pair that fails flushes no shared receives, so this is the only sign.
+  if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) {
+    return on_flush(from_completion({.status = IBV_WC_WR_FLUSH_ERR}, "receive"));
+  }
+  const bool forbidden = event.type == IBV_EVENT_QP_ACCESS_ERR;
+  on_failure({forbidden ? errc::access_denied : errc::device_error,
+              text("the device reports \"", ::ibv_event_type_str(event.type), "\"",
+                   forbidden ? "; the peer reached for memory that is not exposed to it" : "")});
+}
+
+void verbs_link::on_failure(error cause) {
+  if (std::exchange(fault_is_a_flush_, false) || !is_set(fault_)) fault_ = std::move(cause);
+  announce();
+}
+
+void verbs_link::shut_down() {
+  if (!id_) return;
+  if (queues_ != nullptr) close_queues();
+  id_.set_handler(nullptr);
+  const bool disconnecting = (established_ || accepted_) && id_.disconnect();
+  if (disconnecting && !id_is_finished_) owner_.await_disconnection(std::move(id_));
+  id_ = {};
+}
+
+// It never waits for flush entries, which some devices do not send: destroying the queue pair is
+// what stops the device. Draining comes before that, since some devices then remove its entries.
+void verbs_link::close_queues() {
+  if (queue_pair_) {
+    if (fault_is_a_flush_) queues_->take_device_events();
+    queues_->events().unfollow(queue_pair_.native());
+    queue_pair_.halt();
+    drain();
+  }
+  windows_.revoke_all();
+  queue_pair_ = {};
+  if (inbox_) {
+    inbox_->take_back(std::exchange(released_, nullptr));
+    inbox_->leave();
+  }
+  windows_.close(queues_->is_dead());
+  queues_->leave(seat_);
+  sends_.reset();
+  if (receives_) receives_->deregister();
+  queues_ = nullptr;
+}
+
+}  // namespace cordma::detail

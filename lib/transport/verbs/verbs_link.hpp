@@ -1,0 +1,109 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <cordma/lib/rdma/cm_event.hpp>
+#include <cordma/lib/rdma/queue_pair.hpp>
+#include <cordma/lib/transport/link.hpp>
+#include <cordma/lib/transport/verbs/device_queues.hpp>
+#include <cordma/lib/transport/verbs/receive_queue.hpp>
+#include <cordma/lib/transport/verbs/send_queue.hpp>
+#include <cordma/lib/transport/verbs/shared_inbox.hpp>
+#include <cordma/lib/transport/verbs/verbs_transport.hpp>
+#include <cordma/lib/transport/verbs/window_table.hpp>
+
+namespace cordma::detail {
+
+// One reliable queue pair with its rdmacm id, and nothing of ours on the wire.
+class verbs_link final : public link, cm_handler, completion_sink, shared_receive_queue::member {
+ public:
+  verbs_link(verbs_transport& owner, cm_id id, settings wanted);
+  ~verbs_link() override { shut_down(); }
+
+  // One of these begins the handshake. `accept` tells the client why, if it fails.
+  result<> connect(const socket_address& peer);
+  result<> accept(cm_event& request);
+
+  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
+  admission add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) override;
+  admission add_gather(std::span<const slice> parts, immediate_value immediate) override;
+  admission add_copied_write(std::span<const std::byte> from, remote_place to,
+                             immediate_value immediate) override;
+  admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
+  admission add_read(const slice& into, remote_place from) override;
+  admission add_atomic(const atomic_update& update) override;
+  admission add_exposure(const slice& memory, rights access, exposure_options options,
+                         grant& granted) override;
+  bool probe() override;
+  void post() override;
+  const arrival* peek() override { return inbox_ ? inbox_->peek() : ready_; }
+  void skip() override { inbox_ ? inbox_->skip() : release(*lend()); }
+  admission add_receive(const slice& into) override;
+  void absorb_arrivals() override;
+  result<bool> try_revoke(const grant& granted) override { return windows_.revoke(granted.id); }
+  void shut_down() override;
+  native_handles native() const override { return {queue_pair_.native(), id_.native()}; }
+
+ private:
+  // The handshake, in verbs_handshake.cpp.
+  void on_event(cm_event& event) override;
+  result<> advance(cm_event& event);
+  result<> offer_connection();
+  result<> answer(const cm_event& request);
+  result<> open_queues();
+  result<> open_with_own_receives(completion_queue& completions, const queue_pair_shape& shape);
+  result<> open_with_shared_receives(completion_queue& completions, queue_pair_shape shape);
+  void describe(std::uint32_t max_gather);
+  void note_early_data();
+  void establish();
+
+  // If not, the refusal is noted.
+  bool can_stage(std::size_t size) { return !sends_->lacks_staging_for(size) || pin_staging(); }
+  [[gnu::noinline]] bool pin_staging();
+  [[gnu::noinline]] admission add_any_send(std::span<const std::byte> bytes,
+                                           immediate_value immediate);
+  template <verb Verb>
+  admission add_transfer(const slice& memory, remote_place target, immediate_value immediate);
+  template <verb Verb>
+  admission add_first_transfer(const slice& memory, remote_place target, immediate_value immediate);
+
+  arrival* fetch() override { return inbox_ ? fetch_from_inbox() : nullptr; }
+  [[gnu::noinline]] arrival* fetch_from_inbox();
+  void on_parcel(parcel& arrived) override;
+  void on_tick() override { inbox_->tick(); }
+  [[gnu::noinline]] void post_with_shared_receives();
+
+  void drain();
+  std::size_t on_completions(std::span<const ibv_wc> entries) override;
+  void on_other_entry(const ibv_wc& entry);
+  void on_device_event(const device_event& event) override;
+  void on_failure(error cause) override;
+  void on_failed_entry(const ibv_wc& entry, error cause) override;
+  void on_flush(error cause);
+  template <class Request>
+  void post_chain(const char* call, Request* chain);
+  void on_failed_post(const char* call, int outcome);
+  void close_queues();
+
+  verbs_transport& owner_;
+  settings wanted_;
+  cm_id id_;
+  socket_address peer_;
+  int address_attempts_ = 0;
+  device_queues* queues_ = nullptr;
+  device* adapter_ = nullptr;  // that of the queues
+  std::uint64_t seat_ = 0;
+  queue_pair queue_pair_;
+  std::optional<send_queue> sends_;
+  std::optional<receive_queue> receives_;  // or else the next
+  std::unique_ptr<shared_inbox> inbox_;
+  window_table windows_;
+  error early_flush_;  // seen before it was established
+  bool accepted_ = false;
+  bool id_is_finished_ = false;  // It has had its last event.
+  bool absorbing_ = false;
+  bool fault_is_a_flush_ = false;  // and so gives way to an error that says more
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,168 @@
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
+#include <cordma/lib/rdma/listing.hpp>
+#include <cordma/lib/transport/verbs/verbs_acceptor.hpp>
+#include <cordma/lib/transport/verbs/verbs_link.hpp>
+#include <cordma/lib/transport/verbs/verbs_transport.hpp>
+
+namespace cordma::detail {
+namespace {
+
+constexpr int events_per_wake_up = 64;
+constexpr std::size_t most_departures = 1024;
+
+error on_no_device(std::string_view host) {
+  return {errc::unreachable, text(host,
+                                  " is on no RDMA device of this host; use the IP address of "
+                                  "an interface that `rdma link` lists")};
+}
+
+// What rdmacm says of an address that is not this host's, or whose interface has no RDMA.
+error explain_local(const socket_address& local, const error& cause) {
+  const bool misplaced = cause == errc::no_device || cause == errc::unreachable;
+  return misplaced ? on_no_device(local.host()) : cause;
+}
+
+}  // namespace
+
+result<std::unique_ptr<link>> verbs_transport::connect(const endpoint& where,
+                                                       const settings& wanted) {
+  auto id = open_id();
+  if (!id) return id.error();
+  std::optional<socket_address> target = where.ip;
+  if (target->is_loopback()) return on_no_device("loopback");
+  if (target->is_wildcard()) {
+    if (auto spare = require_spare_descriptors(); !spare) return spare.error();
+    target = own_address_like(*target, channel_);
+    if (!target) return on_no_device("each address of that family");
+  }
+  auto made = std::make_unique<verbs_link>(*this, std::move(*id), wanted);
+  if (auto begun = made->connect(*target); !begun) {
+    return wanted.source ? explain_local(*wanted.source, begun.error()) : begun.error();
+  }
+  return std::unique_ptr<link>(std::move(made));
+}
+
+result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> client,
+                                                      const settings& wanted) {
+  cm_event& request = static_cast<verbs_incoming&>(*client).request;
+  result<> moved = open_channel();
+  if (moved) moved = request.request.move_to(channel_);
+  if (!moved) {
+    client->reject(excuse_for(moved.error()));
+    return moved.error();
+  }
+  auto made = std::make_unique<verbs_link>(*this, std::move(request.request), wanted);
+  if (auto begun = made->accept(request); !begun) return begun.error();
+  return std::unique_ptr<link>(std::move(made));
+}
+
+result<std::unique_ptr<acceptor>> verbs_transport::listen(const endpoint& where,
+                                                          const settings& wanted) {
+  auto id = open_id();
+  if (!id) return id.error();
+  const socket_address& local = where.ip;
+  // rdmacm would take it for the wildcard, and so open the listener to other hosts.
+  if (local.is_loopback()) return on_no_device("loopback");
+  if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits.error();
+  if (auto bound = id->bind(local); !bound) return explain_local(local, bound.error());
+  if (auto listening = id->listen(backlog); !listening) return listening.error();
+  return std::unique_ptr<acceptor>(std::make_unique<verbs_acceptor>(std::move(*id)));
+}
+
+result<> verbs_transport::register_memory(block& memory) {
+  return register_with_likely_device(memory);
+}
+
+int verbs_transport::numa_node() const { return likely_numa_node(); }
+
+void verbs_transport::poll() {
+  bool any_dead = false;
+  for (const auto& each : devices_) {
+    each->poll();
+    any_dead |= each->is_dead();
+  }
+  if (any_dead) [[unlikely]] {
+    drop_dead_devices();
+  }
+}
+
+[[gnu::noinline]] void verbs_transport::drop_dead_devices() {
+  std::erase_if(devices_, [](const auto& each) { return each->is_dead() && each->is_empty(); });
+}
+
+// A dead device needs one more poll, to be dropped, but only once its last link has left.
+bool verbs_transport::arm() {
+  bool quiet = true;
+  for (const auto& each : devices_) quiet &= each->is_dead() ? !each->is_empty() : each->arm();
+  return quiet;
+}
+
+void verbs_transport::close() {
+  departures_.clear();
+  devices_.clear();
+  channel_watch_.reset();
+  channel_.reset();
+}
+
+result<device_queues*> verbs_transport::queues_on(ibv_context& context) {
+  for (const auto& each : devices_) {
+    if (&each->adapter().native() == &context && !each->is_dead()) return each.get();
+  }
+  auto adapter = shared_device(context);
+  if (!adapter) return adapter.error();
+  auto opened = device_queues::open(std::move(*adapter), descriptors_);
+  if (!opened) return opened.error();
+  return devices_.emplace_back(std::move(*opened)).get();
+}
+
+result<std::shared_ptr<shared_receive_queue>> verbs_transport::shared_receives_on(
+    device_queues& queues, const connection_options& options) {
+  for (shared_receive_queue& each : shared_receives_) {
+    if (each.serves(queues, options)) return each.shared_from_this();
+  }
+  auto opened = shared_receive_queue::open(queues, descriptors_, options);
+  if (opened) shared_receives_.push_back(**opened);
+  return opened;
+}
+
+void verbs_transport::await_disconnection(cm_id id) {
+  if (departures_.size() == most_departures) departures_.pop_back();
+  departure& added = departures_.emplace_front(departures_, std::move(id));
+  added.self = departures_.begin();
+  added.id.set_handler(&added);
+}
+
+void verbs_transport::departure::on_event(cm_event& event) {
+  if (is_set(failure_in(event))) all.erase(self);
+}
+
+result<> verbs_transport::open_channel() {
+  if (channel_) return {};
+  auto opened = cm_channel::open();
+  if (!opened) return opened.error();
+  auto watch = descriptors_.watch((*opened)->descriptor(),
+                                  callback::to<&verbs_transport::take_events>(this));
+  if (!watch) return watch.error();
+  channel_ = std::move(*opened);
+  channel_watch_ = std::move(*watch);
+  return {};
+}
+
+result<cm_id> verbs_transport::open_id() {
+  if (auto opened = open_channel(); !opened) return opened.error();
+  return cm_id::open(channel_);
+}
+
+void verbs_transport::take_events() {
+  for (int taken = 0; taken < events_per_wake_up; ++taken) {
+    std::optional<cm_event> event = channel_->take_event();
+    if (!event) break;
+    if (event->handler != nullptr) event->handler->on_event(*event);
+  }
+  if (!channel_->is_broken()) return;
+  channel_watch_.reset();
+  std::exchange(channel_, nullptr)->fail_handlers();  // The next use opens another.
+}
+
+}  // namespace cordma::detail

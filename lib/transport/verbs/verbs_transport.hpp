@@ -1,0 +1,63 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include <cordma/lib/rdma/cm_channel.hpp>
+#include <cordma/lib/transport/transport.hpp>
+#include <cordma/lib/transport/verbs/device_queues.hpp>
+#include <cordma/lib/transport/verbs/shared_receive_queue.hpp>
+
+namespace cordma::detail {
+
+// Verbs and rdmacm. It opens nothing until it is first used.
+class verbs_transport final : public transport {
+ public:
+  static constexpr std::string_view name = "rdma";
+
+  explicit verbs_transport(watcher& descriptors) : descriptors_(descriptors) {}
+
+  std::string_view scheme() const override { return name; }
+  result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) override;
+  result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
+                                       const settings& wanted) override;
+  result<std::unique_ptr<acceptor>> listen(const endpoint& local, const settings& wanted) override;
+  result<> register_memory(block& memory) override;
+  int numa_node() const override;
+  void poll() override;
+  bool arm() override;
+  void close() override;
+
+  // For links.
+  result<device_queues*> queues_on(ibv_context& context);
+  result<std::shared_ptr<shared_receive_queue>> shared_receives_on(
+      device_queues& queues, const connection_options& options);
+  // Keeps the id until the peer has answered, so that the kernel repeats a request that gets lost.
+  void await_disconnection(cm_id id);
+
+ private:
+  struct departure final : cm_handler {
+    departure(std::list<departure>& others, cm_id leaving) : all(others), id(std::move(leaving)) {}
+    void on_event(cm_event& event) override;
+
+    std::list<departure>& all;
+    std::list<departure>::iterator self;
+    cm_id id;
+  };
+
+  result<> open_channel();
+  result<cm_id> open_id();
+  void take_events();
+  void drop_dead_devices();
+
+  watcher& descriptors_;
+  std::shared_ptr<cm_channel> channel_;
+  watcher::subscription channel_watch_;
+  std::vector<std::unique_ptr<device_queues>> devices_;
+  list<shared_receive_queue> shared_receives_;
+  std::list<departure> departures_;
+};
+
+}  // namespace cordma::detail

@@ -1,0 +1,102 @@
+#include <tuple>
+
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/verbs/window_table.hpp>
+
+namespace cordma::detail {
+namespace {
+
+unsigned access_flags(rights access) {
+  return (includes(access, rights::read) ? IBV_ACCESS_REMOTE_READ : 0) |
+         (includes(access, rights::write) ? IBV_ACCESS_REMOTE_WRITE : 0) |
+         (includes(access, rights::atomic) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+}
+
+}  // namespace
+
+result<admission> window_table::add(const slice& memory, rights access, exposure_options options,
+                                    grant& granted, device& adapter, send_queue& sends) {
+  if (!sends.has_room() || (adapter.traits().binds_need_idle_queue && !sends.is_idle())) {
+    return admission::no_room;
+  }
+  auto opened = open(memory, access, options, granted.region, adapter, sends);
+  if (!opened) return opened.error();
+  const bool bind_is_queued = opened->window != nullptr;
+  granted.id = openings_.insert(std::move(*opened));
+  return bind_is_queued ? admission::borrowed : admission::copied;
+}
+
+result<window_table::opening> window_table::open(const slice& memory, rights access,
+                                                 exposure_options options,
+                                                 remote_region& advertised, device& adapter,
+                                                 send_queue& sends) {
+  const unsigned flags = access_flags(access);
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.bytes().data());
+  advertised = {options.from_zero ? 0 : address, memory.size()};
+
+  const device_traits& traits = adapter.traits();
+  // The kernel keeps an address's place within its page.
+  if (options.from_zero && !traits.has_windows && address % page_size() != 0) {
+    return error(errc::unsupported, text(traits.name,
+                                         " has no memory windows, so a slice that is exposed "
+                                         "from zero must start on a page"));
+  }
+  block& whole = slice_access::block_of(memory);
+  opening made;
+  if (!traits.has_windows ||
+      (traits.windows_ignore_bounds && memory.size() != whole.bytes().size())) {
+    const unsigned own = traits.has_windows ? unsigned{IBV_ACCESS_MW_BIND} : flags;
+    auto exact = make_memory_region(adapter.domain(), memory.bytes(), own | IBV_ACCESS_LOCAL_WRITE,
+                                    traits.has_windows ? address : advertised.address);
+    if (!exact) return exact.error();
+    made.region = std::move(*exact);
+  }
+  if (!traits.has_windows) {
+    advertised.key = made.region->rkey;
+    return made;
+  }
+  const result<ibv_mr*> region = made.region ? made.region.get() : adapter.region_of(whole);
+  if (!region) return region.error();
+  auto window = make_memory_window(adapter.domain());
+  if (!window) return window.error();
+  made.window = std::move(*window);
+  const unsigned base = options.from_zero ? unsigned{IBV_ACCESS_ZERO_BASED} : 0;
+  advertised.key = sends.add_bind(*made.window, {*region, address, memory.size(), flags | base});
+  return made;
+}
+
+result<bool> window_table::revoke(std::uint64_t id) {
+  if (unrevoked_.contains(id)) return unrevoked_[id];
+  opening* found = openings_.find(id);
+  if (found == nullptr) return true;
+  const bool has_window = found->window != nullptr;
+  const int number =
+      has_window ? ::ibv_dealloc_mw(found->window.get()) : ::ibv_dereg_mr(found->region.get());
+  if (number != 0) {  // It stays, for another try as the connection ends.
+    return error(errc::device_error,
+                 describe_errno(has_window ? "ibv_dealloc_mw" : "ibv_dereg_mr", number));
+  }
+  if (has_window) {
+    std::ignore = found->window.release();
+  } else {
+    std::ignore = found->region.release();
+  }
+  openings_.erase(id);
+  return true;
+}
+
+void window_table::revoke_all() {
+  openings_.for_each([&](std::uint64_t id, opening&) { std::ignore = revoke(id); });
+}
+
+// A window reaches nothing without its queue pair, but a region's key works on every other.
+void window_table::close(bool device_is_gone) {
+  openings_.for_each([&](std::uint64_t id, opening& each) {
+    if (!each.window && !device_is_gone) {
+      if (const auto revoked = revoke(id); !revoked) unrevoked_[id] = revoked.error();
+    }
+    openings_.erase(id);
+  });
+}
+
+}  // namespace cordma::detail
