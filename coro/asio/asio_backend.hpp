@@ -18,7 +18,7 @@
 #include <cordma/coro/asio/handler_memory.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/base/fork.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -29,8 +29,8 @@ template <class Executor>
 class asio_backend final : public backend {
  public:
   // With `io`, run() can drive it.
-  asio_backend(scheduler& home, const Executor& executor, boost::asio::io_context* io)
-      : home_(home), io_(io), parts_(std::in_place, executor) {}
+  asio_backend(scheduler& sched, const Executor& executor, boost::asio::io_context* io)
+      : scheduler_(sched), io_(io), parts_(std::in_place, executor) {}
 
   // By a duplicate, as Asio closes what it is given, and takes each descriptor only once.
   result<> watch(watch_id id, int fd) override {
@@ -73,8 +73,8 @@ class asio_backend final : public backend {
       try {
         io_->run();
       } catch (...) {  // from one of the host's own handlers
-        if (home_.is_inherited()) throw;
-        home_.call([&, escaped = std::current_exception()] { home_.report(escaped); });
+        if (scheduler_.is_inherited()) throw;
+        scheduler_.call([&, escaped = std::current_exception()] { scheduler_.report(escaped); });
       }
     }
     keep_running.reset();
@@ -96,7 +96,7 @@ class asio_backend final : public backend {
 
   // Asio's record of a descriptor, which each wait keeps alive. With io_uring, Boost 1.81 would
   // give that record to the next descriptor while a cancelled wait is still in it, and then hang.
-  struct registration : detail::pinned {
+  struct registration : detail::immovable {
     explicit registration(const Executor& executor) : stream(executor) {}
     ~registration() { stream.release(); }
 
@@ -142,46 +142,47 @@ class asio_backend final : public backend {
   // An Asio handler that runs `first` on the strand, and then takes turns.
   template <class Action>
   auto handler(Action first) {
-    return boost::asio::bind_allocator(
-        handler_memory::allocator<void>(memory_),
-        [this, alive = home_.shared_from_this(), first](boost::system::error_code outcome = {}) {
-          if (outcome == boost::asio::error::operation_aborted) return;
-          if (home_.is_inherited()) return;
-          const strand::hold holding(home_);
-          if (home_.is_closed()) return;
-          first();
-          take_turns();
-        });
+    return boost::asio::bind_allocator(handler_memory::allocator<void>(memory_),
+                                       [this, alive = scheduler_.shared_from_this(),
+                                        first](boost::system::error_code outcome = {}) {
+                                         if (outcome == boost::asio::error::operation_aborted)
+                                           return;
+                                         if (scheduler_.is_inherited()) return;
+                                         const strand::hold holding(scheduler_);
+                                         if (scheduler_.is_closed()) return;
+                                         first();
+                                         take_turns();
+                                       });
   }
 
   void take_turns() {
-    const time_point slice_end = home_.read_clock() + time_slice;
+    const time_point slice_end = scheduler_.read_clock() + time_slice;
     bool idle = false;
     do {
-      home_.turn();
-      if (home_.is_closed()) return;
+      scheduler_.turn();
+      if (scheduler_.is_closed()) return;
       if (finished_ != nullptr && (*finished_)()) {
         finished_ = nullptr;
         io_->stop();
         break;
       }
-      idle = !home_.has_work() || home_.ready_to_sleep(true);
-    } while (!idle && home_.last_clock_reading() < slice_end);
+      idle = !scheduler_.has_work() || scheduler_.ready_to_sleep(true);
+    } while (!idle && scheduler_.last_clock_reading() < slice_end);
 
-    if (!home_.has_work()) {
+    if (!scheduler_.has_work()) {
       stop_waiting();
     } else {
       start_waiting();
-      idle ? set_timer(home_.next_deadline()) : wake();
+      idle ? set_timer(scheduler_.next_deadline()) : wake();
     }
-    if (auto escaped = home_.take_exception()) std::rethrow_exception(escaped);
+    if (auto escaped = scheduler_.take_exception()) std::rethrow_exception(escaped);
   }
 
   void start_waiting() {
     if (!parts_->work) parts_->work.emplace(parts_->executor);
     for (; !to_arm_.empty(); to_arm_.pop_back()) {
       const watch_id id = to_arm_.back();
-      if (!home_.is_watched(id)) continue;
+      if (!scheduler_.is_watched(id)) continue;
       descriptor& armed = slot_of(id);
       const std::uint64_t wait = armed.wait = ++waits_;
       armed.entry->stream.async_wait(
@@ -198,7 +199,7 @@ class asio_backend final : public backend {
     if (slot_of(id).wait != wait) return;  // It ended just before it was cancelled.
     slot_of(id).wait = 0;
     to_arm_.push_back(id);
-    home_.on_readable(id);
+    scheduler_.on_readable(id);
   }
 
   void stop_waiting() {
@@ -218,7 +219,7 @@ class asio_backend final : public backend {
     if (due != never) parts_->timer.async_wait(handler([] {}));
   }
 
-  scheduler& home_;
+  scheduler& scheduler_;
   boost::asio::io_context* io_;
   handler_memory memory_;
   std::optional<parts> parts_;

@@ -80,12 +80,12 @@ task<> run_and_report(task<T> work, run_report<T, Handler> report) {
 
 struct start_run {
   using executor_type = boost::asio::any_io_executor;
-  executor_type get_executor() const noexcept { return operation_executor(home()); }
-  scheduler* home() const { return reactor_access::scheduler_of(*loop).get(); }
+  executor_type get_executor() const noexcept { return operation_executor(get_scheduler()); }
+  scheduler* get_scheduler() const { return reactor_access::scheduler_of(*loop).get(); }
 
   template <class Handler, class T>
   void operator()(Handler&& given, task<T> work) const {
-    pending_handler<std::decay_t<Handler>> handler(std::forward<Handler>(given), home());
+    pending_handler<std::decay_t<Handler>> handler(std::forward<Handler>(given), get_scheduler());
     std::stop_source stop;
     if (auto slot = handler.slot(); slot.is_connected()) {
       slot.assign([forward = stop_forwarder{stop}](boost::asio::cancellation_type kinds) {

@@ -16,12 +16,12 @@ namespace cordma::detail {
 // Asio's, but its handler runs on the reactor.
 class reactor_executor {
  public:
-  explicit reactor_executor(scheduler& home) : home_(home.shared_from_this(), &home) {}
+  explicit reactor_executor(scheduler& sched) : scheduler_(sched.shared_from_this(), &sched) {}
 
   // From any thread. A reactor that is destroyed first destroys the function.
   template <class Function>
   void execute(Function function) const {
-    home_->dispatch((new queued<Function>(*home_, std::move(function)))->arrival);
+    scheduler_->dispatch((new queued<Function>(*scheduler_, std::move(function)))->arrival);
   }
 
   static boost::asio::execution_context& query(boost::asio::execution::context_t context) {
@@ -37,30 +37,30 @@ class reactor_executor {
  private:
   template <class Function>
   struct queued final : runnable {
-    queued(scheduler& target, Function given) : home(target), function(std::move(given)) {}
+    queued(scheduler& target, Function given) : sched(target), function(std::move(given)) {}
 
-    void arrive() { home.enqueue(*this); }
+    void arrive() { sched.enqueue(*this); }
     void resume() override {
       const std::unique_ptr<queued> self(this);
       function();
     }
     void orphan() override { delete this; }
 
-    scheduler& home;
+    scheduler& sched;
     Function function;
     job arrival{callback::to<&queued::arrive>(this)};
   };
 
-  std::shared_ptr<scheduler> home_;
+  std::shared_ptr<scheduler> scheduler_;
 };
 
 // The executor that an operation shows to adapters. cancel_after makes its timer with it, and
 // needs that timer's handler to run on the same thread as the operation's.
-inline boost::asio::any_io_executor operation_executor(scheduler* home) {
-  if (home == nullptr || home->is_closed() || home->loop().asio_executor() != nullptr) {
-    return default_executor(home);
+inline boost::asio::any_io_executor operation_executor(scheduler* sched) {
+  if (sched == nullptr || sched->is_closed() || sched->loop().asio_executor() != nullptr) {
+    return default_executor(sched);
   }
-  return reactor_executor(*home);
+  return reactor_executor(*sched);
 }
 
 }  // namespace cordma::detail

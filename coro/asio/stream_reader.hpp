@@ -14,7 +14,7 @@ namespace cordma::detail {
 // Hands out a channel's messages as bytes. Reads wait in line, and one receive serves them all, so
 // a message that comes too late for a cancelled read is there for the next. It is used on the
 // strand, unless noted.
-class stream_reader : pinned {
+class stream_reader : immovable {
  public:
   // As many as fit in a plan. Empty ones come last.
   using destination = std::array<std::span<std::byte>, 3>;
@@ -22,13 +22,13 @@ class stream_reader : pinned {
   explicit stream_reader(channel& source) : source_(source) {}
 
   // From any thread. It gives the number of bytes, at least one.
-  op<std::size_t> read(scheduler& home, const destination& into) {
+  op<std::size_t> read(scheduler& sched, const destination& into) {
     static constexpr operation_kind reading{.name = "read_some",
                                             .start = start_on<stream_reader, &stream_reader::start>,
                                             .cancel = [](operation& pending, urgency) {
                                               pending.target<stream_reader>().stop(pending);
                                             }};
-    return {reading, operation_target::of(&home, this), into};
+    return {reading, operation_target::of(&sched, this), into};
   }
 
   void cancel_all() {

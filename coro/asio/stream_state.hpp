@@ -13,15 +13,15 @@ namespace cordma::detail {
 
 // What an asio_stream shares with its operations, so that it may move or go while they are pending.
 // One thread at a time uses it, unless noted.
-class stream_state : pinned {
+class stream_state : immovable {
  public:
   using frame_memory = std::unique_ptr<std::byte[]>;
 
-  stream_state(std::shared_ptr<scheduler> home, channel open)
-      : home_(std::move(home)), channel_(std::move(open)) {
-    const scheduler* const owner = channel_access::home_of(channel_);
+  stream_state(std::shared_ptr<scheduler> sched, channel open)
+      : scheduler_(std::move(sched)), channel_(std::move(open)) {
+    const scheduler* const owner = channel_access::scheduler_of(channel_);
     is_open_ = owner != nullptr;
-    if (is_open_ && owner != home_.get()) {
+    if (is_open_ && owner != scheduler_.get()) {
       throw failure(
           {errc::invalid_argument,
            "the channel belongs to another reactor; give asio_stream that of its context"});
@@ -34,27 +34,27 @@ class stream_state : pinned {
   std::size_t frame_size() const { return frame_size_; }
 
   op<std::size_t> read(const stream_reader::destination& into) {
-    return reader_.read(*home_, into);
+    return reader_.read(*scheduler_, into);
   }
   op<void> write(std::span<const std::byte> bytes) {
     return channel_.send(bytes).stop_on(stop_.get_token());
   }
   op<void> shutdown_send() { return channel_.shutdown_send().stop_on(stop_.get_token()); }
   op<void> close_in_order() {
-    home_->call([this] { end_reading(); });
+    scheduler_->call([this] { end_reading(); });
     return channel_.close().stop_on(stop_.get_token());
   }
 
   // These two wait for the strand, so that no buffer is touched once they have returned.
   void cancel() {
     std::stop_source earlier = std::exchange(stop_, {});
-    home_->call([&] {
+    scheduler_->call([&] {
       reader_.cancel_all();
       earlier.request_stop();
     });
   }
   void close() {
-    home_->call([this] {
+    scheduler_->call([this] {
       end_reading();
       stop_.request_stop();
       channel_ = {};
@@ -90,7 +90,7 @@ class stream_state : pinned {
     reader_.discard();
   }
 
-  std::shared_ptr<scheduler> home_;
+  std::shared_ptr<scheduler> scheduler_;
   channel channel_;
   const std::size_t frame_size_ = channel_access::max_short_message(channel_);
   stream_reader reader_{channel_};

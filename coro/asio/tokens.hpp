@@ -19,8 +19,8 @@
 
 namespace cordma::detail {
 
-inline scheduler* live_home_of(const operation_target& target) {
-  return target.life.alive() ? target.home : nullptr;
+inline scheduler* live_scheduler_of(const operation_target& target) {
+  return target.life.alive() ? target.sched : nullptr;
 }
 
 template <class T, class Handler>
@@ -42,7 +42,7 @@ class handler_operation final : plan_holder, operation_of<T> {
 
  private:
   // It lives in the slot. A handler that is dropped cannot clear that, as the signal may be gone.
-  struct canceller : pinned {
+  struct canceller : immovable {
     explicit canceller(handler_operation* given) : target(given) { target->canceller_ = this; }
     ~canceller() {
       if (target != nullptr) target->canceller_ = nullptr;
@@ -78,7 +78,7 @@ class handler_operation final : plan_holder, operation_of<T> {
   handler_operation(Handler handler, operation_plan&& plan)
       : plan_holder{std::move(plan)},
         operation_of<T>(held_plan),
-        handler_(std::move(handler), live_home_of(held_plan.target)) {}
+        handler_(std::move(handler), live_scheduler_of(held_plan.target)) {}
   ~handler_operation() {
     if (canceller_ != nullptr) canceller_->target = nullptr;
     this->retire();
@@ -110,8 +110,8 @@ class start_operation {
   explicit start_operation(const operation_target& target) : target_(target) {}
 
   executor_type get_executor() const noexcept {
-    scheduler* home = live_home_of(target_);
-    if (home != nullptr && !home->is_closed()) return operation_executor(home);
+    scheduler* sched = live_scheduler_of(target_);
+    if (sched != nullptr && !sched->is_closed()) return operation_executor(sched);
     if (!turn_) turn_ = std::make_shared<std::mutex>();
     return reactorless_executor(turn_);
   }

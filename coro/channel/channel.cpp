@@ -7,7 +7,7 @@ namespace cordma {
 using namespace detail;
 
 op<channel> channel::open(connection fresh, channel_options options) {
-  return open_channel(carrier::handle_of(std::move(fresh)), options);
+  return open_channel(connection_access::handle_of(std::move(fresh)), options);
 }
 
 channel::~channel() {
@@ -23,7 +23,7 @@ op<void> channel::shutdown_send() { return {channel_kinds::shut_down, target_}; 
 op<void> channel::close() { return {channel_kinds::close, target_}; }
 
 void channel::abort() {
-  if (state() != nullptr) state()->wire().request_abort();
+  if (state() != nullptr) state()->lower().request_abort();
 }
 
 std::size_t channel::max_message_size() const {
@@ -31,16 +31,16 @@ std::size_t channel::max_message_size() const {
 }
 
 std::string_view channel::transport() const {
-  return state() != nullptr ? state()->wire().traits().transport : std::string_view();
+  return state() != nullptr ? state()->lower().traits().transport : std::string_view();
 }
 
 std::string channel::peer_address() const {
-  return state() != nullptr ? state()->wire().traits().peer_address : std::string();
+  return state() != nullptr ? state()->lower().traits().peer_address : std::string();
 }
 
 channel_stats channel::stats() const {
   channel_stats copy{};
-  if (state() != nullptr) target_.home->call([&] { copy = state()->stats(); });
+  if (state() != nullptr) target_.sched->call([&] { copy = state()->stats(); });
   return copy;
 }
 

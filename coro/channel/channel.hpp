@@ -104,7 +104,7 @@ class channel {
 namespace detail {
 
 struct channel_access {
-  static const scheduler* home_of(const channel& open) { return open.target_.home; }
+  static const scheduler* scheduler_of(const channel& open) { return open.target_.sched; }
   // The largest message that is one frame, and so is sent in one step and lent with no copy.
   static std::size_t max_short_message(const channel& open);
   static const channel_protocol& protocol_of(const channel& open);

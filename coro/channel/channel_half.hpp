@@ -1,14 +1,14 @@
 #pragma once
 
 #include <cordma/coro/channel/channel.hpp>
-#include <cordma/coro/connection/carrier.hpp>
+#include <cordma/coro/connection/connection_access.hpp>
 #include <cordma/lib/channel/protocol.hpp>
 
 namespace cordma::detail {
 
 // What the two directions of a channel share: operations wait in line, and only the first is ever
 // under way.
-class channel_half : pinned {
+class channel_half : immovable {
  public:
   operation_list& waiting() { return waiting_; }
   static bool uses(const operation& pending, const extent& memory) {
@@ -19,8 +19,8 @@ class channel_half : pinned {
   const error& breakdown() const { return breakdown_; }
 
  protected:
-  channel_half(carrier& wire, channel_protocol& protocol, channel_stats& totals)
-      : wire_(wire), protocol_(protocol), totals_(totals) {}
+  channel_half(connection_access& lower, channel_protocol& protocol, channel_stats& totals)
+      : connection_(lower), protocol_(protocol), totals_(totals) {}
   ~channel_half() = default;
 
   // Null unless it was given one.
@@ -33,7 +33,7 @@ class channel_half : pinned {
   bool admit(operation& started) {
     const slice* memory = slice_of(started);
     if (memory == nullptr) return true;
-    wire_.note_use_of(*memory);
+    connection_.record_use_of(*memory);
     return checker::check_slice(started, *memory);
   }
   bool is_first(const operation& pending) const { return &pending == &waiting_.front(); }
@@ -45,7 +45,7 @@ class channel_half : pinned {
     stopping_ = false;
   }
 
-  carrier& wire_;
+  connection_access& connection_;
   channel_protocol& protocol_;
   channel_stats& totals_;
   operation_list waiting_;

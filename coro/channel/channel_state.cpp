@@ -5,12 +5,15 @@ namespace cordma::detail {
 
 channel channel_state::begin(connection_handle greeted, const channel_protocol& agreed) {
   auto* made = new channel_state(std::move(greeted), agreed);
-  return maker::make<channel>(operation_target{&made->home_, made, made->handle_life_->watch()});
+  return maker::make<channel>(
+      operation_target{&made->scheduler_, made, made->handle_life_->watch()});
 }
 
 channel_state::channel_state(connection_handle greeted, const channel_protocol& agreed)
-    : wire_(std::move(greeted), *this), home_(wire_.home()), protocol_(agreed) {
-  look_again(home_);  // Frames may have followed the hello.
+    : connection_(std::move(greeted), *this),
+      scheduler_(connection_.get_scheduler()),
+      protocol_(agreed) {
+  notify(scheduler_);  // Frames may have followed the hello.
 }
 
 void channel_state::start_send(operation& started) {
@@ -23,7 +26,7 @@ void channel_state::start_receive(operation& started) {
   advance();
 }
 
-void channel_state::on_news() {
+void channel_state::on_ready() {
   advance();
   if (is_set(cause_) && !handle_life_) delete this;
 }
@@ -31,7 +34,7 @@ void channel_state::on_news() {
 void channel_state::advance() {
   if (is_set(cause_)) return receiver_.advance();
   take_in_frames();
-  if (!wire_.has_ended() && !is_set(receiver_.breakdown())) {
+  if (!connection_.has_ended() && !is_set(receiver_.breakdown())) {
     receiver_.advance();
     const bool has_taken_an_offer = protocol_.owes_taken();
     sender_.advance();
@@ -42,18 +45,18 @@ void channel_state::advance() {
     }
     sender_.send_what_is_due();
     // The sender must hear that its message was taken, however long the receiver now works on it.
-    if (has_taken_an_offer) wire_.post();
+    if (has_taken_an_offer) connection_.post();
   }
   for (const error* breakdown : {&receiver_.breakdown(), &sender_.breakdown()}) {
     if (is_set(*breakdown)) return break_off(*breakdown);
   }
-  wire_.has_ended() ? break_off(wire_.cause()) : count_as_work();
+  connection_.has_ended() ? break_off(connection_.cause()) : count_as_work();
 }
 
 // It ends even under a flood, as the protocol allows only so many frames without an answer.
 void channel_state::take_in_frames() {
   while (!is_set(receiver_.breakdown())) {
-    arrival* const frame = wire_.take();
+    receive_slot* const frame = connection_.take();
     if (frame == nullptr) return;
     receiver_.take_in(*frame);
   }
@@ -65,12 +68,13 @@ void channel_state::cancel(Half& half, operation& pending, urgency how) {
     half.stop(pending);
   } else if (how == urgency::gracefully) {
     half.stop(pending);
-    if (!pending.has_alarm()) pending.set_alarm(after(clock::now(), wire_.options().cancel_grace));
+    if (!pending.has_alarm())
+      pending.set_alarm(after(clock::now(), connection_.options().cancel_grace));
   } else if (how == urgency::at_once) {
     break_off({errc::cancelled, text("the channel was aborted, as a posted ",
                                      pending.plan().kind->name, " or its buffer was destroyed")});
   }
-  look_again(home_);
+  notify(scheduler_);
 }
 
 void channel_state::cancel_send(operation& pending, urgency how) { cancel(sender_, pending, how); }
@@ -96,7 +100,8 @@ void channel_state::cancel_those(Half& half, urgency how, auto is_meant) {
 }
 
 void channel_state::on_grace_over(operation& pending) {
-  const std::string late = text("cancel_grace (", wire_.options().cancel_grace.count(), " ms)");
+  const std::string late =
+      text("cancel_grace (", connection_.options().cancel_grace.count(), " ms)");
   // Not `cancelled`, which would say that the peer has none of it.
   if (sender_.is_posted(pending)) {
     return break_off(
@@ -107,7 +112,7 @@ void channel_state::on_grace_over(operation& pending) {
              text("the channel was aborted, as a cancelled recv was still posted after ", late)});
 }
 
-void channel_state::let_go_of(const extent& memory) {
+void channel_state::release_memory(const extent& memory) {
   const auto uses_it = [&](const operation& each) { return channel_half::uses(each, memory); };
   cancel_those(sender_, urgency::at_once, uses_it);
   cancel_those(receiver_, urgency::at_once, uses_it);
@@ -132,7 +137,7 @@ void channel_state::close_in_background() {
 void channel_state::on_handle_released() {
   handle_life_.reset();
   close_in_background();
-  on_news();
+  on_ready();
 }
 
 void channel_state::begin_closing() {
@@ -140,14 +145,15 @@ void channel_state::begin_closing() {
   const error closed_here(errc::closed, "the channel was closed on this side");
   sender_.close(closed_here);
   receiver_.discard(closed_here);
-  if (!is_set(cause_)) home_.set(time_limit_, after(clock::now(), wire_.options().close_timeout));
+  if (!is_set(cause_))
+    scheduler_.set(time_limit_, after(clock::now(), connection_.options().close_timeout));
   advance();
 }
 
 void channel_state::continue_closing() {
-  if (wire_.is_closing() || !is_empty(sender_.waiting()) || !sender_.send_end()) return;
+  if (connection_.is_closing() || !is_empty(sender_.waiting()) || !sender_.send_end()) return;
   sender_.send_what_is_due();
-  if (!protocol_.is_in_transfer()) wire_.close();
+  if (!protocol_.is_in_transfer()) connection_.close();
 }
 
 void channel_state::complete_close(operation& pending) {
@@ -157,21 +163,21 @@ void channel_state::complete_close(operation& pending) {
 
 void channel_state::on_time_limit() {
   break_off({errc::timed_out, text("the peer did not take all that was sent within close_timeout (",
-                                   wire_.options().close_timeout.count(), " ms)")});
+                                   connection_.options().close_timeout.count(), " ms)")});
 }
 
 // Frames and results that turn up while the connection ends still count.
 void channel_state::break_off(const error& cause) {
-  wire_.end(cause);
+  connection_.end(cause);
   take_in_frames();
   cause_ = is_set(receiver_.breakdown()) ? receiver_.breakdown() : cause;
   // A connection that is closing discards the peer's `end` with all else.
-  if (cause_ == errc::closed && !protocol_.peer_has_ended() && !wire_.was_closed_here()) {
+  if (cause_ == errc::closed && !protocol_.peer_has_ended() && !connection_.was_closed_here()) {
     cause_ = {errc::peer_lost,
               "the peer is gone without ending the channel; it was killed, or "
               "aborted the channel"};
   }
-  if (wire_.was_aborted()) receiver_.discard(cause_);
+  if (connection_.was_aborted()) receiver_.discard(cause_);
   receiver_.end(cause_);
   sender_.end(cause_);
   while (!closers_.empty()) complete_close(closers_.front());
@@ -185,8 +191,8 @@ void channel_state::count_as_work() {
   };
   const bool lives = !is_set(cause_);
   count(lives && (closing_ || protocol_.is_in_transfer()), counted_as_busy_,
-        home_.busy_connections);
-  count(lives && closing_, counted_as_closing_, home_.closing_connections);
+        scheduler_.busy_connections);
+  count(lives && closing_, counted_as_closing_, scheduler_.closing_connections);
 }
 
 }  // namespace cordma::detail

@@ -9,22 +9,22 @@
 namespace cordma::detail {
 
 // A channel from its hellos to its end. It is used on the strand, unless noted, and destroys itself
-// in `on_news`, once its connection has ended and its handle is gone.
-class channel_state final : rider {
+// in `on_ready`, once its connection has ended and its handle is gone.
+class channel_state final : upper_protocol {
  public:
   static channel begin(connection_handle greeted, const channel_protocol& agreed);
 
   // From any thread, while the handle lives; of the protocol, only its limits.
-  carrier& wire() { return wire_; }
+  connection_access& lower() { return connection_; }
   const channel_protocol& protocol() const { return protocol_; }
-  void release_handle() { home_.dispatch(release_job_); }
+  void release_handle() { scheduler_.dispatch(release_job_); }
 
   // The short cuts of send(bytes) and recv().
   [[gnu::always_inline]] bool send_at_once(std::span<const std::byte> bytes) {
     return sender_.send_at_once(bytes);
   }
-  [[gnu::always_inline]] arrival* borrow_at_once() {
-    arrival* const lent = receiver_.lend_at_once();
+  [[gnu::always_inline]] receive_slot* borrow_at_once() {
+    receive_slot* const lent = receiver_.lend_at_once();
     if (lent == nullptr) return nullptr;
     is_empty(sender_.waiting()) ? sender_.send_what_is_due() : advance();
     return lent;
@@ -44,9 +44,9 @@ class channel_state final : rider {
   channel_state(connection_handle greeted, const channel_protocol& agreed);
   ~channel_state() = default;
 
-  void on_news() override;
+  void on_ready() override;
   void close_in_background() override;
-  void let_go_of(const extent& memory) override;
+  void release_memory(const extent& memory) override;
 
   void advance();
   void take_in_frames();
@@ -62,18 +62,18 @@ class channel_state final : rider {
   void break_off(const error& cause);
   void count_as_work();
 
-  carrier wire_;
-  scheduler& home_;
+  connection_access connection_;
+  scheduler& scheduler_;
   channel_protocol protocol_;
   channel_stats totals_{};
-  channel_sender sender_{wire_, protocol_, totals_};
-  channel_receiver receiver_{wire_, protocol_, totals_};
+  channel_sender sender_{connection_, protocol_, totals_};
+  channel_receiver receiver_{connection_, protocol_, totals_};
   operation_list closers_;
   timer time_limit_{callback::to<&channel_state::on_time_limit>(this)};
   error cause_;  // set once it has ended
   bool closing_ = false;
   bool counted_as_busy_ = false, counted_as_closing_ = false;
-  std::optional<lifeline> handle_life_{std::in_place};
+  std::optional<liveness> handle_life_{std::in_place};
   job release_job_{callback::to<&channel_state::on_handle_released>(this)};
 };
 

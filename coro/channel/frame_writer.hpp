@@ -5,15 +5,16 @@
 #include <cstdint>
 #include <span>
 
-#include <cordma/coro/connection/carrier.hpp>
+#include <cordma/coro/connection/connection_access.hpp>
 #include <cordma/lib/channel/protocol.hpp>
 
 namespace cordma::detail {
 
 // Puts frames on the connection. Each of its calls gives false if nothing happened.
-class frame_writer : pinned {
+class frame_writer : immovable {
  public:
-  frame_writer(carrier& wire, channel_protocol& protocol) : wire_(wire), protocol_(protocol) {}
+  frame_writer(connection_access& lower, channel_protocol& protocol)
+      : connection_(lower), protocol_(protocol) {}
 
   [[gnu::always_inline]] bool write(frame_kind kind, std::span<const std::byte> body = {}) {
     std::array<std::byte, frame_trailer::size> tail;
@@ -31,14 +32,14 @@ class frame_writer : pinned {
   [[gnu::always_inline]] bool finish(frame_kind kind, std::span<const std::byte> data,
                                      std::span<std::byte> tail) {
     if (costs_a_credit(kind) && !protocol_.has_credit()) return false;
-    const frame_trailer trailer = protocol_.trailer_for(kind, wire_.leases_held());
+    const frame_trailer trailer = protocol_.trailer_for(kind, connection_.leases_held());
     store_little(tail.last(frame_trailer::size).data(), trailer.pack());
-    if (!wire_.send(data, tail)) return false;
+    if (!connection_.send(data, tail)) return false;
     protocol_.note_sent(trailer);
     return true;
   }
 
-  carrier& wire_;
+  connection_access& connection_;
   channel_protocol& protocol_;
 };
 

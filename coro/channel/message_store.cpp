@@ -36,8 +36,8 @@ stored_message::~stored_message() {
 }
 
 slice stored_message::pin(std::size_t offset, std::size_t size) {
-  if (!allowance_ && try_to_spend(*home_->allowance_, capacity_)) {
-    allowance_ = home_->allowance_;
+  if (!allowance_ && try_to_spend(*store_->allowance_, capacity_)) {
+    allowance_ = store_->allowance_;
     pinned_ = extent_over({memory_.get(), capacity_});
   }
   if (allowance_) return slice_access::whole(*pinned_).subslice(offset, size);
@@ -50,10 +50,10 @@ lease stored_message::to_lease(std::unique_ptr<stored_message> filled) {
   return lease(&filled.release()->content_);
 }
 
-void stored_message::give_back_with_care(arrival&) {
+void stored_message::give_back_with_care(receive_slot&) {
   std::unique_ptr<stored_message> self(this);
-  if (home_->process_.is_inherited()) return keep_for_ever(std::move(self));  // The parent's pins.
-  std::exchange(home_, nullptr)->keep(std::move(self));
+  if (store_->process_.is_inherited()) return keep_for_ever(std::move(self));  // The parent's pins.
+  std::exchange(store_, nullptr)->keep(std::move(self));
 }
 
 std::shared_ptr<message_store> message_store::of_this_thread() {
@@ -76,7 +76,7 @@ result<std::unique_ptr<stored_message>> message_store::take(std::size_t size) {
     }
     taken.reset(new stored_message(std::move(memory), capacity));
   }
-  taken->home_ = shared_from_this();
+  taken->store_ = shared_from_this();
   taken->content_.size = size;
   return taken;
 }

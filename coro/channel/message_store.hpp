@@ -32,20 +32,20 @@ class stored_message final : holder {
   friend message_store;
 
   stored_message(std::unique_ptr<std::byte[]> memory, std::size_t capacity);
-  void give_back_with_care(arrival&) override;
+  void give_back_with_care(receive_slot&) override;
 
   std::unique_ptr<std::byte[]> memory_;
   std::size_t capacity_;
   std::unique_ptr<extent> pinned_;
   std::shared_ptr<std::atomic<std::size_t>> allowance_;  // set while all of it stays pinned
-  std::shared_ptr<message_store> home_;                  // unless it is a spare
-  arrival content_;
+  std::shared_ptr<message_store> store_;                 // unless it is a spare
+  receive_slot content_;
 };
 
 inline message message_of(lease held) { return maker::make<message>(*held.release()); }
 
 // It keeps a few spares, so that a stream of messages takes no page faults. Any thread may use it.
-class message_store : public std::enable_shared_from_this<message_store>, pinned {
+class message_store : public std::enable_shared_from_this<message_store>, immovable {
  public:
   static constexpr std::size_t most_spares = 8;
   static constexpr std::size_t most_spare_bytes = std::size_t{8} << 20;

@@ -5,7 +5,7 @@
 
 namespace cordma::detail {
 
-void channel_receiver::take_in(arrival& frame) {
+void channel_receiver::take_in(receive_slot& frame) {
   lease held(&frame);
   const channel_protocol::news found = protocol_.take_in({frame.data, frame.size});
   if (found.voids_message) drop_message_under_way();
@@ -145,19 +145,20 @@ bool channel_receiver::read_on() {
   if (protocol_.incoming() != channel_protocol::offer_state::granted) return false;
 
   const std::size_t size =
-      std::min({whole.size - whole.filled, longest_read, wire_.traits().max_transfer});
+      std::min({whole.size - whole.filled, longest_read, connection_.traits().max_transfer});
   const slice into = whole.stored ? whole.stored->pin(whole.filled, size)
                                   : slice_of(waiting_.front())->subslice(whole.filled, size);
-  const admission outcome = wire_.read(into, place_in(protocol_.granted_region(), whole.filled));
-  if (outcome == admission::no_room) return false;
-  if (outcome == admission::refused) return decline(), true;
+  const submit_result outcome =
+      connection_.read(into, place_in(protocol_.granted_region(), whole.filled));
+  if (outcome == submit_result::no_room) return false;
+  if (outcome == submit_result::refused) return decline(), true;
   whole.reading = size;
-  whole.read = wire_.last_ticket();
+  whole.read = connection_.last_ticket();
   return true;
 }
 
 bool channel_receiver::finish_read() {
-  if (!wire_.has_finished(assembly_->read)) return false;
+  if (!connection_.has_finished(assembly_->read)) return false;
   totals_.bytes_read += assembly_->reading;
   assembly_->filled += std::exchange(assembly_->reading, 0);
   return true;

@@ -21,21 +21,22 @@ class channel_receiver final : public channel_half {
   static constexpr std::size_t most_copied_bytes = std::size_t{256} << 10;
   static constexpr std::size_t cost_of_a_copy = 256;
 
-  channel_receiver(carrier& wire, channel_protocol& protocol, channel_stats& totals)
-      : channel_half(wire, protocol, totals), frames_(protocol.window()) {}
+  channel_receiver(connection_access& lower, channel_protocol& protocol, channel_stats& totals)
+      : channel_half(lower, protocol, totals), frames_(protocol.window()) {}
 
   // The usual case of recv(), or null; it may have taken another frame in, though.
-  [[gnu::always_inline]] arrival* lend_at_once() {
-    if (!is_empty(waiting_) || assembly_ || !may_lend() || wire_.has_ended()) return nullptr;
+  [[gnu::always_inline]] receive_slot* lend_at_once() {
+    if (!is_empty(waiting_) || assembly_ || !may_lend() || connection_.has_ended()) return nullptr;
     if (!frames_.empty()) return frames_.front().kind == frame_kind::whole ? lend_first() : nullptr;
-    arrival* const frame = is_set(cause_) || is_set(breakdown_) ? nullptr : wire_.take_answer();
+    receive_slot* const frame =
+        is_set(cause_) || is_set(breakdown_) ? nullptr : connection_.take_answer();
     if (frame == nullptr) return nullptr;
     if (!protocol_.take_in_plain({frame->data, frame->size})) return take_in(*frame), nullptr;
     count(frame->size -= frame_trailer::size);
     return frame;
   }
   // Any frame of the peer's. After a breakdown, no more may follow.
-  void take_in(arrival& frame);
+  void take_in(receive_slot& frame);
 
   // Puts the operation in line, or fails it.
   void add(operation& started);
@@ -69,15 +70,15 @@ class channel_receiver final : public channel_half {
     std::unique_ptr<stored_message> stored;  // Without it, it goes into the first one's slice.
     std::size_t filled = 0;
     std::size_t reading = 0;
-    carrier::ticket read = 0;
+    connection_access::ticket read = 0;
   };
 
   // A lease holds a credit, so beyond a few the message is copied.
   bool may_lend() const {
-    return wire_.leases_held() - (frames_.size() - copies_) < protocol_.most_lent();
+    return connection_.leases_held() - (frames_.size() - copies_) < protocol_.most_lent();
   }
-  arrival* lend_first() {
-    arrival* const lent = take_first().release();
+  receive_slot* lend_first() {
+    receive_slot* const lent = take_first().release();
     count(lent->size);
     return lent;
   }
@@ -88,7 +89,7 @@ class channel_receiver final : public channel_half {
     return first;
   }
   void drop_last();
-  void forget_copy(const arrival& copy) {
+  void forget_copy(const receive_slot& copy) {
     --copies_;
     copied_bytes_ -= copy.size + cost_of_a_copy;
   }

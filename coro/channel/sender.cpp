@@ -94,14 +94,14 @@ bool channel_sender::follow_offer(operation& first, const slice& memory) {
 // Memory that cannot be exposed, as for lack of locked memory, can still be copied.
 bool channel_sender::expose(const slice& memory) {
   grant granted;
-  const admission outcome = wire_.expose(memory, granted);
-  if (outcome == admission::no_room) return false;
-  if (outcome == admission::refused) {
+  const submit_result outcome = connection_.expose(memory, granted);
+  if (outcome == submit_result::no_room) return false;
+  if (outcome == submit_result::refused) {
     protocol_.withdraw_offer();
     stage_ = stage::in_parts;
   } else {
     exposure_ = granted;
-    exposing_ = outcome == admission::borrowed ? wire_.last_ticket() : 0;
+    exposing_ = outcome == submit_result::borrowed ? connection_.last_ticket() : 0;
   }
   return true;
 }
@@ -118,7 +118,8 @@ void channel_sender::send_due(frame_kind kind) {
     if (!frames_.write(kind, exposure_->region.to_bytes())) return;
     // Waking up for the answer would add a quarter to the time of 1 MiB.
     constexpr std::uint64_t bytes_in_a_nanosecond = 8;
-    wire_.expect_news(std::chrono::nanoseconds(exposure_->region.length / bytes_in_a_nanosecond));
+    connection_.expect_event(
+        std::chrono::nanoseconds(exposure_->region.length / bytes_in_a_nanosecond));
   } else {
     frames_.write(kind);
   }
@@ -126,7 +127,7 @@ void channel_sender::send_due(frame_kind kind) {
 
 bool channel_sender::is_posted(const operation& pending) const {
   return exposure_ && is_first(pending) &&
-         (!wire_.has_finished(exposing_) ||
+         (!connection_.has_finished(exposing_) ||
           protocol_.outgoing() == channel_protocol::offer_state::granted);
 }
 
@@ -143,7 +144,7 @@ void channel_sender::stop(operation& pending) {
 
 void channel_sender::forget_first() {
   if (exposure_) {
-    if (auto revoked = wire_.revoke(*exposure_); !revoked) breakdown_ = revoked.error();
+    if (auto revoked = connection_.revoke(*exposure_); !revoked) breakdown_ = revoked.error();
   }
   exposure_.reset();
   stage_ = stage::fresh;

@@ -15,8 +15,8 @@ class channel_sender final : public channel_half {
   // Below this, copying is quicker than the round trips of an offer, and needs no waiting reader.
   static constexpr std::size_t smallest_offer = std::size_t{64} << 10;
 
-  channel_sender(carrier& wire, channel_protocol& protocol, channel_stats& totals)
-      : channel_half(wire, protocol, totals), frames_(wire, protocol) {}
+  channel_sender(connection_access& lower, channel_protocol& protocol, channel_stats& totals)
+      : channel_half(lower, protocol, totals), frames_(lower, protocol) {}
 
   // The usual case of a send. False if nothing happened.
   [[gnu::always_inline]] bool send_at_once(std::span<const std::byte> bytes) {
@@ -35,7 +35,7 @@ class channel_sender final : public channel_half {
   bool send_end();
   // The notes, grants and acks that no other frame has made needless.
   void send_what_is_due() {
-    if (const auto kind = protocol_.due_frame(wire_.leases_held())) [[unlikely]] {
+    if (const auto kind = protocol_.due_frame(connection_.leases_held())) [[unlikely]] {
       send_due(*kind);
     }
   }
@@ -49,7 +49,7 @@ class channel_sender final : public channel_half {
   void close(const error& cause);
   // After the connection's end. All that is left fails, too.
   void end(const error& cause);
-  bool has_lost_something() const { return lost_ || !wire_.was_delivered(last_data_); }
+  bool has_lost_something() const { return lost_ || !connection_.was_delivered(last_data_); }
 
  private:
   enum class stage { fresh, in_parts, offered };
@@ -64,7 +64,7 @@ class channel_sender final : public channel_half {
   void count(std::size_t size) {
     ++totals_.messages_sent;
     totals_.bytes_sent += size;
-    last_data_ = wire_.last_ticket();
+    last_data_ = connection_.last_ticket();
   }
   // Each is false if it must wait for news.
   bool step(operation& first);
@@ -82,13 +82,13 @@ class channel_sender final : public channel_half {
   bool closed_here_ = false;
   bool ended_ = false;
   bool lost_ = false;
-  carrier::ticket last_data_ = 0;
+  connection_access::ticket last_data_ = 0;
 
   // Of the first operation.
   stage stage_ = stage::fresh;
   std::size_t sent_ = 0;
   std::optional<grant> exposure_;
-  carrier::ticket exposing_ = 0;
+  connection_access::ticket exposing_ = 0;
 };
 
 }  // namespace cordma::detail

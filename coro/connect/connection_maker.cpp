@@ -28,7 +28,7 @@ void connection_maker::on_handshake() {
 
 void connection_maker::finish(result<connection> outcome) {
   context_member::unlink();
-  let_go();
+  release_resources();
   attempt_ = {};
   if (!outcome) return pending_->fail(outcome.error());
   pending_->succeed(std::move(*outcome));

@@ -10,12 +10,12 @@ namespace cordma::detail {
 
 // The state of an operation that ends with a connection. Once it has finished it holds nothing of
 // the strand's, so any thread may destroy it.
-class connection_maker : context_member, pinned {
+class connection_maker : context_member, immovable {
  public:
   template <class Maker>
   static op<connection> op_for(const operation_kind& kind, std::shared_ptr<Maker> state) {
-    scheduler* const home = state->context_ ? &state->context_->home() : nullptr;
-    return op_holding<connection>(kind, home, std::move(state));
+    scheduler* const sched = state->context_ ? &state->context_->get_scheduler() : nullptr;
+    return op_holding<connection>(kind, sched, std::move(state));
   }
   template <class Maker>
   static void cancel(operation& pending, urgency) {
@@ -34,7 +34,7 @@ class connection_maker : context_member, pinned {
   virtual void on_failed_handshake(const error& cause) = 0;
   void finish(result<connection> outcome);
   // Of all else that it holds, as the operation finishes.
-  virtual void let_go() = 0;
+  virtual void release_resources() = 0;
 
   std::shared_ptr<context_state> context_;
   result<settings> wanted_;

@@ -1,5 +1,5 @@
+#include <cordma/coro/connect/connect_op.hpp>
 #include <cordma/coro/connect/context.hpp>
-#include <cordma/coro/connect/dialer.hpp>
 #include <cordma/coro/connect/listener_state.hpp>
 #include <cordma/coro/context/context_state.hpp>
 
@@ -17,21 +17,21 @@ result<listener> open_listener(const state_pointer& context, std::string_view wr
   if (!where) return where.error();
   const auto candidates = look_up(*where);
   if (!candidates) return candidates.error();
-  if (context->home().is_inherited()) return made_before_fork();
+  if (context->get_scheduler().is_inherited()) return made_before_fork();
   auto state = std::make_shared<listener_state>(context, std::move(*wanted));
   result<> opened;
-  context->home().call([&] { opened = state->open(*where, *candidates); });
+  context->get_scheduler().call([&] { opened = state->open(*where, *candidates); });
   if (!opened) return opened.error();
   return maker::make<listener>(std::move(state));
 }
 
 result<buffer> make_buffer(const context_state& context, pool::piece memory) {
   if (!memory.bytes.empty()) {
-    if (auto registered = context.register_memory(*memory.home); !registered) {
+    if (auto registered = context.register_memory(*memory.owner_block); !registered) {
       return registered.error();
     }
   }
-  return maker::make<buffer>(std::make_shared<extent>(std::move(memory.home), memory.bytes));
+  return maker::make<buffer>(std::make_shared<extent>(std::move(memory.owner_block), memory.bytes));
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ context::context(reactor& loop, context_options options)
     : state_(context_state::open(reactor_access::scheduler_of(loop), options.spin)) {}
 
 context::~context() {
-  if (state_) state_->home().call([this] { state_->close(); });
+  if (state_) state_->get_scheduler().call([this] { state_->close(); });
 }
 
 op<connection> context::connect(std::string_view address, connection_options options) {

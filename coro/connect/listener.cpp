@@ -1,4 +1,4 @@
-#include <cordma/coro/connect/answerer.hpp>
+#include <cordma/coro/connect/accept_op.hpp>
 #include <cordma/coro/connect/context.hpp>
 #include <cordma/coro/connect/listener.hpp>
 #include <cordma/coro/connect/listener_state.hpp>
@@ -13,8 +13,8 @@ constexpr operation_kind awaiting_client{"accept",
 constexpr operation_kind awaiting_request{
     "next_request", start_on<listener_state, &listener_state::start_next_request>};
 
-scheduler* home_of(const std::shared_ptr<listener_state>& state) {
-  return state ? &state->context()->home() : nullptr;
+scheduler* scheduler_of(const std::shared_ptr<listener_state>& state) {
+  return state ? &state->context()->get_scheduler() : nullptr;
 }
 
 }  // namespace
@@ -53,18 +53,18 @@ listener::~listener() {
 }
 
 op<connection> listener::accept() {
-  return op_holding<connection>(awaiting_client, home_of(state_), state_);
+  return op_holding<connection>(awaiting_client, scheduler_of(state_), state_);
 }
 
 op<connection_request> listener::next_request() {
-  return op_holding<connection_request>(awaiting_request, home_of(state_), state_);
+  return op_holding<connection_request>(awaiting_request, scheduler_of(state_), state_);
 }
 
 std::string listener::address() const { return state_ ? state_->local_address() : std::string(); }
 
 void listener::close() {
   if (!state_) return;
-  state_->context()->home().call(
+  state_->context()->get_scheduler().call(
       [this] { state_->close({errc::closed, "the listener was closed"}); });
 }
 

@@ -55,7 +55,7 @@ result<> listener_state::open_on(endpoint local, const std::vector<transport*>& 
       return failures.back();
     }
     local = (*one)->local();
-    (*one)->on_news = callback::to<&listener_state::advance>(this);
+    (*one)->on_ready = callback::to<&listener_state::advance>(this);
     opened.push_back(std::move(*one));
   }
   if (opened.empty()) return combined(failures);
@@ -94,7 +94,7 @@ void listener_state::advance() {
     }
   }
   if (!accepts_.empty() && handshakes_.size() >= wanted && !stall_.is_linked()) {
-    context_->home().set(stall_, clock::now() + stall_time);
+    context_->get_scheduler().set(stall_, clock::now() + stall_time);
   }
   if (const error cause = fault(); is_set(cause)) {
     fail_all(accepts_, cause);

@@ -16,7 +16,7 @@ namespace cordma::detail {
 // Matches the clients of some acceptors with operations. Used on the strand, unless noted.
 class listener_state final : public std::enable_shared_from_this<listener_state>,
                              context_member,
-                             pinned {
+                             immovable {
  public:
   listener_state(std::shared_ptr<context_state> context, settings wanted)
       : context_(std::move(context)), wanted_(std::move(wanted)) {}
@@ -32,7 +32,7 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
   const std::shared_ptr<context_state>& context() const { return context_; }
   const settings& wanted() const { return wanted_; }
   const std::string& local_address() const { return address_; }
-  void release_handle() { release_.begin(context_->home(), shared_from_this()); }
+  void release_handle() { release_.begin(context_->get_scheduler(), shared_from_this()); }
 
  private:
   struct handshake {

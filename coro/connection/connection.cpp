@@ -50,7 +50,7 @@ op<std::uint64_t> connection::compare_swap(remote_region target, std::uint64_t e
 op<exposure> connection::expose(slice memory, rights access, exposure_options options) {
   auto granted = std::make_shared<exposure_state>();
   if (state_) {
-    granted->home = std::static_pointer_cast<scheduler>(state_.target().home->shared_from_this());
+    granted->sched = std::static_pointer_cast<scheduler>(state_.target().sched->shared_from_this());
   }
   operation_plan made(kind_for<expose_slice>, state_.target());
   made.set_arguments(expose_slice{{}, memory, access, options});
@@ -78,13 +78,13 @@ std::span<const std::byte> connection::peer_private_data() const {
 
 connection_stats connection::stats() const {
   connection_stats copy{};
-  if (state_) state_.target().home->call([&] { copy = state_of(state_).stats(); });
+  if (state_) state_.target().sched->call([&] { copy = state_of(state_).stats(); });
   return copy;
 }
 
 native_handles connection::native_handle() const {
   native_handles copy;
-  if (state_) state_.target().home->call([&] { copy = state_of(state_).native(); });
+  if (state_) state_.target().sched->call([&] { copy = state_of(state_).native(); });
   return copy;
 }
 

@@ -19,7 +19,7 @@
 
 namespace cordma {
 namespace detail {
-class carrier;
+class connection_access;
 }
 
 // A reliable connection. What holds for every operation:
@@ -102,7 +102,7 @@ class connection {
 
  private:
   friend detail::maker;
-  friend detail::carrier;
+  friend detail::connection_access;
   explicit connection(detail::connection_handle state) : state_(std::move(state)) {}
 
   template <class Op = send_op, class Request>

@@ -21,32 +21,32 @@ connection_handle connection_state::begin(context_state& context, std::unique_pt
                                           callback on_handshake) {
   auto* made = new connection_state(context, std::move(connecting), options, on_handshake);
   return connection_handle(
-      {&context.home(), static_cast<data_path*>(made), made->handle_life_->watch()});
+      {&context.get_scheduler(), static_cast<data_path*>(made), made->handle_life_->watch()});
 }
 
 connection_state::connection_state(context_state& context, std::unique_ptr<link> connecting,
                                    const connection_options& options, callback on_handshake)
-    : data_path(context.home(), *connecting, options.max_message_size,
+    : data_path(context.get_scheduler(), *connecting, options.max_message_size,
                 callback::to<&connection_state::on_lease_return>(this)),
       context_(context.shared_from_this()),
-      home_(context.home()),
+      scheduler_(context.get_scheduler()),
       link_(std::move(connecting)),
       options_(options),
       on_handshake_(on_handshake) {
-  link_->on_news = callback::to<&connection_state::note_news>(this);
+  link_->on_ready = callback::to<&connection_state::note_news>(this);
   context.add(*this);
   note_news();  // The link may be established already.
-  home_.set(time_limit_, after(clock::now(), options.connect_timeout));
+  scheduler_.set(time_limit_, after(clock::now(), options.connect_timeout));
 }
 
 connection_state::~connection_state() {
-  if (abort_requested_) home_.withdraw(abort_job_);
+  if (abort_requested_) scheduler_.withdraw(abort_job_);
 }
 
-void connection_state::on_news() {
-  if (rider_ == nullptr) return take_news();
+void connection_state::on_ready() {
+  if (upper_ == nullptr) return take_news();
   take_news();
-  rider_->on_news();
+  upper_->on_ready();
 }
 
 void connection_state::take_news() {
@@ -71,7 +71,7 @@ void connection_state::on_fault() {
     inbound_.advance();
     if (outbound_.has_undelivered() && link_->counters.finished != link_->counters.added) {
       if (std::exchange(lingering_, true)) return;
-      return home_.set(time_limit_, after(clock::now(), linger_after_hang_up));
+      return scheduler_.set(time_limit_, after(clock::now(), linger_after_hang_up));
     }
   }
   link_->shut_down();  // It may find a better explanation on the way.
@@ -123,21 +123,21 @@ void connection_state::on_keepalive() {
 }
 
 void connection_state::plan_keepalive() {
-  home_.set(keepalive_, after(clock::now(), link_->probe_interval(options_.keepalive)));
+  scheduler_.set(keepalive_, after(clock::now(), link_->probe_interval(options_.keepalive)));
 }
 
 void connection_state::start_receive(operation& started) {
-  if (const slice* into = inbound::destination_of(started)) context_->note_use_of(*into);
+  if (const slice* into = inbound::destination_of(started)) context_->record_use_of(*into);
   inbound_.start(started);
   flush_later();
 }
 
 // After a send, on a reactor that would only spin, the answer is awaited right here. That spares it
 // a suspension and a turn, which take longer than a cache line does to cross between cores.
-arrival* connection_state::borrow_answer() {
+receive_slot* connection_state::borrow_answer() {
   const std::uint64_t added = link_->counters.added;
   if (std::exchange(added_at_last_wait_, added) == added || phase_ != phase::open ||
-      !context_->spins() || !home_.has_nothing_else_to_run() || !brief_waits_.should_try()) {
+      !context_->spins() || !scheduler_.has_nothing_else_to_run() || !brief_waits_.should_try()) {
     return nullptr;
   }
   if (!context_->is_quiet_but_for(*this)) return nullptr;
@@ -163,9 +163,9 @@ void connection_state::begin_closing() {
   inbound_.discard(closed_here());
   if (phase_ != phase::open) return;
   phase_ = phase::closing;
-  ++home_.closing_connections;
+  ++scheduler_.closing_connections;
   if (!outbound_.has_undelivered()) return finish_closing();
-  if (!lingering_) home_.set(time_limit_, after(clock::now(), options_.close_timeout));
+  if (!lingering_) scheduler_.set(time_limit_, after(clock::now(), options_.close_timeout));
   link_->absorb_arrivals();
   flush_later();
 }
@@ -176,7 +176,7 @@ void connection_state::finish_closing() {
   for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
     try_withdraw(*next++);
   }
-  if (!exposures_.empty()) return home_.set(revocation_, clock::now() + revocation_retry);
+  if (!exposures_.empty()) return scheduler_.set(revocation_, clock::now() + revocation_retry);
   link_->shut_down();
   end(link_->counters.lost ? link_->fault() : closed_here());
 }
@@ -204,7 +204,7 @@ void connection_state::for_each_operation(Visitor visit) {
 }
 
 void connection_state::close_in_background() {
-  if (rider_ != nullptr) return rider_->close_in_background();
+  if (upper_ != nullptr) return upper_->close_in_background();
   if (phase_ == phase::connecting) end(errc::cancelled);
   const error gone(errc::cancelled, "the connection, or its context, was destroyed");
   for_each_operation([&](operation& pending, auto& half) {
@@ -221,7 +221,7 @@ void connection_state::on_handle_released() {
 }
 
 void connection_state::request_abort() {
-  if (!abort_requested_.exchange(true)) home_.dispatch(abort_job_);
+  if (!abort_requested_.exchange(true)) scheduler_.dispatch(abort_job_);
 }
 
 void connection_state::on_abort() {
@@ -254,8 +254,8 @@ void connection_state::on_grace_over(operation& pending) {
   settle();
 }
 
-void connection_state::let_go_of(const extent& memory) {
-  if (rider_ != nullptr) rider_->let_go_of(memory);
+void connection_state::release_memory(const extent& memory) {
+  if (upper_ != nullptr) upper_->release_memory(memory);
   bool posted = false;
   for_each_operation([&](operation& pending, auto& half) {
     if (!half.uses(pending, memory)) return;
@@ -299,10 +299,10 @@ bool connection_state::try_withdraw(exposure_state& granted) {
 
 void connection_state::end(const error& cause) {
   if (phase_ == phase::ended) return;
-  if (std::exchange(phase_, phase::ended) == phase::closing) --home_.closing_connections;
+  if (std::exchange(phase_, phase::ended) == phase::closing) --scheduler_.closing_connections;
   shut_short_cuts();
   link_->shut_down();
-  link_->on_news = {};
+  link_->on_ready = {};
   outbound_.end(cause);
   inbound_.end(cause);
   while (!exposures_.empty()) try_withdraw(exposures_.front());
@@ -311,14 +311,14 @@ void connection_state::end(const error& cause) {
   time_limit_.cancel();
   keepalive_.cancel();
   context_->retire(*this);
-  if (rider_ != nullptr) rider_->look_again(home_);
+  if (upper_ != nullptr) upper_->notify(scheduler_);
 }
 
 void connection_state::settle() {
   const bool busy = phase_ != phase::ended && (phase_ == phase::closing ||
                                                outbound_.has_undelivered() || !exposures_.empty());
   if (busy != std::exchange(counted_as_busy_, busy)) {
-    home_.busy_connections += busy ? 1 : -1;
+    scheduler_.busy_connections += busy ? 1 : -1;
   }
   if (phase_ == phase::ended && !handle_life_ && inbound_.leases_held() == 0) delete this;
 }

@@ -7,7 +7,7 @@
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/connection/data_path.hpp>
 #include <cordma/coro/connection/exposure_state.hpp>
-#include <cordma/coro/connection/rider.hpp>
+#include <cordma/coro/connection/upper_protocol.hpp>
 #include <cordma/coro/context/context_state.hpp>
 #include <cordma/coro/core/operation.hpp>
 #include <cordma/lib/flow/backoff.hpp>
@@ -20,7 +20,7 @@ error no_answer_within(std::chrono::milliseconds connect_timeout);
 // A connection from its handshake to its end, on any transport. It is used on the strand, unless
 // noted. It destroys itself once it has ended, its handle is gone, and all leases are back; so each
 // member that can end it does that last.
-class connection_state final : public data_path, pinned {
+class connection_state final : public data_path, immovable {
  public:
   // `on_handshake` is called when that is over, either way, and may drop the handle.
   static connection_handle begin(context_state& context, std::unique_ptr<link> connecting,
@@ -30,16 +30,16 @@ class connection_state final : public data_path, pinned {
   bool has_found_listener() const { return link_->has_found_listener(); }
 
   // From any thread, while the handle lives.
-  scheduler& home() const { return home_; }
+  scheduler& get_scheduler() const { return scheduler_; }
   const link_traits& traits() const { return link_->traits(); }
   void request_abort();
-  void release_handle() { home_.dispatch(release_job_); }
+  void release_handle() { scheduler_.dispatch(release_job_); }
 
   template <class Request>
   void start_request(operation& started) {
     const auto& request = started.arguments<Request>();
     if (!outbound_.admit(started, request)) return;
-    request.for_each_slice([this](const slice& memory) { context_->note_use_of(memory); });
+    request.for_each_slice([this](const slice& memory) { context_->record_use_of(memory); });
     flush_later();
     outbound_.start(started, request);
   }
@@ -59,19 +59,19 @@ class connection_state final : public data_path, pinned {
   native_handles native() const { return link_->native(); }
 
  private:
-  friend class carrier;
+  friend class connection_access;
   enum class phase { connecting, open, closing, ended };
 
   connection_state(context_state& context, std::unique_ptr<link> connecting,
                    const connection_options& options, callback on_handshake);
   ~connection_state();
 
-  void on_news() override;
+  void on_ready() override;
   void flush() override;
   void close_in_background() override;
-  void let_go_of(const extent& memory) override;
+  void release_memory(const extent& memory) override;
   void open_short_cuts() override;
-  arrival* borrow_answer() override;
+  receive_slot* borrow_answer() override;
 
   void flush_later() {
     if (!is_due_to_flush() && phase_ != phase::ended) context_->flush_later(*this);
@@ -97,11 +97,11 @@ class connection_state final : public data_path, pinned {
   void for_each_operation(Visitor visit);
 
   std::shared_ptr<context_state> context_;
-  scheduler& home_;
+  scheduler& scheduler_;
   std::unique_ptr<link> link_;
   connection_options options_;
   phase phase_ = phase::connecting;
-  rider* rider_ = nullptr;  // It holds the handle.
+  upper_protocol* upper_ = nullptr;  // It holds the handle.
   callback on_handshake_;
   error handshake_failure_;
   list<exposure_state, exposure_state> exposures_;
@@ -115,7 +115,7 @@ class connection_state final : public data_path, pinned {
   std::uint64_t added_at_last_wait_ = 0;
   bool lingering_ = false;
   bool counted_as_busy_ = false;
-  std::optional<lifeline> handle_life_{std::in_place};
+  std::optional<liveness> handle_life_{std::in_place};
   std::atomic<bool> abort_requested_ = false;
   job abort_job_{callback::to<&connection_state::on_abort>(this)};
   job release_job_{callback::to<&connection_state::on_handle_released>(this)};

@@ -24,20 +24,20 @@ class data_path : public context_connection {
     }
     return outbound_.send_at_once(bytes);
   }
-  [[gnu::always_inline]] arrival* borrow_at_once() {
+  [[gnu::always_inline]] receive_slot* borrow_at_once() {
     if (!inbound_.has_short_cut()) [[unlikely]] {
       open_short_cuts();
       if (!inbound_.has_short_cut()) return nullptr;
     }
-    arrival* const lent = inbound_.lend();
+    receive_slot* const lent = inbound_.lend();
     return lent != nullptr ? lent : borrow_answer();
   }
   // The same without waiting for an answer, and also after the end.
-  arrival* take_at_once() { return inbound_.may_lend() ? inbound_.lend() : nullptr; }
+  receive_slot* take_at_once() { return inbound_.may_lend() ? inbound_.lend() : nullptr; }
 
  protected:
-  data_path(strand& home, link& wire, std::size_t max_message_size, callback on_lease_return)
-      : outbound_(wire, max_message_size), inbound_(home, wire, on_lease_return) {}
+  data_path(strand& sched, link& wire, std::size_t max_message_size, callback on_lease_return)
+      : outbound_(wire, max_message_size), inbound_(sched, wire, on_lease_return) {}
   ~data_path() = default;
 
   // They are open only while the connection is due to be flushed, so they need not see to that.
@@ -46,7 +46,7 @@ class data_path : public context_connection {
     outbound_.shut_short_cut();
     inbound_.shut_short_cut();
   }
-  virtual arrival* borrow_answer() = 0;
+  virtual receive_slot* borrow_answer() = 0;
 
   outbound outbound_;
   inbound inbound_;

@@ -28,13 +28,13 @@ constexpr operation_kind revoking{
 
 exposure::~exposure() {
   if (!state_) return;
-  state_->home->call([this] { block_until([this] { return try_revoke(*state_); }); });
+  state_->sched->call([this] { block_until([this] { return try_revoke(*state_); }); });
 }
 
 remote_region exposure::region() const { return state_ ? state_->granted.region : remote_region{}; }
 
 op<void> exposure::revoke() {
-  return op_holding<void>(revoking, state_ ? state_->home.get() : nullptr, state_);
+  return op_holding<void>(revoking, state_ ? state_->sched.get() : nullptr, state_);
 }
 
 }  // namespace cordma

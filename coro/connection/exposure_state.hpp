@@ -11,7 +11,7 @@ class connection_state;
 
 // It stands in its connection's list for as long as the peer has the right.
 struct exposure_state : list_hook<exposure_state> {
-  std::shared_ptr<scheduler> home;
+  std::shared_ptr<scheduler> sched;
   connection_state* owner = nullptr;
   const extent* memory = nullptr;
   grant granted;

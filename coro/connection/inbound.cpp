@@ -6,9 +6,9 @@
 
 namespace cordma::detail {
 
-inbound::inbound(strand& home, link& source, callback on_lease_return)
-    : lender(home, source), on_lease_return_(on_lease_return) {
-  for (arrival& slot : source.slots()) ways_back_.emplace_back(*this, slot);
+inbound::inbound(strand& sched, link& source, callback on_lease_return)
+    : lender(sched, source), on_lease_return_(on_lease_return) {
+  for (receive_slot& slot : source.slots()) ways_back_.emplace_back(*this, slot);
 }
 
 void inbound::way_back::on_return() {
@@ -30,7 +30,7 @@ void inbound::start(operation& started) {
 
 void inbound::advance() {
   while (!is_empty(posted_)) {
-    const arrival* next = link_.peek();
+    const receive_slot* next = link_.peek();
     if (next == nullptr) break;
     copy_out(posted_.front(), *next);
   }
@@ -46,7 +46,7 @@ void inbound::advance() {
 // False if the operation must go on waiting.
 inline bool inbound::serve(operation& pending) {
   if (destination_of(pending) == nullptr && !discarding_) [[likely]] {
-    if (arrival* lent = lend()) {
+    if (receive_slot* lent = lend()) {
       pending.succeed(maker::make<message>(*lent));
       return true;
     }
@@ -56,7 +56,7 @@ inline bool inbound::serve(operation& pending) {
 }
 
 bool inbound::serve_with_care(operation& pending) {
-  if (const arrival* next = discarding_ || must_post() ? nullptr : link_.peek()) {
+  if (const receive_slot* next = discarding_ || must_post() ? nullptr : link_.peek()) {
     if (destination_of(pending) == nullptr) return false;  // for a lease to come back
     copy_out(pending, *next);
     return true;
@@ -67,9 +67,9 @@ bool inbound::serve_with_care(operation& pending) {
 }
 
 bool inbound::post(operation& pending) {
-  const admission outcome = link_.add_receive(*destination_of(pending));
-  if (outcome == admission::no_room) return false;
-  if (outcome == admission::refused) {
+  const submit_result outcome = link_.add_receive(*destination_of(pending));
+  if (outcome == submit_result::no_room) return false;
+  if (outcome == submit_result::refused) {
     pending.fail(link_.take_refusal());
   } else {
     pending.progress.ticket = 1;
@@ -79,7 +79,7 @@ bool inbound::post(operation& pending) {
   return true;
 }
 
-void inbound::copy_out(operation& pending, const arrival& next) {
+void inbound::copy_out(operation& pending, const receive_slot& next) {
   const std::span<std::byte> into = destination_of(pending)->bytes();
   if (next.size > into.size()) {
     return pending.fail({errc::message_too_large,

@@ -16,13 +16,13 @@ extern const operation_kind receiving;
 class inbound final : lender {
  public:
   // `on_lease_return` is not called while the short cut is open. It may destroy this.
-  inbound(strand& home, link& source, callback on_lease_return);
+  inbound(strand& sched, link& source, callback on_lease_return);
 
   void start(operation& started);
 
   // The short cut of recv(). It shuts itself when anything comes in its way.
   void open_short_cut() {
-    if (may_lend()) short_cut_on_.store(&home_, std::memory_order_relaxed);
+    if (may_lend()) short_cut_on_.store(&scheduler_, std::memory_order_relaxed);
   }
   void shut_short_cut() {
     short_cut_on_.store(static_cast<holder*>(this), std::memory_order_relaxed);
@@ -32,8 +32,8 @@ class inbound final : lender {
   }
   bool may_lend() const { return is_empty(waiting_) && !discarding_ && !ways_back_.empty(); }
   // Only for the first in line. Null if nothing happened.
-  arrival* lend() {
-    arrival* const lent = link_.lend();
+  receive_slot* lend() {
+    receive_slot* const lent = link_.lend();
     if (lent != nullptr) [[likely]] {
       count(*lent);
     }
@@ -66,24 +66,24 @@ class inbound final : lender {
 
  private:
   struct way_back {
-    way_back(inbound& lender, arrival& slot) : owner(lender), content(slot) {}
+    way_back(inbound& lender, receive_slot& slot) : owner(lender), content(slot) {}
     void on_return();
 
     inbound& owner;
-    arrival& content;
+    receive_slot& content;
     job give_back{callback::to<&way_back::on_return>(this)};
   };
 
-  void give_back_with_care(arrival& lent) override {
-    home_.dispatch(ways_back_[lent.slot].give_back);
+  void give_back_with_care(receive_slot& lent) override {
+    scheduler_.dispatch(ways_back_[lent.slot].give_back);
   }
   // After the end nothing can be posted, but a link may still hold messages.
   bool must_post() const { return ways_back_.empty() && !(is_set(cause_) && posted_.empty()); }
   bool serve(operation& pending);
   [[gnu::noinline]] bool serve_with_care(operation& pending);
   bool post(operation& pending);
-  void copy_out(operation& pending, const arrival& next);
-  void count(const arrival& taken) {
+  void copy_out(operation& pending, const receive_slot& next);
+  void count(const receive_slot& taken) {
     ++messages_;
     bytes_ += taken.size;
   }

@@ -9,7 +9,7 @@ void request_steps<Request>::start(operation& started) {
 }
 
 template <class Request>
-admission request_steps<Request>::add(link& target, operation& pending) {
+submit_result request_steps<Request>::add(link& target, operation& pending) {
   return pending.arguments<Request>().add({target, pending});
 }
 

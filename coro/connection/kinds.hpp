@@ -13,7 +13,7 @@ namespace cordma::detail {
 template <class Request>
 struct request_steps {
   static void start(operation& started);
-  static admission add(link& target, operation& pending);
+  static submit_result add(link& target, operation& pending);
   static void complete(operation& done, connection_stats& totals);
   static bool uses(const operation& pending, const extent& memory);
 };
@@ -52,13 +52,13 @@ struct sending_short_cut {
 };
 
 struct borrowing_short_cut {
-  using outcome = arrival*;
+  using outcome = receive_slot*;
   static bool serves(const operation_kind& kind) {
     return &kind == &borrowing || kind.at_once != nullptr;
   }
   [[gnu::always_inline]] static outcome attempt(const operation_kind& kind,
                                                 const operation_plan& plan) {
-    if (&kind != &borrowing) return static_cast<arrival*>(kind.at_once(plan));
+    if (&kind != &borrowing) return static_cast<receive_slot*>(kind.at_once(plan));
     return data_path::of(plan.target).borrow_at_once();
   }
   static result<message> result_of(outcome lent) { return maker::make<message>(*lent); }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <span>
 
-#include <cordma/coro/connection/lender.hpp>
+#include <cordma/coro/connection/lease_pool.hpp>
 #include <cordma/coro/core/op.hpp>
 #include <cordma/lib/base/maker.hpp>
 
@@ -34,7 +34,7 @@ class message {
 
  private:
   friend detail::maker;
-  explicit message(detail::arrival& lent) : lent_(&lent) {}
+  explicit message(detail::receive_slot& lent) : lent_(&lent) {}
 
   detail::lease lent_;
 };

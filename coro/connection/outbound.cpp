@@ -13,26 +13,26 @@ void outbound::start_flush(operation& started) {
     if (lost_) started.set_failure(cause_);
     return started.succeed();
   }
-  place_or_queue(started, waiting_.empty() ? add(started) : admission::no_room);
+  place_or_queue(started, waiting_.empty() ? add(started) : submit_result::no_room);
 }
 
-void outbound::place_or_queue(operation& started, admission outcome) {
+void outbound::place_or_queue(operation& started, submit_result outcome) {
   if (place(started, outcome)) return;
   waiting_.push_back(started);
   shut_short_cut();
 }
 
-admission outbound::add(operation& pending) {
+submit_result outbound::add(operation& pending) {
   if (!is_flush(pending)) return kind_of(pending).add(link_, pending);
   pending.progress.ticket = last_ticket();
-  return admission::borrowed;
+  return submit_result::borrowed;
 }
 
 // False if the operation must still wait for room. One that was refused half way through waits for
 // the part that the link has.
-bool outbound::place(operation& pending, admission outcome) {
-  if (outcome == admission::no_room) return false;
-  if (outcome == admission::copied || is_finished(pending)) {
+bool outbound::place(operation& pending, submit_result outcome) {
+  if (outcome == submit_result::no_room) return false;
+  if (outcome == submit_result::copied || is_finished(pending)) {
     complete(pending);
   } else {
     pending.leave_queue();

@@ -10,7 +10,7 @@ namespace cordma::detail {
 
 // The sending half of a connection: operations wait here for room, first in, first out, and then
 // for their work to finish.
-class outbound : pinned {
+class outbound : immovable {
  public:
   outbound(link& target, std::size_t max_message_size)
       : link_(target), limits_{target.traits(), max_message_size} {}
@@ -24,7 +24,7 @@ class outbound : pinned {
   bool fits_short_cut(std::size_t size) const { return size < short_cut_below_; }
   // It must fit. False if nothing happened.
   bool send_at_once(std::span<const std::byte> bytes) {
-    if (link_.add_send(bytes, {}) != admission::copied) [[unlikely]] {
+    if (link_.add_send(bytes, {}) != submit_result::copied) [[unlikely]] {
       return false;
     }
     count_sent(totals_, bytes.size());
@@ -44,11 +44,12 @@ class outbound : pinned {
 
   template <class Request>
   void start(operation& started, const Request& request) {
-    const admission outcome =
-        is_empty(waiting_) ? request.add({link_, started}) : admission::no_room;
-    if (outcome == admission::copied || (outcome == admission::borrowed && is_finished(started))) {
+    const submit_result outcome =
+        is_empty(waiting_) ? request.add({link_, started}) : submit_result::no_room;
+    if (outcome == submit_result::copied ||
+        (outcome == submit_result::borrowed && is_finished(started))) {
       request.complete(started, totals_);
-    } else if (outcome == admission::borrowed) {
+    } else if (outcome == submit_result::borrowed) {
       await_finish(started);
     } else {
       place_or_queue(started, outcome);
@@ -103,9 +104,9 @@ class outbound : pinned {
     link_.counters.awaited = added.progress.ticket;
   }
   [[gnu::cold]] void refuse(operation& started);
-  admission add(operation& pending);
-  bool place(operation& pending, admission outcome);
-  void place_or_queue(operation& started, admission outcome);
+  submit_result add(operation& pending);
+  bool place(operation& pending, submit_result outcome);
+  void place_or_queue(operation& started, submit_result outcome);
   void complete(operation& done) {
     if (is_flush(done) || done.has_failed()) [[unlikely]] {
       return complete_with_care(done);

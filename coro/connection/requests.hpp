@@ -15,17 +15,17 @@
 
 namespace cordma::detail {
 
-inline bool was_added(admission outcome) {
-  return outcome == admission::copied || outcome == admission::borrowed;
+inline bool was_added(submit_result outcome) {
+  return outcome == submit_result::copied || outcome == submit_result::borrowed;
 }
 
 // The link that one operation is added to.
 struct work_feed {
   // Remembers in the operation how far it has come.
-  admission note(admission outcome) const {
+  submit_result note(submit_result outcome) const {
     if (was_added(outcome)) [[likely]] {
       pending.progress.ticket = target.counters.added;
-    } else if (outcome == admission::refused) {
+    } else if (outcome == submit_result::refused) {
       note_refusal(target, pending);
     }
     return outcome;
@@ -56,7 +56,7 @@ struct send_bytes : request {
   std::span<const std::byte> bytes;
 
   bool check(checker is_good) const { return is_good.message_size(bytes.size()); }
-  admission add(work_feed feed) const {
+  submit_result add(work_feed feed) const {
     return feed.note(feed.target.add_send(bytes, feed.immediate()));
   }
   void complete(operation& done, connection_stats& totals) const {
@@ -88,7 +88,7 @@ struct send_slices : request {
     return is_good.message_size(size());
   }
   void for_each_slice(auto visit) const { std::ranges::for_each(as_span(parts), visit); }
-  admission add(work_feed feed) const {
+  submit_result add(work_feed feed) const {
     return feed.note(feed.target.add_gather(as_span(parts), feed.immediate()));
   }
   void complete(operation& done, connection_stats& totals) const {
@@ -99,11 +99,11 @@ struct send_slices : request {
 
 // Adds `size` bytes in pieces, going on from where it last found no room.
 // `add_piece` takes an offset, a length, and whether it is the last.
-admission add_in_pieces(work_feed feed, std::size_t size, std::size_t longest, auto add_piece) {
+submit_result add_in_pieces(work_feed feed, std::size_t size, std::size_t longest, auto add_piece) {
   for (std::size_t& offset = feed.pending.progress.offset;;) {
     const std::size_t length = std::min(size - offset, longest);
     const bool is_last = offset + length == size;
-    const admission outcome = feed.note(add_piece(offset, length, is_last));
+    const submit_result outcome = feed.note(add_piece(offset, length, is_last));
     if (!was_added(outcome)) return outcome;
     offset = is_last ? 0 : offset + length;
     if (is_last) return outcome;
@@ -116,7 +116,7 @@ struct write_bytes : request {
   remote_region remote;
 
   bool check(checker is_good) const { return is_good.region(bytes.size(), remote); }
-  admission add(work_feed feed) const {
+  submit_result add(work_feed feed) const {
     return add_in_pieces(feed, bytes.size(), feed.target.traits().max_copied_write,
                          [&](std::size_t offset, std::size_t length, bool is_last) {
                            return feed.target.add_copied_write(
@@ -148,29 +148,29 @@ struct move_slices : request {
   void for_each_slice(auto visit) const {
     for (const transfer& each : as_span(batch)) visit(each.local);
   }
-  admission add(work_feed feed) const {
+  submit_result add(work_feed feed) const {
     if constexpr (std::is_same_v<Transfers, transfer>) {
       return add_one(feed, batch, feed.immediate());
     } else if (batch.empty()) {
-      if (!feed.immediate()) return admission::copied;
+      if (!feed.immediate()) return submit_result::copied;
       return feed.note(feed.target.add_copied_write({}, {}, feed.immediate()));
     } else {
       for (std::size_t& item = feed.pending.progress.item; item < batch.size(); ++item) {
-        const admission outcome = add_one(
+        const submit_result outcome = add_one(
             feed, batch[item], item + 1 == batch.size() ? feed.immediate() : immediate_value());
         if (!was_added(outcome)) return outcome;
       }
-      return admission::borrowed;
+      return submit_result::borrowed;
     }
   }
-  static admission add_one(work_feed feed, const transfer& one, immediate_value immediate) {
+  static submit_result add_one(work_feed feed, const transfer& one, immediate_value immediate) {
     if (one.local.size() > feed.target.traits().max_transfer) [[unlikely]] {
       return add_long(feed, one, immediate);
     }
     return feed.note(add_piece(feed.target, one.local, place_in(one.remote), immediate));
   }
-  [[gnu::noinline]] static admission add_long(work_feed feed, const transfer& one,
-                                              immediate_value immediate) {
+  [[gnu::noinline]] static submit_result add_long(work_feed feed, const transfer& one,
+                                                  immediate_value immediate) {
     return add_in_pieces(feed, one.local.size(), feed.target.traits().max_transfer,
                          [&](std::size_t offset, std::size_t length, bool is_last) {
                            return add_piece(feed.target, one.local.subslice(offset, length),
@@ -178,8 +178,8 @@ struct move_slices : request {
                                             is_last ? immediate : immediate_value());
                          });
   }
-  static admission add_piece(link& target, const slice& local, remote_place remote,
-                             immediate_value immediate) {
+  static submit_result add_piece(link& target, const slice& local, remote_place remote,
+                                 immediate_value immediate) {
     return Way == direction::read ? target.add_read(local, remote)
                                   : target.add_write(local, remote, immediate);
   }
@@ -203,7 +203,7 @@ struct update_atomically : request {
                             "the remote address must be a multiple of 8") &&
            is_good.region(sizeof operand, remote) && is_good.reads();
   }
-  admission add(work_feed feed) const {
+  submit_result add(work_feed feed) const {
     return feed.note(feed.target.add_atomic(
         {Kind, place_in(remote), operand, desired, &feed.pending.progress.word}));
   }
@@ -219,13 +219,13 @@ struct expose_slice : request {
 
   bool check(checker is_good) const;
   void for_each_slice(auto visit) const { visit(memory); }
-  admission add(work_feed feed) const;
+  submit_result add(work_feed feed) const;
   void complete(operation& done, connection_stats&) const;
 };
 
 // What outbound needs to know of a request whose type it no longer has.
 struct outbound_kind : operation_kind {
-  admission (*add)(link&, operation&);  // null for a flush
+  submit_result (*add)(link&, operation&);  // null for a flush
   void (*complete)(operation&, connection_stats&);
   bool (*uses)(const operation&, const extent&);
 };

@@ -9,27 +9,28 @@ namespace {
 using namespace detail;
 
 // Keeps allocated memory alive until one context has let go of it.
-struct recall {
+struct release_job {
   void run() {
-    context->let_go_of(*memory);
+    context->release_memory(*memory);
     delete this;
   }
 
   std::shared_ptr<context_state> context;
   std::shared_ptr<extent> memory;
-  job errand{callback::to<&recall::run>(this)};
+  job on_strand{callback::to<&release_job::run>(this)};
 };
 
 }  // namespace
 
 buffer::~buffer() {
   if (!extent_) return;
-  if (extent_->home->is_inherited()) keep_for_ever(extent_);  // Its registrations are the parent's.
+  if (extent_->owner_block->is_inherited())
+    keep_for_ever(extent_);  // Its registrations are the parent's.
   for (const auto& context : possible_users_of(*extent_)) {
-    if (extent_->home->is_borrowed() || context->home().is_current()) {
-      context->home().call([&] { context->let_go_of(*extent_); });
+    if (extent_->owner_block->is_borrowed() || context->get_scheduler().is_current()) {
+      context->get_scheduler().call([&] { context->release_memory(*extent_); });
     } else {
-      context->home().dispatch((new recall{context, extent_})->errand);
+      context->get_scheduler().dispatch((new release_job{context, extent_})->on_strand);
     }
   }
 }

@@ -13,10 +13,10 @@ class context_connection : public list_hook<context_connection>,
                            public list_hook<has_news>,
                            public list_hook<needs_flush> {
  public:
-  virtual void on_news() = 0;
+  virtual void on_ready() = 0;
   virtual void flush() = 0;
   virtual void close_in_background() = 0;
-  virtual void let_go_of(const extent& memory) = 0;
+  virtual void release_memory(const extent& memory) = 0;
 
   bool is_due_to_flush() const { return due_to_flush_; }
 

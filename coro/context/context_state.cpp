@@ -8,23 +8,23 @@
 
 namespace cordma::detail {
 
-context_state::context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin)
-    : home_(std::move(home)), spin_(spin) {
+context_state::context_state(std::shared_ptr<scheduler> sched, std::chrono::microseconds spin)
+    : scheduler_(std::move(sched)), spin_(spin) {
   add(std::make_unique<shm::shm_transport>(descriptors()));
   add(std::make_unique<verbs_transport>(descriptors()));
 }
 
 context_state::~context_state() = default;
 
-std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> home,
+std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> sched,
                                                    std::chrono::microseconds spin) {
-  std::shared_ptr<context_state> made(new context_state(std::move(home), spin));
+  std::shared_ptr<context_state> made(new context_state(std::move(sched), spin));
   enrol(made, made->bit_);
-  made->home_->call([&] {
-    made->closed_ = made->home_->is_closed();
+  made->scheduler_->call([&] {
+    made->closed_ = made->scheduler_->is_closed();
     if (made->closed_) return;
     made->while_polled_ = made;
-    made->home_->add(static_cast<poller&>(*made));
+    made->scheduler_->add(static_cast<poller&>(*made));
   });
   if (on_open != nullptr) on_open(*made);
   return made;
@@ -32,7 +32,7 @@ std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> ho
 
 // Mail may hold an operation that has yet to note its use, so that is looked at first.
 bool context_state::may_use(const extent& memory) const {
-  return !home_->is_inherited() && (home_->has_mail() || (memory.users & bit_) != 0);
+  return !scheduler_->is_inherited() && (scheduler_->has_mail() || (memory.users & bit_) != 0);
 }
 
 void context_state::add(std::unique_ptr<transport> way) {
@@ -103,10 +103,10 @@ void context_state::retire(context_connection& connection) {
   ended_.push_back(connection);
 }
 
-void context_state::let_go_of(const extent& memory) {
+void context_state::release_memory(const extent& memory) {
   if ((memory.users & bit_) == 0) return;
   for (auto* each : {&ended_, &connections_}) {
-    for_each_removable(*each, [&](context_connection& one) { one.let_go_of(memory); });
+    for_each_removable(*each, [&](context_connection& one) { one.release_memory(memory); });
   }
 }
 
@@ -117,7 +117,7 @@ bool context_state::poll() {
   // News that these calls cause waits for the next turn.
   list<context_connection, has_news> batch;
   batch.splice(batch.end(), with_news_);
-  while (!is_empty(batch)) take_front(batch).on_news();
+  while (!is_empty(batch)) take_front(batch).on_ready();
   return true;
 }
 
@@ -160,14 +160,14 @@ void context_state::leave_if_finished() {
 }
 
 result<watcher::subscription> context_state::watch(int fd, callback action) {
-  const auto id = home_->watch(fd, action);
+  const auto id = scheduler_->watch(fd, action);
   if (!id) return id.error();
   return subscription(this, {*id});
 }
 
 result<watcher::subscription> context_state::watch_while_asleep(int fd, callback action) {
   auto watching = watch(fd, action);
-  if (watching) home_->loop().watch_only_asleep(watching->get_deleter().id);
+  if (watching) scheduler_->loop().watch_only_asleep(watching->get_deleter().id);
   return watching;
 }
 

@@ -32,15 +32,15 @@ class context_member : public list_hook<context_member> {
 class context_state final : public std::enable_shared_from_this<context_state>,
                             poller,
                             watcher,
-                            pinned {
+                            immovable {
  public:
-  static std::shared_ptr<context_state> open(std::shared_ptr<scheduler> home,
+  static std::shared_ptr<context_state> open(std::shared_ptr<scheduler> sched,
                                              std::chrono::microseconds spin);
   ~context_state();
 
   // From any thread.
   bool may_use(const extent& memory) const;
-  scheduler& home() const { return *home_; }
+  scheduler& get_scheduler() const { return *scheduler_; }
   pool& memory_pool() const { return *pool_; }
   result<> register_memory(block& memory) const;
   int device_node() const;
@@ -73,20 +73,20 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   }
 
   bool spins() const { return spin_.ever_spins(); }
-  void expect_news(std::chrono::nanoseconds delay) { spin_.expect_news(clock::now(), delay); }
+  void expect_event(std::chrono::nanoseconds delay) { spin_.expect_event(clock::now(), delay); }
   // Polls, and says whether no other connection has news, or work to post.
   bool is_quiet_but_for(const context_connection& connection);
 
-  void note_use_of(const slice& memory) const {
+  void record_use_of(const slice& memory) const {
     extent* whole = slice_access::extent_of(memory);
     if (whole != nullptr && (whole->users.load(std::memory_order_relaxed) & bit_) == 0) {
       whole->users |= bit_;
     }
   }
-  void let_go_of(const extent& memory);
+  void release_memory(const extent& memory);
 
  private:
-  context_state(std::shared_ptr<scheduler> home, std::chrono::microseconds spin);
+  context_state(std::shared_ptr<scheduler> sched, std::chrono::microseconds spin);
 
   bool poll() override;
   void flush() override;
@@ -94,13 +94,13 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   bool ready_to_sleep() override;
   result<subscription> watch(int fd, callback action) override;
   result<subscription> watch_while_asleep(int fd, callback action) override;
-  void unwatch(std::uint64_t id) override { home_->unwatch(id); }
+  void unwatch(std::uint64_t id) override { scheduler_->unwatch(id); }
   void leave_if_finished();
   std::span<const std::unique_ptr<transport>> transports() const {
     return {transports_.data(), transport_count_.load(std::memory_order_acquire)};
   }
 
-  std::shared_ptr<scheduler> home_;
+  std::shared_ptr<scheduler> scheduler_;
   std::shared_ptr<context_state> while_polled_;  // itself
   std::shared_ptr<pool> pool_ = pool::shared();
   // They never move, since other threads read them while one is added.

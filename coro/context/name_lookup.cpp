@@ -3,29 +3,29 @@
 
 namespace cordma::detail {
 
-struct name_lookup::errand {
+struct name_lookup::lookup_state {
   void deliver() {
-    const std::shared_ptr<errand> alive = std::move(until_delivered);
+    const std::shared_ptr<lookup_state> alive = std::move(until_delivered);
     if (on_answer) on_answer();
   }
 
   callback on_answer;
   answer found;
-  std::shared_ptr<errand> until_delivered;  // itself
-  job delivery{callback::to<&errand::deliver>(this)};
+  std::shared_ptr<lookup_state> until_delivered;  // itself
+  job delivery{callback::to<&lookup_state::deliver>(this)};
 };
 
 name_lookup::~name_lookup() {
-  if (errand_) errand_->on_answer = {};
+  if (state_) state_->on_answer = {};
 }
 
-result<> name_lookup::start(strand& home, const address& where, callback on_answer) {
-  errand_ = std::make_shared<errand>();
-  errand_->on_answer = on_answer;
-  auto work = [shared = errand_, home = home.shared_from_this(), where] {
+result<> name_lookup::start(strand& sched, const address& where, callback on_answer) {
+  state_ = std::make_shared<lookup_state>();
+  state_->on_answer = on_answer;
+  auto work = [shared = state_, sched = sched.shared_from_this(), where] {
     shared->found = look_up(where);
     shared->until_delivered = shared;
-    home->dispatch(shared->delivery);
+    sched->dispatch(shared->delivery);
   };
   auto started = start_background_thread("the name look-up", std::move(work));
   if (!started) return started.error();
@@ -33,6 +33,6 @@ result<> name_lookup::start(strand& home, const address& where, callback on_answ
   return {};
 }
 
-name_lookup::answer name_lookup::take_answer() { return std::move(errand_->found); }
+name_lookup::answer name_lookup::take_answer() { return std::move(state_->found); }
 
 }  // namespace cordma::detail

@@ -10,7 +10,7 @@ namespace cordma::detail {
 
 // Looks a name up on a thread of its own, since the system's resolver blocks and cannot be
 // cancelled. It is used on the strand; destroying it drops the answer.
-class name_lookup : pinned {
+class name_lookup : immovable {
  public:
   using answer = result<std::vector<endpoint>>;
 
@@ -18,12 +18,12 @@ class name_lookup : pinned {
   ~name_lookup();
 
   // Calls `on_answer` later, on the strand, unless this fails.
-  result<> start(strand& home, const address& where, callback on_answer);
+  result<> start(strand& sched, const address& where, callback on_answer);
   answer take_answer();
 
  private:
-  struct errand;
-  std::shared_ptr<errand> errand_;
+  struct lookup_state;
+  std::shared_ptr<lookup_state> state_;
 };
 
 }  // namespace cordma::detail

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail {
@@ -14,7 +14,7 @@ using watch_id = std::uint64_t;
 // A backend holds its scheduler's strand, calls `turn` until `ready_to_sleep`, and then sleeps
 // until a descriptor is readable, `next_deadline` comes, or `wake` is called.
 // All but `run` are called on the strand, though maybe by another thread while the loop sleeps.
-class backend : pinned {
+class backend : immovable {
  public:
   virtual ~backend() = default;
 

@@ -8,14 +8,14 @@
 namespace cordma::detail {
 
 // Lets any thread drop the handle of a shared state, of which this is a member, without waiting.
-class handle_release : pinned {
+class handle_release : immovable {
  public:
   explicit handle_release(callback on_strand) : on_strand_(on_strand) {}
 
   // The state lives until its callback has returned.
-  void begin(strand& home, std::shared_ptr<void> state) {
+  void begin(strand& sched, std::shared_ptr<void> state) {
     state_ = std::move(state);
-    home.dispatch(job_);
+    sched.dispatch(job_);
   }
 
  private:

@@ -11,7 +11,7 @@ namespace cordma::detail {
 // One operation at a time, of a kind that is never posted, so that cancelling ends it at once. Used
 // on the strand; destroying it cancels.
 template <class T>
-class inner_operation : pinned {
+class inner_operation : immovable {
  public:
   // It is called only for one that was not done when `start` returned, and may destroy this.
   explicit inner_operation(callback on_done) : on_done_(on_done) {}

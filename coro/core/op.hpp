@@ -126,12 +126,12 @@ class awaiter {
 
  private:
   bool is_plain() const {
-    return !plan_.extras && plan_.target.life.alive() && plan_.target.home->is_current();
+    return !plan_.extras && plan_.target.life.alive() && plan_.target.sched->is_current();
   }
   [[gnu::always_inline]] bool take_short_cut(const operation_kind& kind) {
     if (!ShortCut::serves(kind)) return false;
-    scheduler& home = *plan_.target.home;
-    if (!home.spend_budget()) return false;
+    scheduler& sched = *plan_.target.sched;
+    if (!sched.spend_budget()) return false;
     outcome_ = ShortCut::attempt(kind, plan_);
     return static_cast<bool>(outcome_);
   }
@@ -139,7 +139,7 @@ class awaiter {
     return started_.emplace(plan_, caller).begin(inherited, false);
   }
   [[gnu::noinline]] bool begin_plainly(std::coroutine_handle<> caller, stop_relay& inherited) {
-    if (plan_.target.home->is_closed()) [[unlikely]] {
+    if (plan_.target.sched->is_closed()) [[unlikely]] {
       return begin(caller, &inherited);
     }
     return started_.emplace(plan_, caller).begin_plainly(inherited);
@@ -147,7 +147,7 @@ class awaiter {
 
   operation_plan plan_;
   typename ShortCut::outcome outcome_;
-  seldom<awaited_operation<T>> started_;
+  cold_optional<awaited_operation<T>> started_;
 };
 
 }  // namespace detail
@@ -215,8 +215,8 @@ namespace detail {
 
 // An operation that keeps its target alive. With no scheduler, it fails.
 template <class T>
-op<T> op_holding(const operation_kind& kind, scheduler* home, std::shared_ptr<void> target) {
-  operation_plan plan(kind, home, target.get());
+op<T> op_holding(const operation_kind& kind, scheduler* sched, std::shared_ptr<void> target) {
+  operation_plan plan(kind, sched, target.get());
   plan.more().keep_alive = std::move(target);
   return op<T>(std::move(plan));
 }

@@ -20,20 +20,20 @@ operation::rare_parts& operation::rare() { return rare_ ? *rare_ : rare_.emplace
 
 bool operation::begin(stop_relay* inherited, bool must_resume) {
   if (plan_.extras && plan_.extras->stop) inherited = nullptr;
-  scheduler* const owner = plan_.target.home;
+  scheduler* const owner = plan_.target.sched;
   if (plan_.target.life.is_empty() || !owner->is_current() || owner->is_closed()) [[unlikely]] {
     // The caller's relay may be in use on the caller's own strand.
     if (inherited != nullptr) plan_.more().stop = inherited->token();
     return begin_from_outside(must_resume || plan_.kind->changes_thread);
   }
   // An Asio slot can ask to cancel until the handler runs, which may be after the reactor's end.
-  if (must_resume) rare().home_alive = owner->shared_from_this();
+  if (must_resume) rare().scheduler_alive = owner->shared_from_this();
   start(inherited);
   const bool may_go_on = state_ == state::finished && owner->spend_budget();
   if (may_go_on && !must_resume) [[likely]] {
     return true;
   }
-  enter(home());
+  enter(get_scheduler());
   if (may_go_on) {
     owner->continue_with(*this);
   } else {
@@ -47,15 +47,15 @@ bool operation::begin_from_outside(bool any_thread_may) {
     set_failure({errc::invalid_argument, "the operation, or its object, is empty or moved from"});
   } else if (!plan_.target.life.alive()) {
     set_failure({errc::cancelled, "its object was destroyed"});
-  } else if (home().is_inherited()) {
+  } else if (get_scheduler().is_inherited()) {
     set_failure(made_before_fork());
-  } else if (home().is_closed()) {
+  } else if (get_scheduler().is_closed()) {
     set_failure({errc::cancelled, "the reactor was destroyed"});
   } else {
-    if (!any_thread_may) home().expect_own_thread(plan_.kind->name);
-    rare().home_alive = home().shared_from_this();
+    if (!any_thread_may) get_scheduler().expect_own_thread(plan_.kind->name);
+    rare().scheduler_alive = get_scheduler().shared_from_this();
     on_scheduler_.store(true, std::memory_order_relaxed);
-    home().dispatch(rare_->start);  // From here on, another thread may destroy this.
+    get_scheduler().dispatch(rare_->start);  // From here on, another thread may destroy this.
     return false;
   }
   return true;
@@ -63,14 +63,14 @@ bool operation::begin_from_outside(bool any_thread_may) {
 
 void operation::start_and_resume() {
   start(nullptr);
-  enter(home());
+  enter(get_scheduler());
   suspend(nullptr);
 }
 
 // A timeout counts from here, so even one of zero gives the operation a try.
 void operation::start(const stop_relay* inherited) {
   const auto& extras = plan_.extras;
-  if (!plan_.target.life.alive() || home().is_closed()) [[unlikely]] {
+  if (!plan_.target.life.alive() || get_scheduler().is_closed()) [[unlikely]] {
     fail({errc::cancelled, "its object was destroyed"});
   } else if ((inherited != nullptr && inherited->token().stop_requested()) ||
              (extras && extras->stop && extras->stop->stop_requested()) ||
@@ -84,7 +84,7 @@ void operation::start(const stop_relay* inherited) {
 }
 
 void operation::suspend(stop_relay* inherited) {
-  if (state_ == state::finished) return home().enqueue(*this);
+  if (state_ == state::finished) return get_scheduler().enqueue(*this);
   state_ = state::pending;
   if (plan_.extras) {
     const operation_plan::extra_parts& extras = *plan_.extras;
@@ -100,12 +100,12 @@ void operation::suspend(stop_relay* inherited) {
   if (inherited != nullptr) {
     relay_ = inherited->is_free() ? inherited : &rare().own_relay.emplace(inherited->token());
   }
-  if (relay_ != nullptr) relay_->watch(*this, home());
+  if (relay_ != nullptr) relay_->watch(*this, get_scheduler());
 }
 
 void operation::set_alarm(time_point due) {
   rare().alarm = due;
-  if (state_ == state::pending) home().set(rare_->clock, std::min(due, rare_->deadline));
+  if (state_ == state::pending) get_scheduler().set(rare_->clock, std::min(due, rare_->deadline));
 }
 
 void operation::set_failure(error cause) {
@@ -129,7 +129,7 @@ void operation::on_timer() {
 void operation::request_cancel(bool only_if_harmless) {
   if (!rare_) return;
   rare_parts::request& wanted = only_if_harmless ? rare_->withdrawal : rare_->cancel;
-  if (!wanted.made.exchange(true)) home().dispatch(wanted.errand);
+  if (!wanted.made.exchange(true)) get_scheduler().dispatch(wanted.task_job);
 }
 
 void operation::on_withdrawal_request() {
@@ -150,14 +150,14 @@ void operation::force_finish() {
 
 void operation::withdraw_cancel_request() {
   for (rare_parts::request* each : {&rare_->cancel, &rare_->withdrawal}) {
-    if (each->made.load()) home().withdraw(each->errand);
+    if (each->made.load()) get_scheduler().withdraw(each->task_job);
   }
 }
 
 void operation::retire_fully() {
   if (on_scheduler_.load(std::memory_order_acquire)) {
-    home().expect_own_thread("the destructor of a suspended coroutine");
-    home().call([this] {
+    get_scheduler().expect_own_thread("the destructor of a suspended coroutine");
+    get_scheduler().call([this] {
       if (!on_scheduler_.exchange(false)) return;
       force_finish();
       if (relay_ != nullptr) relay_->release();
@@ -165,7 +165,7 @@ void operation::retire_fully() {
       leave_queue();
     });
   }
-  // Only an Asio slot can have asked to cancel, and then `home_alive` is set.
+  // Only an Asio slot can have asked to cancel, and then `scheduler_alive` is set.
   if (rare_) withdraw_cancel_request();
 }
 

@@ -18,7 +18,7 @@ namespace cordma::detail {
 
 // A started operation. It lives in its awaiter or beside its Asio handler, and finishes once.
 // While pending, its `runnable` hook is free for the list that it waits in.
-class operation : public suspended, pinned {
+class operation : public suspended, immovable {
  public:
   // For kinds.
   template <class Target>
@@ -30,7 +30,7 @@ class operation : public suspended, pinned {
     return plan_.arguments<Arguments>();
   }
   const operation_plan& plan() const { return plan_; }
-  scheduler& home() const { return *plan_.target.home; }
+  scheduler& get_scheduler() const { return *plan_.target.sched; }
 
   void succeed() {
     if (state_ == state::starting) {
@@ -79,7 +79,7 @@ class operation : public suspended, pinned {
   // The same in the usual case: on the strand, with a live target, no extras and no stop so far.
   bool begin_plainly(stop_relay& inherited) {
     plan_.kind->start(*this);
-    scheduler& owner = home();
+    scheduler& owner = get_scheduler();
     if (state_ == state::finished && owner.spend_budget()) return true;
     enter(owner);
     if (state_ == state::finished || rare_ || !inherited.is_free()) [[unlikely]] {
@@ -115,7 +115,7 @@ class operation : public suspended, pinned {
   // What only a failure, a time limit, a token of its own or another thread needs.
   struct rare_parts {
     struct request {
-      job errand;
+      job task_job;
       std::atomic<bool> made = false;
     };
 
@@ -128,7 +128,7 @@ class operation : public suspended, pinned {
     errc stop_reason{};
     job start;
     request cancel, withdrawal;
-    std::shared_ptr<strand> home_alive;
+    std::shared_ptr<strand> scheduler_alive;
     std::optional<stop_relay> own_relay;
   };
 
@@ -148,7 +148,7 @@ class operation : public suspended, pinned {
       rare_->clock.cancel();
     }
     // One that is being destroyed has left already.
-    if (on_scheduler_.load(std::memory_order_relaxed)) home().enqueue(*this);
+    if (on_scheduler_.load(std::memory_order_relaxed)) get_scheduler().enqueue(*this);
   }
   void on_cancel_request() { cancel(errc::cancelled); }
   void on_withdrawal_request();
@@ -161,7 +161,7 @@ class operation : public suspended, pinned {
   stop_relay* relay_ = nullptr;  // that watches it
   state state_ = state::starting;
   std::atomic<bool> on_scheduler_ = false;
-  seldom<rare_parts> rare_;
+  cold_optional<rare_parts> rare_;
 };
 
 using operation_list = list<operation, runnable>;

@@ -13,9 +13,9 @@
 #include <type_traits>
 #include <utility>
 
+#include <cordma/lib/base/cold_optional.hpp>
 #include <cordma/lib/base/immediate_value.hpp>
-#include <cordma/lib/base/lifeline.hpp>
-#include <cordma/lib/base/seldom.hpp>
+#include <cordma/lib/base/liveness.hpp>
 #include <cordma/lib/base/time.hpp>
 
 namespace cordma::detail {
@@ -53,16 +53,16 @@ struct operation_kind {
 // What an operation works on, and where.
 struct operation_target {
   // With no scheduler, operations on it fail.
-  static constexpr operation_target of(scheduler* home, void* object) {
-    operation_target made{home, object, {}};
-    if (home == nullptr) made.life.clear();
+  static constexpr operation_target of(scheduler* sched, void* object) {
+    operation_target made{sched, object, {}};
+    if (sched == nullptr) made.life.clear();
     return made;
   }
 
-  scheduler* home;
+  scheduler* sched;
   void* object;
   // Operations on the data path check that their target lives; the others keep it alive.
-  lifeline::witness life;
+  liveness::ref life;
 };
 
 inline constexpr operation_target no_target = operation_target::of(nullptr, nullptr);
@@ -77,8 +77,8 @@ struct operation_plan {
     immediate_value immediate;
   };
 
-  operation_plan(const operation_kind& what, scheduler* home, void* object)
-      : kind(&what), target(operation_target::of(home, object)), argument_bytes_{} {}
+  operation_plan(const operation_kind& what, scheduler* sched, void* object)
+      : kind(&what), target(operation_target::of(sched, object)), argument_bytes_{} {}
   // The caller sets as many bytes of arguments as the kind says.
   operation_plan(const operation_kind& what, const operation_target& subject)
       : kind(&what), target(subject) {}
@@ -115,7 +115,7 @@ struct operation_plan {
 
   const operation_kind* kind;
   operation_target target;
-  seldom<extra_parts> extras;
+  cold_optional<extra_parts> extras;
 
  private:
   alignas(8) std::array<std::byte, most_argument_bytes> argument_bytes_;

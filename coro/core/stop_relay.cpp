@@ -5,12 +5,12 @@ namespace cordma::detail {
 
 void stop_relay::trigger::operator()() const {
   self->fired_ = true;
-  self->home_->dispatch(self->cancel_);
+  self->scheduler_->dispatch(self->cancel_);
 }
 
-void stop_relay::move_to(strand& home, operation& pending) {
+void stop_relay::move_to(strand& sched, operation& pending) {
   detach();
-  home_ = home.shared_from_this();
+  scheduler_ = sched.shared_from_this();
   watched_ = &pending;
   on_stop_.emplace(token_, trigger{this});
 }
@@ -18,10 +18,10 @@ void stop_relay::move_to(strand& home, operation& pending) {
 // It waits for a stop request under way, so a job must not call it on a relay that is in use.
 void stop_relay::detach() {
   on_stop_.reset();
-  if (fired_.load()) home_->withdraw(cancel_);
+  if (fired_.load()) scheduler_->withdraw(cancel_);
   // Only if a suspended task outlives the one that awaited it by reference.
   if (watched_ != nullptr) {
-    home_->call([this] {
+    scheduler_->call([this] {
       if (watched_ != nullptr) std::exchange(watched_, nullptr)->forget_relay();
     });
   }

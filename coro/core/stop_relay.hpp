@@ -15,20 +15,20 @@ class operation;
 // Cancels one operation at a time when a token is stopped. Registering with a token takes several
 // atomic writes, so a task and the tasks that it awaits share one of these for all their
 // operations.
-class stop_relay : pinned {
+class stop_relay : immovable {
  public:
   explicit stop_relay(std::stop_token token) : token_(std::move(token)) {}
   ~stop_relay() {
-    if (home_) detach();
+    if (scheduler_) detach();
   }
 
   const std::stop_token& token() const { return token_; }
   bool is_free() const { return watched_ == nullptr; }
 
-  // Both on `home`. A stop that comes after the operation's own look at the token is not missed.
-  void watch(operation& pending, strand& home) {
-    if (home_.get() != &home) [[unlikely]] {
-      return move_to(home, pending);
+  // Both on `sched`. A stop that comes after the operation's own look at the token is not missed.
+  void watch(operation& pending, strand& sched) {
+    if (scheduler_.get() != &sched) [[unlikely]] {
+      return move_to(sched, pending);
     }
     watched_ = &pending;
   }
@@ -40,13 +40,13 @@ class stop_relay : pinned {
     void operator()() const;
   };
 
-  void move_to(strand& home, operation& pending);
+  void move_to(strand& sched, operation& pending);
   void detach();
   void cancel_watched();
 
   std::stop_token token_;
   operation* watched_ = nullptr;
-  std::shared_ptr<strand> home_;
+  std::shared_ptr<strand> scheduler_;
   job cancel_{callback::to<&stop_relay::cancel_watched>(this)};
   std::atomic<bool> fired_ = false;
   std::optional<std::stop_callback<trigger>> on_stop_;

@@ -8,8 +8,8 @@
 
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
-#include <cordma/lib/base/pinned.hpp>
 
 namespace cordma::detail {
 
@@ -24,10 +24,10 @@ struct job : list_hook<job> {
 // The reactor holds it for as long as it is awake, so its own calls take no lock. Another thread's
 // job runs at once, on that thread, if nobody holds it, and otherwise goes as mail to the holder.
 // So a call from outside works alike whether the reactor is busy, asleep, stopped or destroyed.
-class strand : public std::enable_shared_from_this<strand>, pinned {
+class strand : public std::enable_shared_from_this<strand>, immovable {
  public:
   // The reactor's own hold. It waits for another thread's job to end.
-  class hold : pinned {
+  class hold : immovable {
    public:
     explicit hold(strand& target);
     ~hold();
@@ -39,7 +39,7 @@ class strand : public std::enable_shared_from_this<strand>, pinned {
   };
 
   // While it lives, the strand belongs to this thread even when its reactor sleeps.
-  class residence : pinned {
+  class residence : immovable {
    public:
     explicit residence(strand& target) : target_(target) { set(std::this_thread::get_id()); }
     ~residence() { set({}); }

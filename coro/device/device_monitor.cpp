@@ -31,15 +31,15 @@ device_change change_in(const device_event& event) {
 }  // namespace
 
 // Used on the strand, unless noted. Once it has ended it holds nothing of that.
-class monitor_state : public std::enable_shared_from_this<monitor_state>, pinned {
+class monitor_state : public std::enable_shared_from_this<monitor_state>, immovable {
  public:
-  monitor_state(std::shared_ptr<scheduler> home, std::shared_ptr<device> adapter)
-      : home_(std::move(home)), adapter_(std::move(adapter)) {}
+  monitor_state(std::shared_ptr<scheduler> sched, std::shared_ptr<device> adapter)
+      : scheduler_(std::move(sched)), adapter_(std::move(adapter)) {}
 
-  scheduler& home() const { return *home_; }
+  scheduler& get_scheduler() const { return *scheduler_; }
 
   result<> open() {
-    if (home_->is_closed()) return error(errc::cancelled, "the reactor was destroyed");
+    if (scheduler_->is_closed()) return error(errc::cancelled, "the reactor was destroyed");
     auto subscribed = adapter_->events().subscribe();
     if (!subscribed) return subscribed.error();
     events_ = std::move(*subscribed);
@@ -48,7 +48,7 @@ class monitor_state : public std::enable_shared_from_this<monitor_state>, pinned
     for (const int fd :
          {events_->device_descriptor(), events_->relay_descriptor(), removal_.descriptor()}) {
       if (fd < 0) continue;
-      const auto id = home_->watch(fd, callback::to<&monitor_state::take_events>(this));
+      const auto id = scheduler_->watch(fd, callback::to<&monitor_state::take_events>(this));
       if (!id) return id.error();
       watches_.push_back(*id);
     }
@@ -62,7 +62,7 @@ class monitor_state : public std::enable_shared_from_this<monitor_state>, pinned
   }
 
   // From any thread.
-  void release_handle() { release_.begin(*home_, shared_from_this()); }
+  void release_handle() { release_.begin(*scheduler_, shared_from_this()); }
 
  private:
   void take_events() {
@@ -91,7 +91,7 @@ class monitor_state : public std::enable_shared_from_this<monitor_state>, pinned
   // A dead device's descriptor stays readable for ever, and its removal may wait for us.
   void end(error cause) {
     ending_ = std::move(cause);
-    for (const watch_id id : std::exchange(watches_, {})) home_->unwatch(id);
+    for (const watch_id id : std::exchange(watches_, {})) scheduler_->unwatch(id);
     removal_ = {};
     events_.reset();
     adapter_.reset();
@@ -106,7 +106,7 @@ class monitor_state : public std::enable_shared_from_this<monitor_state>, pinned
     if (is_set(ending_)) fail_all(waiters_, ending_);
   }
 
-  std::shared_ptr<scheduler> home_;
+  std::shared_ptr<scheduler> scheduler_;
   std::shared_ptr<device> adapter_;
   std::unique_ptr<device_events::subscription> events_;
   removal_watch removal_;
@@ -146,24 +146,24 @@ device_monitor::~device_monitor() {
 }
 
 result<device_monitor> device_monitor::open(reactor& loop, std::string_view device_name) {
-  const auto& home = detail::reactor_access::scheduler_of(loop);
-  if (home->is_inherited()) return detail::made_before_fork();
+  const auto& sched = detail::reactor_access::scheduler_of(loop);
+  if (sched->is_inherited()) return detail::made_before_fork();
   auto adapter = detail::shared_device(device_name);
   if (!adapter) {  // librdmacm leaves out a device that this user may not open.
     const error direct = rdma_device::open(device_name).error();
     return direct == errc::access_denied ? direct : adapter.error();
   }
   device_monitor made;
-  made.state_ = std::make_shared<detail::monitor_state>(home, std::move(*adapter));
+  made.state_ = std::make_shared<detail::monitor_state>(sched, std::move(*adapter));
   result<> opened;
-  home->call([&] { opened = made.state_->open(); });
+  sched->call([&] { opened = made.state_->open(); });
   if (!opened) return opened.error();
   return made;
 }
 
 op<device_change> device_monitor::next() {
   return detail::op_holding<device_change>(detail::awaiting_change,
-                                           state_ ? &state_->home() : nullptr, state_);
+                                           state_ ? &state_->get_scheduler() : nullptr, state_);
 }
 
 }  // namespace cordma

@@ -29,13 +29,14 @@ mesh_terms::mesh_terms(std::string listen_address, const mesh_options& given)
   options.connection.source_address = source_address;
 }
 
-mesh_handshake::mesh_handshake(const mesh_terms& terms, op<connection> connecting, callback on_news)
-    : terms_(terms), on_news_(on_news), is_caller_(true) {
+mesh_handshake::mesh_handshake(const mesh_terms& terms, op<connection> connecting,
+                               callback on_ready)
+    : terms_(terms), on_ready_(on_ready), is_caller_(true) {
   connecting_.start(std::move(connecting));
 }
 
-mesh_handshake::mesh_handshake(const mesh_terms& terms, connection accepted, callback on_news)
-    : terms_(terms), on_news_(on_news), is_caller_(false), wire_(std::move(accepted)) {
+mesh_handshake::mesh_handshake(const mesh_terms& terms, connection accepted, callback on_ready)
+    : terms_(terms), on_ready_(on_ready), is_caller_(false), connection_(std::move(accepted)) {
   listen();
 }
 
@@ -43,7 +44,7 @@ void mesh_handshake::advance() {
   if (connecting_.is_done()) {
     result<connection> made = connecting_.finish();
     if (!made) return end(made.error());
-    wire_ = std::move(*made);
+    connection_ = std::move(*made);
     say({mesh_greeting::word::hello, terms_.instance, terms_.address});
     listen();
   }
@@ -59,12 +60,12 @@ void mesh_handshake::advance() {
 
 void mesh_handshake::say(const mesh_greeting& greeting) {
   said_ = greeting.write();
-  saying_.start(wire_.send(said_));
+  saying_.start(connection_.send(said_));
 }
 
 void mesh_handshake::listen() {
   stage_ = stage::listening;
-  listening_.start(wire_.recv().timeout(terms_.options.connection.connect_timeout));
+  listening_.start(connection_.recv().timeout(terms_.options.connection.connect_timeout));
 }
 
 void mesh_handshake::stop_listening() {
@@ -95,7 +96,7 @@ void mesh_handshake::answer(mesh_greeting::word says) {
 void mesh_handshake::open_channel() {
   if (saying_.is_started()) (void)saying_.finish();
   stage_ = stage::opening;
-  opening_.start(channel::open(std::move(wire_), terms_.options.channel));
+  opening_.start(channel::open(std::move(connection_), terms_.options.channel));
 }
 
 void mesh_handshake::end(result<channel> outcome) {

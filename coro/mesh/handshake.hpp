@@ -12,7 +12,7 @@
 namespace cordma::detail {
 
 // What a mesh is, and never changes.
-struct mesh_terms : pinned {
+struct mesh_terms : immovable {
   mesh_terms(std::string listen_address, const mesh_options& given);
 
   std::string address;
@@ -24,19 +24,19 @@ struct mesh_terms : pinned {
 
 // From a connection to a channel: a greeting each way, then the channel's own. Each wait is bounded
 // by connect_timeout. Used on the strand; destroying it drops the connection.
-class mesh_handshake : pinned {
+class mesh_handshake : immovable {
  public:
-  // `on_news` asks for a call of `advance`, and may destroy this.
-  mesh_handshake(const mesh_terms& terms, op<connection> connecting, callback on_news);
-  mesh_handshake(const mesh_terms& terms, connection accepted, callback on_news);
-  void hand_over(callback on_news) { on_news_ = on_news; }
+  // `on_ready` asks for a call of `advance`, and may destroy this.
+  mesh_handshake(const mesh_terms& terms, op<connection> connecting, callback on_ready);
+  mesh_handshake(const mesh_terms& terms, connection accepted, callback on_ready);
+  void hand_over(callback on_ready) { on_ready_ = on_ready; }
 
   void advance();
   bool is_caller() const { return is_caller_; }
 
   // The peer's greeting, while it waits for one of the two below.
   const mesh_greeting* heard() const { return stage_ == stage::deciding ? &heard_ : nullptr; }
-  std::string peer_address() const { return wire_.peer_address(); }
+  std::string peer_address() const { return connection_.peer_address(); }
   void answer(mesh_greeting::word says);
   void open_channel();  // for a caller that was welcomed
 
@@ -49,17 +49,17 @@ class mesh_handshake : pinned {
  private:
   enum class stage { connecting, listening, deciding, welcoming, declining, opening, over };
 
-  void tell() const { callback{on_news_}(); }
+  void tell() const { callback{on_ready_}(); }
   void say(const mesh_greeting& greeting);
   void listen();
   void hear(result<message> first);
   void end(result<channel> outcome);
 
   const mesh_terms& terms_;
-  callback on_news_;
+  callback on_ready_;
   bool is_caller_;
   stage stage_ = stage::connecting;
-  connection wire_;
+  connection connection_;
   std::vector<std::byte> said_;
   mesh_greeting heard_{};
   result<channel> outcome_;

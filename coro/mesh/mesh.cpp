@@ -29,20 +29,21 @@ result<std::shared_ptr<mesh_state>> open_mesh(context& owner, std::string_view l
   if (options.max_connections == 0) {
     return error(errc::invalid_argument, "max_connections must be at least 1");
   }
-  const connection_options& wire = options.connection;
+  const connection_options& transport_options = options.connection;
   const auto terms =
-      channel_terms::of(wire.recv_depth, wire.max_message_size, options.channel.max_message_size);
+      channel_terms::of(transport_options.recv_depth, transport_options.max_message_size,
+                        options.channel.max_message_size);
   if (!terms) return terms.error();
-  auto door = owner.listen(listen_address, wire);
-  if (!door) return door.error();
-  const std::size_t hello_size = mesh_greeting::header_size + door->address().size();
-  if (hello_size > wire.max_message_size) {
+  auto listening = owner.listen(listen_address, transport_options);
+  if (!listening) return listening.error();
+  const std::size_t hello_size = mesh_greeting::header_size + listening->address().size();
+  if (hello_size > transport_options.max_message_size) {
     return error(errc::invalid_argument,
                  text("this address needs a connection.max_message_size of at least ", hello_size));
   }
-  const std::shared_ptr<context_state>& home = context_access::state_of(owner);
-  auto state = std::make_shared<mesh_state>(home, std::move(*door), options);
-  home->home().call([&] { state->begin(); });
+  const std::shared_ptr<context_state>& sched = context_access::state_of(owner);
+  auto state = std::make_shared<mesh_state>(sched, std::move(*listening), options);
+  sched->get_scheduler().call([&] { state->begin(); });
   return state;
 }
 

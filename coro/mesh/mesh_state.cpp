@@ -1,4 +1,4 @@
-#include <cordma/coro/connect/dialer.hpp>
+#include <cordma/coro/connect/connect_op.hpp>
 #include <cordma/coro/mesh/mesh_state.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -8,7 +8,7 @@ namespace {
 // While the user receives, a message stays in its channel until the one before it is taken, where
 // it needs no copy. After this long without, inboxes fill, so that channels can reach their ends.
 constexpr std::chrono::milliseconds unread_time{2};
-constexpr std::size_t most_newcomers = 128;
+constexpr std::size_t most_pending_clients = 128;
 
 error no_such_peer(peer_id id) {
   return {errc::invalid_argument,
@@ -23,18 +23,18 @@ void finish_all(operation_list& waiters, const error& loss) {
 
 }  // namespace
 
-mesh_state::mesh_state(std::shared_ptr<context_state> context, listener door,
+mesh_state::mesh_state(std::shared_ptr<context_state> context, listener listening,
                        const mesh_options& options)
     : context_(std::move(context)),
-      terms_(door.address(), options),
-      target_{&context_->home(), this, handle_life_->watch()},
-      door_(std::move(door)) {}
+      terms_(listening.address(), options),
+      target_{&context_->get_scheduler(), this, handle_life_->watch()},
+      listener_(std::move(listening)) {}
 
 void mesh_state::begin() {
   if (is_set(context_->refusal())) return close(context_->refusal());
   context_->add(*this);
   peers_.enter_self();
-  attend_to_door();
+  accept_clients();
 }
 
 op<connection> mesh_state::dial(std::string_view address) const {
@@ -51,23 +51,23 @@ result<peer_id> mesh_state::add_peer(std::string_view written) {
   if (const auto ways = context_->transports_for(where->scheme); !ways) return ways.error();
   bool is_new_name = false;
   if (!without_look_up(*where))
-    home().call([&] { is_new_name = !peers_.directory().find(*where); });
+    get_scheduler().call([&] { is_new_name = !peers_.directory().find(*where); });
   std::vector<endpoint> places;
   if (is_new_name) {
     if (auto found = look_up(*where)) places = std::move(*found);
   }
-  if (home().is_inherited()) return made_before_fork();
+  if (get_scheduler().is_inherited()) return made_before_fork();
   result<peer_id> added;
-  home().call([&] {
+  get_scheduler().call([&] {
     added = is_set(refusal_) ? result<peer_id>(refusal_) : peers_.enter(*where, places).id;
   });
   return added;
 }
 
 result<std::string> mesh_state::address_of(peer_id id) const {
-  if (home().is_inherited()) return made_before_fork();
+  if (get_scheduler().is_inherited()) return made_before_fork();
   result<std::string> found;
-  home().call([&] {
+  get_scheduler().call([&] {
     if (is_set(refusal_)) {
       found = refusal_;
     } else if (const mesh_peer* peer = peers_.find(id)) {
@@ -99,7 +99,7 @@ void mesh_state::file(mesh_peer& peer) {
 
 // Callers.
 
-void mesh_state::attend_to_door() {
+void mesh_state::accept_clients() {
   while (accepting_.is_done() || !accepting_.is_started()) {
     if (accepting_.is_done()) {
       result<connection> accepted = accepting_.finish();
@@ -108,26 +108,26 @@ void mesh_state::attend_to_door() {
         file(peers_.self());
         is_listening_ = false;
       } else {
-        if (newcomers_.size() == most_newcomers) {
-          newcomers_.front()->stop_listening();
-          follow(newcomers_.front());
-          newcomers_.pop_front();
+        if (pending_clients_.size() == most_pending_clients) {
+          pending_clients_.front()->stop_listening();
+          follow(pending_clients_.front());
+          pending_clients_.pop_front();
         }
-        newcomers_.push_back(std::make_unique<mesh_handshake>(
-            terms_, std::move(*accepted), callback::to<&mesh_state::attend_to_door>(this)));
+        pending_clients_.push_back(std::make_unique<mesh_handshake>(
+            terms_, std::move(*accepted), callback::to<&mesh_state::accept_clients>(this)));
       }
     }
     if (!is_listening_) break;
-    accepting_.start(door_.accept());
+    accepting_.start(listener_.accept());
   }
-  for (auto next = newcomers_.begin(); next != newcomers_.end();) {
-    next = follow(*next) ? newcomers_.erase(next) : std::next(next);
+  for (auto next = pending_clients_.begin(); next != pending_clients_.end();) {
+    next = follow(*next) ? pending_clients_.erase(next) : std::next(next);
   }
   settle();
 }
 
 // True once it is dealt with.
-bool mesh_state::follow(newcomer& caller) {
+bool mesh_state::follow(pending_client& caller) {
   caller->advance();
   const mesh_greeting* const hello = caller->heard();
   if (hello == nullptr) return caller->is_over();
@@ -187,7 +187,7 @@ void mesh_state::settle() {
   }
   if (!is_empty(with_unread_) && !is_unread_ && !unread_check_.is_linked()) {
     was_read_ = false;
-    home().set(unread_check_, clock::now() + unread_time);
+    get_scheduler().set(unread_check_, clock::now() + unread_time);
   }
   if (!is_empty(closers_) && peers_.empty()) finish_all(closers_, loss_);
 }
@@ -211,7 +211,7 @@ bool mesh_state::retire_one() {
 void mesh_state::on_unread_check() {
   is_unread_ = !was_read_ && !is_empty(with_unread_);
   if (!is_unread_) return settle();
-  for (mesh_peer& each : with_unread_) each.look_again();
+  for (mesh_peer& each : with_unread_) each.notify();
 }
 
 // Ending.
@@ -234,8 +234,8 @@ void mesh_state::start_remove(operation& started) {
 void mesh_state::refuse(const error& cause) {
   if (!is_set(refusal_)) refusal_ = cause;
   if (accepting_.is_started()) (void)accepting_.finish();
-  door_ = {};
-  newcomers_.clear();
+  listener_ = {};
+  pending_clients_.clear();
   unread_check_.cancel();
   fail_all(receives_, cause);
 }

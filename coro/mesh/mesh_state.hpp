@@ -14,17 +14,20 @@ namespace cordma::detail {
 
 // What a mesh's peers share: the listener, the receives and the limit on connections. Used on the
 // strand, unless noted. Once closed it holds nothing of the strand's, so any thread may destroy it.
-class mesh_state final : public std::enable_shared_from_this<mesh_state>, context_member, pinned {
+class mesh_state final : public std::enable_shared_from_this<mesh_state>,
+                         context_member,
+                         immovable {
  public:
   // From any thread.
-  mesh_state(std::shared_ptr<context_state> context, listener door, const mesh_options& options);
-  scheduler& home() const { return context_->home(); }
+  mesh_state(std::shared_ptr<context_state> context, listener listening,
+             const mesh_options& options);
+  scheduler& get_scheduler() const { return context_->get_scheduler(); }
   const operation_target& target() const { return target_; }
   const mesh_terms& terms() const { return terms_; }
   result<peer_id> add_peer(std::string_view written);
   result<std::string> address_of(peer_id id) const;
   std::size_t connection_count() const { return connections_; }
-  void release_handle() { release_.begin(home(), shared_from_this()); }
+  void release_handle() { release_.begin(get_scheduler(), shared_from_this()); }
 
   void begin();
   void start_send(operation& started);
@@ -48,7 +51,7 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
   void file(mesh_peer& peer);
 
  private:
-  using newcomer = std::unique_ptr<mesh_handshake>;
+  using pending_client = std::unique_ptr<mesh_handshake>;
 
   void close(const error& cause) override;
   void on_handle_released();
@@ -56,8 +59,8 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
 
   mesh_peer* peer_for(operation& started, peer_id id);
 
-  void attend_to_door();
-  bool follow(newcomer& caller);
+  void accept_clients();
+  bool follow(pending_client& caller);
 
   void settle();
   bool deliver_one();
@@ -66,14 +69,14 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>, contex
 
   std::shared_ptr<context_state> context_;
   const mesh_terms terms_;
-  std::optional<lifeline> handle_life_{std::in_place};
+  std::optional<liveness> handle_life_{std::in_place};
   const operation_target target_;
   std::shared_ptr<message_store> store_ = message_store::of_this_thread();
 
-  listener door_;
+  listener listener_;
   bool is_listening_ = true;
-  inner_operation<connection> accepting_{callback::to<&mesh_state::attend_to_door>(this)};
-  std::list<newcomer> newcomers_;  // whose hellos have not come, the oldest first
+  inner_operation<connection> accepting_{callback::to<&mesh_state::accept_clients>(this)};
+  std::list<pending_client> pending_clients_;  // whose hellos have not come, the oldest first
 
   peer_table peers_{*this};
   std::atomic<std::size_t> connections_ = 0;

@@ -20,9 +20,9 @@ void note_place(operation& send, mesh_peer& peer) {
 
 }  // namespace
 
-void mesh_peer::on_news() { owner_.attend_to(*this); }
+void mesh_peer::on_ready() { owner_.attend_to(*this); }
 
-void mesh_peer::look_again() { news_taker::look_again(owner_.home()); }
+void mesh_peer::notify() { deferred_handler::notify(owner_.get_scheduler()); }
 
 // Sending comes before receiving, so that a channel carries a message before its end is heeded. It
 // ends even under a flood, as operations finish at once only within the scheduler's budget.
@@ -56,7 +56,7 @@ void mesh_peer::cancel_send(operation& pending) {
   } else {
     pending.fail(pending.stop_reason());
   }
-  peer.look_again();  // Later, as those behind it may be about to be cancelled, too.
+  peer.notify();  // Later, as those behind it may be about to be cancelled, too.
 }
 
 void mesh_peer::send_to_self() {
@@ -97,7 +97,7 @@ void mesh_peer::call() {
         error(errc::unreachable, "only it can connect, as we know no address that reaches it"));
   }
   handshake_ = std::make_unique<mesh_handshake>(owner_.terms(), owner_.dial(address),
-                                                callback::to<&mesh_peer::on_news>(this));
+                                                callback::to<&mesh_peer::on_ready>(this));
 }
 
 void mesh_peer::take_alias(mesh_peer& other, std::uint64_t shared) {
@@ -106,7 +106,7 @@ void mesh_peer::take_alias(mesh_peer& other, std::uint64_t shared) {
   shared_instance_ = shared;
   for (operation& each : other.sends_) note_place(each, *this);
   sends_.splice(sends_.end(), other.sends_);
-  look_again();
+  notify();
 }
 
 // One that is under way is with the right mesh already.
@@ -127,7 +127,7 @@ void mesh_peer::end_aliases() {
     note_place(*send, *named);
     named->sends_.splice(named->sends_.end(), sends_, send);
     owner_.file(*named);
-    named->look_again();
+    named->notify();
   }
 }
 
@@ -172,13 +172,13 @@ void mesh_peer::pause() {
   pairing_.on_answer(false);
   const auto length = std::clamp(paused_for_, shortest_pause, longest_pause);
   paused_for_ += length;
-  owner_.home().set(pause_, clock::now() + length);
+  owner_.get_scheduler().set(pause_, clock::now() + length);
 }
 
 void mesh_peer::on_pause_over() {
   if (is_empty(sends_)) paused_for_ = {};
   pairing_.end_attempt();
-  look_again();
+  notify();
 }
 
 void mesh_peer::drop_attempt() {
@@ -193,7 +193,7 @@ bool mesh_peer::welcome(std::unique_ptr<mesh_handshake>& caller) {
   if (!pairing_.on_hello(owner_.terms().instance > caller->heard()->instance)) return false;
   pause_.cancel();
   handshake_ = std::move(caller);
-  handshake_->hand_over(callback::to<&mesh_peer::on_news>(this));
+  handshake_->hand_over(callback::to<&mesh_peer::on_ready>(this));
   handshake_->answer(mesh_greeting::word::welcome);
   return true;
 }
@@ -207,7 +207,7 @@ void mesh_peer::on_attempt_over(result<channel> outcome) {
     return;
   }
   auto& added = lines_[pairing_.channels()];
-  added = std::make_unique<line>(std::move(*outcome), callback::to<&mesh_peer::on_news>(this));
+  added = std::make_unique<line>(std::move(*outcome), callback::to<&mesh_peer::on_ready>(this));
   added->may_overfill = inbox_.size() <= mesh_inbox::most_messages;
   pairing_.on_opened();
 }
@@ -219,14 +219,14 @@ bool mesh_peer::follow_step(std::size_t index) {
   // anew.
   const bool was_fresh = std::exchange(each.is_fresh, false);
   if (next == step::send && !was_fresh && each.may_overfill &&
-      channel_access::protocol_of(each.wire).peer_has_ended()) {
+      channel_access::protocol_of(each.link).peer_has_ended()) {
     pairing_.on_step_done(index, true);
     return true;
   }
   if (next == step::send) {
-    each.outgoing.start(each.wire.send(sends_.front().arguments<mesh_send>().bytes));
+    each.outgoing.start(each.link.send(sends_.front().arguments<mesh_send>().bytes));
   } else if (next != step::none) {
-    each.outgoing.start(next == step::end ? each.wire.shutdown_send() : each.wire.close());
+    each.outgoing.start(next == step::end ? each.link.shutdown_send() : each.link.close());
   }
   if (!each.outgoing.is_done()) return false;
   finish_step(index);
@@ -281,7 +281,7 @@ bool mesh_peer::take_in() {
     const bool is_wanted = inbox_.empty() || (owner_.is_unread() && inbox_.has_room()) ||
                            (pairing_.is_broken(0) && oldest.may_overfill);
     if (!is_wanted) return false;
-    oldest.incoming.start(oldest.wire.recv());
+    oldest.incoming.start(oldest.link.recv());
   }
   if (!oldest.incoming.is_done()) return false;
   result<message> next = oldest.incoming.finish();
@@ -340,9 +340,9 @@ void mesh_peer::leave() {
   pairing_.leave();
   inbox_.clear();
   owner_.file(*this);
-  owner_.home().set(time_limit_,
-                    after(clock::now(), owner_.terms().options.connection.close_timeout));
-  look_again();
+  owner_.get_scheduler().set(time_limit_,
+                             after(clock::now(), owner_.terms().options.connection.close_timeout));
+  notify();
 }
 
 void mesh_peer::on_time_limit() {
@@ -351,7 +351,7 @@ void mesh_peer::on_time_limit() {
                              owner_.terms().options.connection.close_timeout.count(), " ms)")});
   if (pairing_.channels() != 0 && !is_set(loss_)) loss_ = late;
   drop_all(late);
-  look_again();
+  notify();
 }
 
 void mesh_peer::drop_all(const error& cause) {

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <cordma/coro/core/news_taker.hpp>
+#include <cordma/coro/core/deferred_handler.hpp>
 #include <cordma/coro/mesh/handshake.hpp>
 #include <cordma/coro/mesh/inbox.hpp>
 #include <cordma/lib/mesh/pairing.hpp>
@@ -30,8 +30,8 @@ struct is_unused;
 // Carries out what its pairing decides. Used on the strand.
 class mesh_peer final : public list_hook<has_unread>,
                         public list_hook<is_unused>,
-                        news_taker,
-                        pinned {
+                        deferred_handler,
+                        immovable {
  public:
   mesh_peer(mesh_state& owner, peer_id given) : id(given), owner_(owner) {}
 
@@ -60,7 +60,7 @@ class mesh_peer final : public list_hook<has_unread>,
   bool is_dormant() const { return is_at_rest() && inbox_.empty(); }
   void retire();
   // Has its mesh attend to it soon, but not within this call.
-  void look_again();
+  void notify();
 
   void leave();
   bool is_leaving() const { return pairing_.is_leaving(); }
@@ -81,10 +81,10 @@ class mesh_peer final : public list_hook<has_unread>,
 
  private:
   struct line {
-    line(channel opened, callback on_news)
-        : wire(std::move(opened)), outgoing(on_news), incoming(on_news) {}
+    line(channel opened, callback on_ready)
+        : link(std::move(opened)), outgoing(on_ready), incoming(on_ready) {}
 
-    channel wire;
+    channel link;
     inner_operation<void> outgoing;
     inner_operation<message> incoming;
     error failure;  // for after its last message
@@ -93,7 +93,7 @@ class mesh_peer final : public list_hook<has_unread>,
     bool is_fresh = true;       // It has had no chance to send yet.
   };
 
-  void on_news() override;
+  void on_ready() override;
   bool is_at_rest() const;
 
   // Each is true if something happened.

@@ -12,7 +12,7 @@
 namespace cordma::detail {
 
 // Owns a mesh's peers, and knows who is who: by id, by address and by instance. Used on the strand.
-class peer_table : pinned {
+class peer_table : immovable {
  public:
   explicit peer_table(mesh_state& owner) : owner_(owner) {}
 

@@ -11,14 +11,14 @@
 #include <cordma/coro/packet/frame_batch.hpp>
 #include <cordma/coro/packet/interface.hpp>
 #include <cordma/coro/packet/packet_port_options.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/ethernet/steering.hpp>
 
 namespace cordma::detail {
 
 // A ring of slots that something fills in order, and a way to send. `take`, `refill` and `stop`
 // are called under one lock; `refill` from any thread, and all else on the strand.
-class frame_queue : pinned {
+class frame_queue : immovable {
  public:
   virtual ~frame_queue() = default;
 

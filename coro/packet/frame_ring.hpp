@@ -10,7 +10,7 @@
 namespace cordma::detail {
 
 // Lends a queue's sound frames in batches, which keep it alive. Used on the strand, unless noted.
-class frame_ring : public std::enable_shared_from_this<frame_ring>, pinned {
+class frame_ring : public std::enable_shared_from_this<frame_ring>, immovable {
  public:
   frame_ring(std::unique_ptr<frame_queue> queue, frame_layer depth);
 

@@ -54,12 +54,12 @@ result<std::unique_ptr<frame_queue>> open_best_queue(const network_interface& wh
   return ring;
 }
 
-result<std::unique_ptr<packet_port_state>> open_port(const std::shared_ptr<scheduler>& home,
+result<std::unique_ptr<packet_port_state>> open_port(const std::shared_ptr<scheduler>& sched,
                                                      std::string_view interface,
                                                      const packet_rule& rule,
                                                      const packet_port_options& given,
                                                      packet_port_info& info) {
-  if (home->is_inherited()) return made_before_fork();
+  if (sched->is_inherited()) return made_before_fork();
   const auto where = network_interface::find(interface);
   if (!where) return where.error();
   const auto wanted = steering::from(rule, where->mac);
@@ -74,7 +74,7 @@ result<std::unique_ptr<packet_port_state>> open_port(const std::shared_ptr<sched
   (*queue)->info.max_frame_size = options->max_frame_size;
   info = (*queue)->info;
   return std::make_unique<packet_port_state>(
-      home, *where, std::move(*known),
+      sched, *where, std::move(*known),
       std::make_shared<frame_ring>(std::move(*queue), wanted->depth()), *options);
 }
 
@@ -86,13 +86,13 @@ std::string to_string(packet_backend backend) {
 
 result<packet_port> packet_port::open(reactor& loop, std::string_view interface, packet_rule rule,
                                       packet_port_options options) {
-  const std::shared_ptr<scheduler>& home = reactor_access::scheduler_of(loop);
+  const std::shared_ptr<scheduler>& sched = reactor_access::scheduler_of(loop);
   packet_port port;
-  auto state = open_port(home, interface, rule, options, port.info_);
+  auto state = open_port(sched, interface, rule, options, port.info_);
   error problem = state.error();
   if (state) {
     port.state_ = std::move(*state);
-    home->call([&] { problem = port.state_->start().error(); });
+    sched->call([&] { problem = port.state_->start().error(); });
   }
   if (!is_set(problem)) return port;
   return error_access::during("packet_port::open", concerning(interface, problem));
@@ -109,8 +109,8 @@ packet_port& packet_port::operator=(packet_port other) noexcept {
 
 packet_port::~packet_port() {
   if (!state_) return;
-  const std::shared_ptr<scheduler> home = state_->home();
-  home->call([this] {
+  const std::shared_ptr<scheduler> sched = state_->get_scheduler();
+  sched->call([this] {
     state_->close({errc::cancelled, "the port was destroyed"});
     state_.reset();
   });
@@ -127,13 +127,13 @@ op<void> packet_port::send(std::span<const std::byte> frame) {
 
 packet_port_stats packet_port::stats() const {
   packet_port_stats counts;
-  if (state_) state_->home()->call([&] { counts = state_->stats(); });
+  if (state_) state_->get_scheduler()->call([&] { counts = state_->stats(); });
   return counts;
 }
 
 void packet_port::close() {
   if (state_)
-    state_->home()->call([this] { state_->close({errc::closed, "the port was closed"}); });
+    state_->get_scheduler()->call([this] { state_->close({errc::closed, "the port was closed"}); });
 }
 
 }  // namespace cordma

@@ -3,10 +3,10 @@
 
 namespace cordma::detail {
 
-packet_port_state::packet_port_state(std::shared_ptr<scheduler> home, network_interface where,
+packet_port_state::packet_port_state(std::shared_ptr<scheduler> sched, network_interface where,
                                      presence known, std::shared_ptr<frame_ring> ring,
                                      const packet_port_options& options)
-    : home_(std::move(home)),
+    : scheduler_(std::move(sched)),
       interface_(std::move(where)),
       presence_(std::move(known)),
       ring_(std::move(ring)),
@@ -20,12 +20,12 @@ result<> packet_port_state::start() {
   }
   wanted.emplace_back(presence_->descriptor(), callback::to<&packet_port_state::on_arp>(this));
   for (const auto& [fd, action] : wanted) {
-    const auto id = home_->watch(fd, action);
+    const auto id = scheduler_->watch(fd, action);
     if (!id) return id.error();
     watches_.push_back(*id);
   }
-  home_->loop().watch_only_asleep(watches_.front());
-  home_->add(*this);
+  scheduler_->loop().watch_only_asleep(watches_.front());
+  scheduler_->add(*this);
   if (presence_->speaks_arp() && announce_interval_.count() > 0) announce();
   check_up();
   return {};
@@ -128,7 +128,7 @@ void packet_port_state::on_arp() { counts_.arp_answers += presence_->answer_requ
 
 void packet_port_state::announce() {
   counts_.arp_announcements += presence_->announce();
-  home_->set(next_announcement_, after(clock::now(), announce_interval_));
+  scheduler_->set(next_announcement_, after(clock::now(), announce_interval_));
 }
 
 // A socket hears nothing of the removal of an interface that is down, and the counts of drops must
@@ -138,7 +138,7 @@ void packet_port_state::check_up() {
     return break_down({errc::device_removed, text(interface_.name, " was removed")});
   }
   counts_.dropped = ring_->queue().dropped();
-  home_->set(next_check_, clock::now() + std::chrono::seconds(1));
+  scheduler_->set(next_check_, clock::now() + std::chrono::seconds(1));
 }
 
 packet_port_stats packet_port_state::stats() {
@@ -149,7 +149,7 @@ packet_port_stats packet_port_state::stats() {
 // The next poll ends the receivers.
 void packet_port_state::break_down(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
-  for (const watch_id each : std::exchange(watches_, {})) home_->unwatch(each);
+  for (const watch_id each : std::exchange(watches_, {})) scheduler_->unwatch(each);
   next_announcement_.cancel();
   next_check_.cancel();
   presence_.reset();

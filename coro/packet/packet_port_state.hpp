@@ -13,13 +13,13 @@ namespace cordma::detail {
 
 // Matches a ring's frames with operations, and keeps the port known. Used on the strand, unless
 // noted.
-class packet_port_state final : poller, pinned {
+class packet_port_state final : poller, immovable {
  public:
   // These three from any thread.
-  packet_port_state(std::shared_ptr<scheduler> home, network_interface where, presence known,
+  packet_port_state(std::shared_ptr<scheduler> sched, network_interface where, presence known,
                     std::shared_ptr<frame_ring> ring, const packet_port_options& options);
-  const std::shared_ptr<scheduler>& home() const { return home_; }
-  operation_target target() { return {home_.get(), this, life_.watch()}; }
+  const std::shared_ptr<scheduler>& get_scheduler() const { return scheduler_; }
+  operation_target target() { return {scheduler_.get(), this, life_.watch()}; }
 
   result<> start();
   void start_recv(operation& started);
@@ -45,8 +45,8 @@ class packet_port_state final : poller, pinned {
   void announce();
   void check_up();
 
-  std::shared_ptr<scheduler> home_;
-  lifeline life_;
+  std::shared_ptr<scheduler> scheduler_;
+  liveness life_;
   network_interface interface_;
   std::optional<presence> presence_;
   std::shared_ptr<frame_ring> ring_;  // null once closed

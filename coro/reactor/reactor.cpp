@@ -3,7 +3,7 @@
 #include <cerrno>
 
 #include <cordma/coro/reactor/reactor.hpp>
-#include <cordma/coro/reactor/roster.hpp>
+#include <cordma/coro/reactor/task_registry.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/error/misuse.hpp>
 
@@ -18,7 +18,7 @@ constexpr operation_kind scheduling{
     .name = "schedule",
     .start =
         [](operation& started) {
-          started.home().yield();
+          started.get_scheduler().yield();
           started.succeed();
         },
     .inherits_stop = false,
@@ -35,14 +35,14 @@ constexpr operation_kind sleeping{
 };
 
 void on_readable(operation* pending) {
-  pending->home().unwatch(pending->progress.ticket);
+  pending->get_scheduler().unwatch(pending->progress.ticket);
   pending->succeed();
 }
 
 void start_watching(operation& started) {
   const int fd = started.arguments<int>();
   if (::fcntl(fd, F_GETFD) < 0) return started.fail(from_errno("fcntl", errno));
-  const auto id = started.home().watch(fd, callback::to<on_readable>(&started));
+  const auto id = started.get_scheduler().watch(fd, callback::to<on_readable>(&started));
   if (!id) return started.fail(id.error());
   started.progress.ticket = *id;
 }
@@ -52,7 +52,7 @@ constexpr operation_kind watching{
     .start = start_watching,
     .cancel =
         [](operation& pending, urgency how) {
-          pending.home().unwatch(pending.progress.ticket);
+          pending.get_scheduler().unwatch(pending.progress.ticket);
           stop_waiting(pending, how);
         },
 };
@@ -60,22 +60,23 @@ constexpr operation_kind watching{
 }  // namespace
 
 reactor::reactor()
-    : scheduler_(std::make_shared<scheduler>()), roster_(std::make_shared<roster>(*scheduler_)) {
-  scheduler_->owner_of_tasks = roster_;
+    : scheduler_(std::make_shared<scheduler>()),
+      tasks_(std::make_shared<task_registry>(*scheduler_)) {
+  scheduler_->owner_of_tasks = tasks_;
 }
 
 // Closing comes while the roster is whole, since a task's destructors may still spawn.
 reactor::~reactor() {
-  if (roster_->is_running() && !scheduler_->is_inherited()) {
+  if (tasks_->is_running() && !scheduler_->is_inherited()) {
     report_misuse("a reactor was destroyed before its run() had returned");
   }
   scheduler_->close();
 }
 
-void reactor::run_to_end(task<> main) { roster_->run(std::move(main)); }
+void reactor::run_to_end(task<> main) { tasks_->run(std::move(main)); }
 
 void reactor::spawn(task<> work, std::stop_token token) {
-  roster_->spawn(std::move(work), std::move(token));
+  tasks_->spawn(std::move(work), std::move(token));
 }
 
 op<void> reactor::schedule() { return op<void>({scheduling, scheduler_.get(), nullptr}); }

@@ -12,7 +12,7 @@
 
 namespace cordma {
 namespace detail {
-class roster;
+class task_registry;
 struct reactor_access;
 }  // namespace detail
 
@@ -71,7 +71,7 @@ class reactor {
   void run_to_end(task<> main);
 
   std::shared_ptr<detail::scheduler> scheduler_;
-  std::shared_ptr<detail::roster> roster_;
+  std::shared_ptr<detail::task_registry> tasks_;
 };
 
 namespace detail {

@@ -5,23 +5,23 @@ namespace cordma {
 using namespace detail;
 
 wait_queue::~wait_queue() {
-  home_->call([this] { fail_all(waiters_, errc::cancelled); });
+  scheduler_->call([this] { fail_all(waiters_, errc::cancelled); });
 }
 
 void event::set() {
-  home_->call([this] {
+  scheduler_->call([this] {
     set_ = true;
     while (!waiters_.empty()) waiters_.front().succeed();
   });
 }
 
 void event::reset() {
-  home_->call([this] { set_ = false; });
+  scheduler_->call([this] { set_ = false; });
 }
 
 op<void> event::wait() {
   static constexpr operation_kind kind{"wait", start_on<event, &event::start_wait>};
-  return op<void>({kind, home_.get(), this});
+  return op<void>({kind, scheduler_.get(), this});
 }
 
 void event::start_wait(operation& started) {
@@ -31,7 +31,7 @@ void event::start_wait(operation& started) {
 
 op<void> semaphore::acquire() {
   static constexpr operation_kind kind{"acquire", start_on<semaphore, &semaphore::start_acquire>};
-  return op<void>({kind, home_.get(), this});
+  return op<void>({kind, scheduler_.get(), this});
 }
 
 void semaphore::start_acquire(operation& started) {
@@ -41,7 +41,7 @@ void semaphore::start_acquire(operation& started) {
 }
 
 void semaphore::release() {
-  home_->call([this] {
+  scheduler_->call([this] {
     if (waiters_.empty()) {
       ++count_;
     } else {

@@ -11,12 +11,12 @@
 namespace cordma {
 namespace detail {
 
-class wait_queue : pinned {
+class wait_queue : immovable {
  protected:
-  explicit wait_queue(reactor& loop) : home_(reactor_access::scheduler_of(loop)) {}
+  explicit wait_queue(reactor& loop) : scheduler_(reactor_access::scheduler_of(loop)) {}
   ~wait_queue();
 
-  std::shared_ptr<scheduler> home_;
+  std::shared_ptr<scheduler> scheduler_;
   operation_list waiters_;
 };
 

@@ -30,7 +30,7 @@ Timespec to_timespec(clock::duration span) {
 // Polls are one-shot, and so level-triggered. Arming one again rides on the call that sleeps.
 class uring_backend final : public backend {
  public:
-  explicit uring_backend(scheduler& home) : home_(home) {
+  explicit uring_backend(scheduler& sched) : scheduler_(sched) {
     if (!wake_up_ || !alarm_) throw failure(from_errno("eventfd or timerfd_create", errno));
     if (const int outcome = ::io_uring_queue_init(ring_entries, &ring_, 0); outcome != 0) {
       const error cause = from_pinning_errno("io_uring_setup", -outcome);
@@ -46,8 +46,8 @@ class uring_backend final : public backend {
   }
 
   void watch_own_descriptors() {
-    home_.watch(wake_up_.get(), callback::to<&uring_backend::on_wake_up>(this)).value();
-    home_.watch(alarm_.get(), callback::to<&uring_backend::on_alarm>(this)).value();
+    scheduler_.watch(wake_up_.get(), callback::to<&uring_backend::on_wake_up>(this)).value();
+    scheduler_.watch(alarm_.get(), callback::to<&uring_backend::on_alarm>(this)).value();
     submit_changes();
   }
 
@@ -86,19 +86,20 @@ class uring_backend final : public backend {
   }
 
   std::size_t poll() {
-    home_.require_own_process();
-    const std::shared_ptr<strand> alive = home_.shared_from_this();  // through the reactor's end
-    const strand::hold holding(home_);
-    home_.read_clock();
+    scheduler_.require_own_process();
+    const std::shared_ptr<strand> alive =
+        scheduler_.shared_from_this();  // through the reactor's end
+    const strand::hold holding(scheduler_);
+    scheduler_.read_clock();
     reap();
-    const std::size_t resumed = home_.turn();
-    if (!home_.is_closed()) {
-      if (!home_.ready_to_sleep(false)) wake();
-      set_alarm(home_.next_deadline());
+    const std::size_t resumed = scheduler_.turn();
+    if (!scheduler_.is_closed()) {
+      if (!scheduler_.ready_to_sleep(false)) wake();
+      set_alarm(scheduler_.next_deadline());
       watch_everything();
       submit_changes();
     }
-    if (auto escaped = home_.take_exception()) std::rethrow_exception(escaped);
+    if (auto escaped = scheduler_.take_exception()) std::rethrow_exception(escaped);
     return resumed;
   }
 
@@ -120,21 +121,21 @@ class uring_backend final : public backend {
 
   // Gives the time to sleep until, or nothing once finished.
   std::optional<time_point> work_until_idle(const std::function<bool()>& finished) {
-    const strand::hold holding(home_);
+    const strand::hold holding(scheduler_);
     // A message that woke us is answered before the system calls that clear its descriptor; unless
     // a timer is due, which a result that is there must beat.
-    const bool timer_is_due = home_.next_deadline() <= home_.read_clock();
+    const bool timer_is_due = scheduler_.next_deadline() <= scheduler_.read_clock();
     bool answer_first = std::exchange(asleep_, false) && !timer_is_due;
     for (;; submit_changes()) {
       if (!answer_first) reap();
-      home_.turn();
+      scheduler_.turn();
       if (std::exchange(answer_first, false)) reap();
       if (finished()) break;
-      if (home_.ready_to_sleep(true)) {
+      if (scheduler_.ready_to_sleep(true)) {
         watch_everything();
         queue_changes();
         asleep_ = true;
-        return home_.next_deadline();
+        return scheduler_.next_deadline();
       }
     }
     wake();  // For a poll() that may follow.
@@ -151,10 +152,10 @@ class uring_backend final : public backend {
       // The kernel cancels the polls of a thread that exits.
       const bool cancelled = entry->res == -ECANCELED;
       ::io_uring_cqe_seen(&ring_, entry);
-      if (!home_.is_watched(id)) continue;
+      if (!scheduler_.is_watched(id)) continue;
       polls_[index_of(id)].armed = false;
       (polls_[index_of(id)].only_asleep ? to_arm_asleep_ : to_arm_).push_back(id);
-      if (!cancelled) home_.on_readable(id);
+      if (!cancelled) scheduler_.on_readable(id);
     }
   }
 
@@ -178,7 +179,7 @@ class uring_backend final : public backend {
     }
     for (; !to_arm_.empty(); to_arm_.pop_back()) {
       const watch_id id = to_arm_.back();
-      if (!home_.is_watched(id)) continue;
+      if (!scheduler_.is_watched(id)) continue;
       io_uring_sqe* entry = free_entry();
       if (entry == nullptr) return wake();
       ::io_uring_prep_poll_add(entry, polls_[index_of(id)].fd, POLLIN);
@@ -215,7 +216,7 @@ class uring_backend final : public backend {
     ::eventfd_read(counter.get(), &ignored);
   }
 
-  scheduler& home_;
+  scheduler& scheduler_;
   file_descriptor wake_up_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
   file_descriptor alarm_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
   io_uring ring_{};
@@ -227,7 +228,7 @@ class uring_backend final : public backend {
   bool asleep_ = false;
 };
 
-uring_backend& backend_of(scheduler& home) { return static_cast<uring_backend&>(home.loop()); }
+uring_backend& backend_of(scheduler& sched) { return static_cast<uring_backend&>(sched.loop()); }
 
 }  // namespace
 

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include <cordma/coro/task/trampoline.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -9,7 +9,7 @@ namespace {
 struct trampoline;
 constinit thread_local trampoline* innermost = nullptr;
 
-struct trampoline : pinned {
+struct trampoline : immovable {
   trampoline() : outer(std::exchange(innermost, this)) {}
   ~trampoline() { innermost = outer; }
 

@@ -9,7 +9,7 @@ namespace {
 using detail::task_access;
 
 // Runs children side by side. They may end on different threads.
-class fan_out : detail::pinned {
+class fan_out : detail::immovable {
  public:
   fan_out(std::vector<task<>> children, const std::stop_token& inherited, bool first_stops_rest)
       : forward_stop_(inherited, detail::stop_forwarder{stop_}),

@@ -8,7 +8,7 @@ task<> blocked_caller::watch(task<> work) {
   return run({std::unique_ptr<blocked_caller, waker>(this), std::move(work)});
 }
 
-task<> blocked_caller::run(errand given) {
+task<> blocked_caller::run(watched_work given) {
   try {
     task<> owned = std::move(given.work);
     co_await owned;

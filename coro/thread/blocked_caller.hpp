@@ -6,12 +6,12 @@
 #include <mutex>
 
 #include <cordma/coro/task/task.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 
 namespace cordma::detail {
 
 // A thread that waits for one task.
-class blocked_caller : pinned {
+class blocked_caller : immovable {
  public:
   // The task to spawn in place of `work`. Its destruction ends the wait, whether or not it has run.
   task<> watch(task<> work);
@@ -23,12 +23,12 @@ class blocked_caller : pinned {
     void operator()(blocked_caller* caller) const;
   };
   // In this order, so that the work is gone before the caller goes on.
-  struct errand {
+  struct watched_work {
     std::unique_ptr<blocked_caller, waker> caller;
     task<> work;
   };
 
-  static task<> run(errand given);
+  static task<> run(watched_work given);
 
   std::mutex mutex_;
   std::condition_variable changed_;

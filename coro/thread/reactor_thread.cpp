@@ -45,7 +45,7 @@ std::string words_of(const std::exception_ptr& escaped) {
 }  // namespace
 
 // The thread shares it, so that a task may destroy the handle.
-class reactor_thread::state : pinned {
+class reactor_thread::state : immovable {
  public:
   state(std::unique_ptr<cordma::reactor> given, const context_options& options)
       : loop(std::move(given)), context(*loop, options) {}
@@ -66,7 +66,7 @@ class reactor_thread::state : pinned {
       escaped_ = std::move(escaped);
     });
     // Nobody drives it any more, so peers and callers that slipped in must not be left waiting.
-    home().close();
+    get_scheduler().close();
     change([this] { ended_ = true; });
   }
 
@@ -95,7 +95,7 @@ class reactor_thread::state : pinned {
   }
 
   result<> may_wait(const char* call) const {
-    if (home().is_inherited()) return made_before_fork();
+    if (get_scheduler().is_inherited()) return made_before_fork();
     if (!is_own_thread()) return {};
     return error(errc::invalid_argument,
                  text(call,
@@ -104,7 +104,7 @@ class reactor_thread::state : pinned {
   }
 
   bool is_own_thread() const { return own_thread_ == std::this_thread::get_id(); }
-  scheduler& home() const { return *reactor_access::scheduler_of(*loop); }
+  scheduler& get_scheduler() const { return *reactor_access::scheduler_of(*loop); }
 
   const std::unique_ptr<cordma::reactor> loop;
   cordma::context context;
@@ -149,7 +149,7 @@ reactor_thread::reactor_thread(std::unique_ptr<cordma::reactor> loop,
 }
 
 reactor_thread::~reactor_thread() {
-  if (state_->home().is_inherited()) {
+  if (state_->get_scheduler().is_inherited()) {
     keep_for_ever(state_);  // The thread is the parent's.
     return;
   }

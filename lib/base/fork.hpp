@@ -5,8 +5,8 @@
 #include <utility>
 
 #include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
-#include <cordma/lib/base/pinned.hpp>
 
 namespace cordma::detail {
 
@@ -23,7 +23,7 @@ class process_mark {
 
 // While it lives, a forked child gets a dead descriptor in place of this one. A peer learns of our
 // death from the closing of such a descriptor, which a child's copy would put off.
-class kept_from_children : public list_hook<kept_from_children>, pinned {
+class kept_from_children : public list_hook<kept_from_children>, immovable {
  public:
   explicit kept_from_children(int fd);
   ~kept_from_children();

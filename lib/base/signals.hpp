@@ -5,12 +5,12 @@
 #include <array>
 #include <csignal>
 
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 
 namespace cordma::detail {
 
 // On this thread, while it lives. A new thread inherits the mask, and so is never without it.
-class signals_blocked : pinned {
+class signals_blocked : immovable {
  public:
   signals_blocked() {
     sigset_t most;
@@ -28,7 +28,7 @@ class signals_blocked : pinned {
 };
 
 // Puts back each handler that was replaced while it lived.
-class handlers_restored : pinned {
+class handlers_restored : immovable {
  public:
   handlers_restored() {
     for (int number = 1; number < NSIG; ++number) ::sigaction(number, nullptr, &before_[number]);

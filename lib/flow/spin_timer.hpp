@@ -22,7 +22,7 @@ class spin_timer {
   bool ever_spins() const { return spin_.count() > 0; }
   void note_activity() { active_ = true; }
   // Work of the peer's will take about that long. Unless that is long, the time starts after it.
-  void expect_news(time_point now, std::chrono::nanoseconds delay) {
+  void expect_event(time_point now, std::chrono::nanoseconds delay) {
     if (delay <= longest_wake_up) last_activity_ = std::max(last_activity_, now + delay);
   }
 

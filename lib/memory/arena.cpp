@@ -6,9 +6,9 @@
 namespace cordma::detail {
 
 arena::part::~part() {
-  if (home->process_.is_inherited()) return;
+  if (owner_arena->process_.is_inherited()) return;
   placed.withdraw_from(pages);
-  ::fallocate(home->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+  ::fallocate(owner_arena->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
               static_cast<off_t>(offset),
               static_cast<off_t>(round_up(pages.bytes().size(), page_size())));
 }

@@ -7,7 +7,7 @@
 
 #include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/base/fork.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/mapping.hpp>
 #include <cordma/lib/memory/placement.hpp>
@@ -17,16 +17,16 @@ namespace cordma::detail {
 // One memory file that holds all allocated buffers of the process, so that peers on this host can
 // map them, at the cost of one descriptor. An offset is never used twice, so a peer's stale mapping
 // can reach nothing that is alive. Any thread may use it.
-class arena : public std::enable_shared_from_this<arena>, pinned {
+class arena : public std::enable_shared_from_this<arena>, immovable {
  public:
   // Gives its memory back when destroyed.
-  class part : pinned {
+  class part : immovable {
    public:
     part(std::shared_ptr<arena> owner, std::uint64_t start, mapping mapped, placement where)
-        : home(std::move(owner)), offset(start), pages(std::move(mapped)), placed(where) {}
+        : owner_arena(std::move(owner)), offset(start), pages(std::move(mapped)), placed(where) {}
     ~part();
 
-    const std::shared_ptr<arena> home;
+    const std::shared_ptr<arena> owner_arena;
     const std::uint64_t offset;
     const mapping pages;
     const placement placed;

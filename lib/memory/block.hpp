@@ -6,7 +6,7 @@
 #include <span>
 
 #include <cordma/lib/base/fork.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/memory/mapping.hpp>
@@ -14,7 +14,7 @@
 namespace cordma::detail {
 
 // What one device knows about one block. It must keep that device alive.
-class registration : pinned {
+class registration : immovable {
  public:
   virtual ~registration() = default;
 
@@ -25,7 +25,7 @@ class registration : pinned {
 };
 
 // A stretch of memory with its registrations, one for each device, shared by all threads.
-class block : pinned {
+class block : immovable {
  public:
   explicit block(std::span<std::byte> borrowed) : bytes_(borrowed) {}
   ~block() { delete newest_.load(); }

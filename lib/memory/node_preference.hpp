@@ -3,14 +3,14 @@
 #include <array>
 #include <limits>
 
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/memory/placement.hpp>
 
 namespace cordma::detail {
 
 // While it lives, what the kernel allocates for this thread comes from that node, if it can. That
 // is the only way to place memory which the kernel owns.
-class node_preference : pinned {
+class node_preference : immovable {
  public:
   explicit node_preference(int node);
   ~node_preference();

@@ -27,7 +27,7 @@ class pool : public std::enable_shared_from_this<pool> {
   static constexpr std::size_t largest_slab = std::size_t{1} << 20;
 
   struct piece {
-    std::shared_ptr<block> home;  // Dropping its last copy gives the piece back.
+    std::shared_ptr<block> owner_block;  // Dropping its last copy gives the piece back.
     std::span<std::byte> bytes;
   };
 

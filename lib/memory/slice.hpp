@@ -15,9 +15,9 @@ namespace detail {
 // The memory of one buffer.
 struct extent {
   extent(std::shared_ptr<block> owner, std::span<std::byte> part)
-      : home(std::move(owner)), bytes(part) {}
+      : owner_block(std::move(owner)), bytes(part) {}
 
-  std::shared_ptr<block> home;
+  std::shared_ptr<block> owner_block;
   std::span<std::byte> bytes;
   // A bit for each context that has used it, and so must be asked to let go of it.
   std::atomic<std::uint64_t> users = 0;
@@ -54,7 +54,7 @@ namespace detail {
 struct slice_access {
   static slice whole(extent& memory) { return {&memory, memory.bytes}; }
   static extent* extent_of(const slice& view) { return view.extent_; }
-  static block& block_of(const slice& view) { return *view.extent_->home; }
+  static block& block_of(const slice& view) { return *view.extent_->owner_block; }
 };
 
 inline std::size_t size_of(std::span<const slice> parts) {

@@ -7,7 +7,7 @@
 #include <span>
 
 #include <cordma/lib/base/c_handle.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail {
@@ -28,7 +28,7 @@ class completion_channel {
   c_handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
 };
 
-class completion_queue : pinned {
+class completion_queue : immovable {
  public:
   static result<std::unique_ptr<completion_queue>> open(completion_channel& channel, int entries);
   ~completion_queue();

@@ -7,8 +7,8 @@
 #include <memory>
 #include <string>
 
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
-#include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/block.hpp>
 #include <cordma/lib/rdma/device_events.hpp>
@@ -37,7 +37,7 @@ struct device_traits {
 int numa_node_of(const ibv_device& adapter);  // -1 if unknown
 
 // An RDMA device with the protection domain that the whole process uses on it. Thread-safe.
-class device : public std::enable_shared_from_this<device>, pinned {
+class device : public std::enable_shared_from_this<device>, immovable {
  public:
   // The context stays open for as long as its pointer is held.
   static result<std::shared_ptr<device>> open(std::shared_ptr<ibv_context> context);

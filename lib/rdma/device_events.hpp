@@ -8,8 +8,8 @@
 #include <vector>
 
 #include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
-#include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail {
@@ -29,9 +29,9 @@ void enqueue(std::vector<device_event>& queue, const device_event& event);
 
 // A device has one event descriptor for the whole process, and an event goes to one reader only.
 // So whichever thread reads one passes it on to the subscriber that it concerns.
-class device_events : pinned {
+class device_events : immovable {
  public:
-  class subscription : public list_hook<>, pinned {
+  class subscription : public list_hook<>, immovable {
    public:
     ~subscription();
 

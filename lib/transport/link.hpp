@@ -13,12 +13,12 @@
 #include <vector>
 
 #include <cordma/lib/base/callback.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
 #include <cordma/lib/memory/slice.hpp>
-#include <cordma/lib/transport/arrival.hpp>
 #include <cordma/lib/transport/options.hpp>
+#include <cordma/lib/transport/receive_slot.hpp>
 
 namespace cordma::detail {
 
@@ -50,7 +50,7 @@ struct atomic_update {
   std::uint64_t* old_value;  // set when it finishes
 };
 
-enum class admission : std::uint8_t {
+enum class submit_result : std::uint8_t {
   no_room,   // nothing happened; there will be news when it is worth trying again
   refused,   // this request alone failed, and `take_refusal` says why
   copied,    // the link is done with the caller's memory
@@ -81,24 +81,25 @@ struct link_counters {
   bool lost = false;  // `shut_down` found that finished requests went to a dead peer
 };
 
-class link : pinned {
+class link : immovable {
  public:
   virtual ~link() = default;
 
   // Each queues one request, whose arguments have been checked against the traits. Bytes are copied
   // at once. Nothing need leave before `post`.
-  virtual admission add_send(std::span<const std::byte> bytes, immediate_value immediate) = 0;
+  virtual submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) = 0;
   // A send of both, one after the other.
-  virtual admission add_joined(std::span<const std::byte> head,
-                               std::span<const std::byte> tail) = 0;
-  virtual admission add_gather(std::span<const slice> parts, immediate_value immediate) = 0;
-  virtual admission add_copied_write(std::span<const std::byte> from, remote_place to,
-                                     immediate_value immediate) = 0;
-  virtual admission add_write(const slice& from, remote_place to, immediate_value immediate) = 0;
-  virtual admission add_read(const slice& into, remote_place from) = 0;
-  virtual admission add_atomic(const atomic_update& update) = 0;
-  virtual admission add_exposure(const slice& memory, rights access, exposure_options options,
-                                 grant& granted) = 0;
+  virtual submit_result add_joined(std::span<const std::byte> head,
+                                   std::span<const std::byte> tail) = 0;
+  virtual submit_result add_gather(std::span<const slice> parts, immediate_value immediate) = 0;
+  virtual submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
+                                         immediate_value immediate) = 0;
+  virtual submit_result add_write(const slice& from, remote_place to,
+                                  immediate_value immediate) = 0;
+  virtual submit_result add_read(const slice& into, remote_place from) = 0;
+  virtual submit_result add_atomic(const atomic_update& update) = 0;
+  virtual submit_result add_exposure(const slice& memory, rights access, exposure_options options,
+                                     grant& granted) = 0;
   error take_refusal() { return std::move(refusal_); }
 
   // Sees to it that the link fails if the peer is dead, unseen by the peer's program. True if it
@@ -114,18 +115,18 @@ class link : pinned {
   virtual void post() = 0;
 
   // The oldest message, or null. `skip` drops it. A peer can change what a second look finds.
-  virtual const arrival* peek() = 0;
+  virtual const receive_slot* peek() = 0;
   virtual void skip() = 0;
   // Takes the oldest message into one of the slots, or gives null. It stays until `release`, even
   // past `shut_down`. While all slots are lent, there is none to take.
-  arrival* lend() { return ready_ != nullptr ? std::exchange(ready_, ready_->next) : fetch(); }
-  void release(arrival& lent) { lent.next = std::exchange(released_, &lent); }
-  std::span<arrival> slots() { return slots_; }
+  receive_slot* lend() { return ready_ != nullptr ? std::exchange(ready_, ready_->next) : fetch(); }
+  void release(receive_slot& lent) { lent.next = std::exchange(released_, &lent); }
+  std::span<receive_slot> slots() { return slots_; }
   // Where an answer can come that soon, sends off what was queued and looks for a message for about
   // a microsecond. True if one may have come.
   virtual bool look_out_briefly() { return false; }
   // With recv_depth 0: where the next message without a place goes. One too large is a fault.
-  virtual admission add_receive(const slice& into) = 0;
+  virtual submit_result add_receive(const slice& into) = 0;
   // The link is closing: keep the peer's sends moving, even with no slot free for them.
   virtual void absorb_arrivals() = 0;
 
@@ -147,7 +148,7 @@ class link : pinned {
 
   link_counters counters;
   // Called when any of the above has changed. It only takes note, and never calls back in.
-  callback on_news;
+  callback on_ready;
 
  protected:
   explicit link(std::uint32_t recv_depth) : slots_(recv_depth) {
@@ -155,25 +156,25 @@ class link : pinned {
   }
 
   // `lend`, for a link that takes a message in only when it is asked for.
-  virtual arrival* fetch() { return nullptr; }
+  virtual receive_slot* fetch() { return nullptr; }
 
-  void announce() const {
-    if (on_news) on_news();
+  void notify() const {
+    if (on_ready) on_ready();
   }
 
-  admission refuse(error cause) {
+  submit_result refuse(error cause) {
     refusal_ = std::move(cause);
-    return admission::refused;
+    return submit_result::refused;
   }
 
-  arrival* ready_ = nullptr;     // the oldest first
-  arrival* released_ = nullptr;  // the latest first
+  receive_slot* ready_ = nullptr;     // the oldest first
+  receive_slot* released_ = nullptr;  // the latest first
   link_traits traits_;
   error fault_;
   bool established_ = false;
 
  private:
-  std::vector<arrival> slots_;
+  std::vector<receive_slot> slots_;
   error refusal_;
 };
 

@@ -8,7 +8,7 @@
 namespace cordma::detail {
 
 // Calls an action at a steady rate, while it runs. Ticks that the reactor was too busy for are one.
-class ticker : pinned {
+class ticker : immovable {
  public:
   static constexpr std::chrono::milliseconds period{100};
 

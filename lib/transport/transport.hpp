@@ -12,7 +12,7 @@
 
 #include <cordma/lib/address/endpoint.hpp>
 #include <cordma/lib/base/callback.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/block.hpp>
@@ -47,7 +47,7 @@ class watcher {
 };
 
 // A client that waits for an answer. It belongs to no context or thread; destroying it rejects.
-class incoming : pinned {
+class incoming : immovable {
  public:
   virtual ~incoming() = default;
   virtual std::string_view scheme() const = 0;
@@ -65,7 +65,7 @@ inline std::vector<std::byte> excuse_for(const error& cause) {
   return {bytes.begin(), bytes.end()};
 }
 
-class acceptor : pinned {
+class acceptor : immovable {
  public:
   virtual ~acceptor() = default;
 
@@ -80,7 +80,7 @@ class acceptor : pinned {
   const endpoint& local() const { return local_; }
   const error& fault() const { return fault_; }  // why no more will come
 
-  callback on_news;
+  callback on_ready;
 
  protected:
   // A kernel's backlog counts only the clients not yet fetched, so there is a limit here too.
@@ -88,13 +88,13 @@ class acceptor : pinned {
     while (!waiting_.empty() && waiting_.front()->has_left()) waiting_.pop_front();
     if (waiting_.size() == backlog) return client->reject(excuse_for(errc::resource_limit));
     waiting_.push_back(std::move(client));
-    on_news();
+    on_ready();
   }
 
   void fail(error cause) {
     fault_ = std::move(cause);
     waiting_.clear();
-    on_news();
+    on_ready();
   }
 
   endpoint local_;
@@ -104,7 +104,7 @@ class acceptor : pinned {
   error fault_;
 };
 
-class transport : pinned {
+class transport : immovable {
  public:
   virtual ~transport() = default;
 

@@ -83,7 +83,7 @@ class session {
   }
 
   void take_arrival() {
-    const arrival* const next = victim_.peek();
+    const receive_slot* const next = victim_.peek();
     if (next == nullptr) return;
     if (next->size > (next->data != nullptr ? message_size : local_.bytes.size())) std::abort();
     victim_.skip();

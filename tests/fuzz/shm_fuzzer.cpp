@@ -140,11 +140,11 @@ class session {
   }
 
   void take_message() {
-    if (arrival* lent = input_.ConsumeBool() ? victim_.lend() : nullptr) {
+    if (receive_slot* lent = input_.ConsumeBool() ? victim_.lend() : nullptr) {
       require(lent->size <= test::raw_peer::max_message_size, "a message fits its slot");
       return victim_.release(*lent);
     }
-    const arrival* next = victim_.peek();
+    const receive_slot* next = victim_.peek();
     if (next == nullptr) return;
     const std::span<std::byte> ring = victim_.own_segment().subspan(sizeof(shm::segment));
     require(next->size <= test::raw_peer::max_message_size && next->data >= ring.data() &&
@@ -172,7 +172,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const settings wanted = settings::from({.close_timeout = {}}).value();
   const std::string name = "fuzz-" + std::to_string(getpid());
   const auto door = transport.listen({.name = name}, wanted).value();
-  door->on_news = callback::to<[](acceptor*) {}>(door.get());
+  door->on_ready = callback::to<[](acceptor*) {}>(door.get());
 
   test::raw_peer peer(name);
   auto hello = shm::encode({shm::step::hello, test::raw_peer::max_message_size});

@@ -199,7 +199,7 @@ TEST_CASE("only active connections are polled") {
   const settings wanted = must(settings::from({}));
   const endpoint place{.name = fresh_name()};
   const auto door = must(transport.listen(place, wanted));
-  door->on_news = callback::to<&shm::shm_transport::poll>(&transport);
+  door->on_ready = callback::to<&shm::shm_transport::poll>(&transport);
   std::vector<std::unique_ptr<detail::link>> links;
   while (links.size() < 200) {
     links.push_back(must(transport.connect(place, wanted)));

@@ -47,7 +47,7 @@ TEST_CASE("small pieces share blocks, come zeroed and aligned, and never overlap
       REQUIRE(is_zero(added.bytes));
       REQUIRE(reinterpret_cast<std::uintptr_t>(added.bytes.data()) % 64 == 0);
       fill(added.bytes, i);
-      blocks.insert(added.home.get());
+      blocks.insert(added.owner_block.get());
     }
     CHECK(blocks.size() <= 7);
     for (std::size_t i = 0; i < pieces.size(); ++i) REQUIRE(holds_pattern(pieces[i].bytes, 100, i));
@@ -65,7 +65,7 @@ TEST_CASE("the pool registers a block once, and lets go of all but one when they
   std::vector<pool::piece> pieces;
   for (int i = 0; i < 15; ++i) {
     pieces.push_back(must(memory->allocate(pool::largest_piece)));
-    must(pieces.back().home->find_or_add(
+    must(pieces.back().owner_block->find_or_add(
         &live, [&] { return std::unique_ptr<registration>(new counted(live)); }));
   }
   CHECK(live == 4);

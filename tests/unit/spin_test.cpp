@@ -62,7 +62,7 @@ TEST_CASE("the spin time starts after news that is expected soon, but not late")
   for (const auto& [delay, spins] : {std::pair{200us, true}, {501us, false}}) {
     detail::spin_timer timer(50us);
     const detail::time_point start = detail::clock::now();
-    timer.expect_news(start, delay);
+    timer.expect_event(start, delay);
     timer.note_activity();
     CHECK(timer.wants_to_spin(start, never_waking));
     CHECK(timer.wants_to_spin(start + 249us, never_waking) == spins);

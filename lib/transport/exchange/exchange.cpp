@@ -52,7 +52,7 @@ exchange::exchange(const settings& wanted, memory pages, bool is_initiator)
              .max_copied_write = least_staging / 4,
              .max_transfer = longest_transfer,
              .confirms_after_hang_up = false};
-  for (arrival& each : slots()) {
+  for (receive_slot& each : slots()) {
     each.data = &pages_.slots.bytes()[each.slot * receive_stride(max_message_size_)];
     release(each);
   }
@@ -60,75 +60,77 @@ exchange::exchange(const settings& wanted, memory pages, bool is_initiator)
 
 // Requests.
 
-admission exchange::add_copy(const requester::request& next, std::size_t size, auto fill) {
-  return note_outcome(!is_set(fault_) && requests_.add_copy(next, size, fill), admission::copied);
+submit_result exchange::add_copy(const requester::request& next, std::size_t size, auto fill) {
+  return note_outcome(!is_set(fault_) && requests_.add_copy(next, size, fill),
+                      submit_result::copied);
 }
 
-admission exchange::add_borrowed(const requester::request& next) {
-  return note_outcome(!is_set(fault_) && requests_.add(next), admission::borrowed);
+submit_result exchange::add_borrowed(const requester::request& next) {
+  return note_outcome(!is_set(fault_) && requests_.add(next), submit_result::borrowed);
 }
 
-admission exchange::note_outcome(bool was_added, admission if_added) {
+submit_result exchange::note_outcome(bool was_added, submit_result if_added) {
   counters.added = requests_.added();
   awaits_room_ |= !was_added;
-  return was_added ? if_added : admission::no_room;
+  return was_added ? if_added : submit_result::no_room;
 }
 
-admission exchange::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+submit_result exchange::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
   return add_copy(request_for(record_kind::send, bytes.size(), immediate), bytes.size(),
                   [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
-admission exchange::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+submit_result exchange::add_joined(std::span<const std::byte> head,
+                                   std::span<const std::byte> tail) {
   const std::size_t size = head.size() + tail.size();
   return add_copy(request_for(record_kind::send, size, {}), size,
                   [=](std::byte* out) { join(head, tail, out); });
 }
 
-admission exchange::add_gather(std::span<const slice> parts, immediate_value immediate) {
+submit_result exchange::add_gather(std::span<const slice> parts, immediate_value immediate) {
   const std::size_t size = size_of(parts);
   return add_copy(request_for(record_kind::send, size, immediate), size,
                   [parts](std::byte* out) { gather(parts, out); });
 }
 
-admission exchange::add_copied_write(std::span<const std::byte> from, remote_place to,
-                                     immediate_value immediate) {
+submit_result exchange::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                         immediate_value immediate) {
   return add_copy(request_for(record_kind::write, from.size(), immediate, to), from.size(),
                   [from](std::byte* out) { copy_bytes(from, out); });
 }
 
-admission exchange::add_write(const slice& from, remote_place to, immediate_value immediate) {
+submit_result exchange::add_write(const slice& from, remote_place to, immediate_value immediate) {
   requester::request next = request_for(record_kind::write, from.size(), immediate, to);
   next.first.bytes = from.bytes();
   return add_borrowed(next);
 }
 
-admission exchange::add_read(const slice& into, remote_place from) {
+submit_result exchange::add_read(const slice& into, remote_place from) {
   requester::request next = request_for(record_kind::read, into.size(), {}, from);
   next.into = into.bytes().data();
   return add_borrowed(next);
 }
 
-admission exchange::add_atomic(const atomic_update& update) {
+submit_result exchange::add_atomic(const atomic_update& update) {
   requester::request next = request_for(
       update.kind == atomic_kind::fetch_add ? record_kind::fetch_add : record_kind::compare_swap,
       sizeof update.operand, {}, update.target);
   next.into = reinterpret_cast<std::byte*>(update.old_value);
-  const admission outcome = add_copy(next, record::atomic_size, [&](std::byte* out) {
+  const submit_result outcome = add_copy(next, record::atomic_size, [&](std::byte* out) {
     store_little(out, update.operand);
     store_little(out + sizeof update.operand, update.desired);
   });
-  return outcome == admission::copied ? admission::borrowed : outcome;
+  return outcome == submit_result::copied ? submit_result::borrowed : outcome;
 }
 
-admission exchange::add_exposure(const slice& memory, rights access, exposure_options options,
-                                 grant& granted) {
-  if (is_set(fault_)) return admission::no_room;
+submit_result exchange::add_exposure(const slice& memory, rights access, exposure_options options,
+                                     grant& granted) {
+  if (is_set(fault_)) return submit_result::no_room;
   exposure_table& exposures = peer_requests_.exposures();
   const auto id = exposures.add(memory, access, options.from_zero);
   if (!id) return refuse(id.error());
   granted = {exposures.find(*id)->region, *id};
-  return admission::copied;
+  return submit_result::copied;
 }
 
 result<bool> exchange::try_revoke(const grant& granted) {
@@ -138,7 +140,7 @@ result<bool> exchange::try_revoke(const grant& granted) {
 
 // Arrivals.
 
-const arrival* exchange::peek() {
+const receive_slot* exchange::peek() {
   if (filled_receives_ == 0) return ready_;
   front_ = {nullptr, posted_.front().size, posted_.front().immediate};
   return &front_;
@@ -150,11 +152,11 @@ void exchange::skip() {
   --filled_receives_;
 }
 
-admission exchange::add_receive(const slice& into) {
-  if (posted_.full()) return admission::no_room;
+submit_result exchange::add_receive(const slice& into) {
+  if (posted_.full()) return submit_result::no_room;
   posted_.push_back({into.bytes()});
   ++allowed_;
-  return admission::borrowed;
+  return submit_result::borrowed;
 }
 
 void exchange::absorb_arrivals() {
@@ -164,7 +166,7 @@ void exchange::absorb_arrivals() {
 
 void exchange::reclaim_slots() {
   while (released_ != nullptr) {
-    arrival* const slot = std::exchange(released_, released_->next);
+    receive_slot* const slot = std::exchange(released_, released_->next);
     slot->next = std::exchange(free_, slot);
     ++allowed_;
   }
@@ -207,7 +209,7 @@ void exchange::take(std::span<const std::byte> packet) {
   const auto records = packet_reader::open(packet);
   const result<> outcome = records ? take_records(*records) : records.error();
   counters.finished = requests_.finished();
-  outcome ? announce() : fail(outcome.error());
+  outcome ? notify() : fail(outcome.error());
 }
 
 result<> exchange::take_records(packet_reader records) {
@@ -245,7 +247,7 @@ result<> exchange::take_record(const record& next) {
 
 void exchange::note_held_by_peer(std::uint64_t last_request) {
   requests_.note_held(last_request, peer_message_size_);
-  if (std::exchange(counters.finished, requests_.finished()) != requests_.finished()) announce();
+  if (std::exchange(counters.finished, requests_.finished()) != requests_.finished()) notify();
 }
 
 // While the peer has half its credits left, new ones wait for a packet that goes anyway.
@@ -266,14 +268,14 @@ std::size_t exchange::compose(std::span<std::byte> room) {
     const auto size = static_cast<std::uint32_t>(slots().empty() ? 0 : max_message_size_);
     packet.add({record_kind::welcome, welcome_, size});
     established_ |= heard_welcome_;
-    announce();
+    notify();
   }
   // In turn, so that neither starves the other.
   replies_go_first_ = !replies_go_first_;
   if (!replies_go_first_) requests_.pack(packet);
   if (const result<> replied = peer_requests_.pack(packet); !replied) fail(replied.error());
   if (replies_go_first_) requests_.pack(packet);
-  if (packet.has_records() && std::exchange(awaits_room_, false)) announce();
+  if (packet.has_records() && std::exchange(awaits_room_, false)) notify();
   owes_packet_ = false;
   reclaim_slots();
   told_ = {peer_requests_.done(), allowed_};
@@ -289,7 +291,7 @@ std::size_t exchange::compose_goodbye(std::span<std::byte> room) {
 void exchange::fail(error cause) {
   if (is_set(fault_)) return;
   fault_ = std::move(cause);
-  announce();
+  notify();
 }
 
 }  // namespace cordma::detail::ofi

@@ -23,19 +23,19 @@ class exchange : public link, message_sink {
     mapping staging, slots;
   };
 
-  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) final;
-  admission add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) final;
-  admission add_gather(std::span<const slice> parts, immediate_value immediate) final;
-  admission add_copied_write(std::span<const std::byte> from, remote_place to,
-                             immediate_value immediate) final;
-  admission add_write(const slice& from, remote_place to, immediate_value immediate) final;
-  admission add_read(const slice& into, remote_place from) final;
-  admission add_atomic(const atomic_update& update) final;
-  admission add_exposure(const slice& memory, rights access, exposure_options options,
-                         grant& granted) final;
-  const arrival* peek() final;
+  submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) final;
+  submit_result add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) final;
+  submit_result add_gather(std::span<const slice> parts, immediate_value immediate) final;
+  submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
+                                 immediate_value immediate) final;
+  submit_result add_write(const slice& from, remote_place to, immediate_value immediate) final;
+  submit_result add_read(const slice& into, remote_place from) final;
+  submit_result add_atomic(const atomic_update& update) final;
+  submit_result add_exposure(const slice& memory, rights access, exposure_options options,
+                             grant& granted) final;
+  const receive_slot* peek() final;
   void skip() final;
-  admission add_receive(const slice& into) final;
+  submit_result add_receive(const slice& into) final;
   void absorb_arrivals() final;
   result<bool> try_revoke(const grant& granted) final;
 
@@ -68,9 +68,9 @@ class exchange : public link, message_sink {
     immediate_value immediate;
   };
 
-  admission add_copy(const requester::request& next, std::size_t size, auto fill);
-  admission add_borrowed(const requester::request& next);
-  admission note_outcome(bool was_added, admission if_added);
+  submit_result add_copy(const requester::request& next, std::size_t size, auto fill);
+  submit_result add_borrowed(const requester::request& next);
+  submit_result note_outcome(bool was_added, submit_result if_added);
   result<> take_records(packet_reader records);
   result<> take_record(const record& next);
   result<std::byte*> begin_message(std::size_t size) override;
@@ -84,12 +84,12 @@ class exchange : public link, message_sink {
   requester requests_;
   responder peer_requests_{*this};
 
-  arrival* free_ = nullptr;
-  arrival* filling_ = nullptr;
-  arrival* last_ready_ = nullptr;  // while any is ready
+  receive_slot* free_ = nullptr;
+  receive_slot* filling_ = nullptr;
+  receive_slot* last_ready_ = nullptr;  // while any is ready
   boost::circular_buffer<posted_receive> posted_;
   std::size_t filled_receives_ = 0;
-  arrival front_;
+  receive_slot front_;
   std::uint64_t messages_begun_ = 0;
   std::uint64_t allowed_ = 0;
   packet_header told_;

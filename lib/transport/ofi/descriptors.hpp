@@ -12,13 +12,13 @@
 #include <vector>
 
 #include <cordma/lib/base/fork.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail::ofi {
 
 // When it ends, the epoll sets and the socket pairs that were opened meanwhile are close-on-exec.
-class closed_on_exec : pinned {
+class closed_on_exec : immovable {
  public:
   closed_on_exec();
   ~closed_on_exec();

@@ -55,7 +55,7 @@ door::news door::take_news() {
   }
   found.has_more = !events_.arm();
   found.any |= note_newcomers();  // That call accepts too.
-  found.has_silent_callers = !newcomers_.empty();
+  found.has_silent_callers = !pending_clients_.empty();
   return found;
 }
 
@@ -63,16 +63,17 @@ door::news door::take_news() {
 // would block on half a request, and keep any number of silent callers. True if any came or went.
 bool door::note_newcomers() {
   if (!socket_) return false;
-  const auto is_gone = [](const newcomer& each) { return !each.socket.is_still_open(); };
-  const bool any_gone = std::erase_if(newcomers_, is_gone) != 0;
+  const auto is_gone = [](const pending_client& each) { return !each.socket.is_still_open(); };
+  const bool any_gone = std::erase_if(pending_clients_, is_gone) != 0;
   std::vector<int> known{socket_->get()};
-  for (const newcomer& each : newcomers_) known.push_back(each.socket.get());
+  for (const pending_client& each : pending_clients_) known.push_back(each.socket.get());
   std::ranges::sort(known);
   auto added = adopt_new_sockets(descriptor(), known);
   if (!added) return any_gone;  // A later look finds them.
-  for (adopted_descriptor& each : *added) newcomers_.push_back({std::move(each), clock::now()});
-  for (std::size_t oldest = 0; oldest + backlog < newcomers_.size(); ++oldest) {
-    newcomers_[oldest].socket.shut_down();
+  for (adopted_descriptor& each : *added)
+    pending_clients_.push_back({std::move(each), clock::now()});
+  for (std::size_t oldest = 0; oldest + backlog < pending_clients_.size(); ++oldest) {
+    pending_clients_[oldest].socket.shut_down();
   }
   return any_gone || !added->empty();
 }
@@ -80,22 +81,22 @@ bool door::note_newcomers() {
 bool door::dismiss_silent_callers(std::chrono::milliseconds patience) {
   const std::lock_guard hold(mutex_);
   // libfabric 2.6 forgets the socket of half a request, and never closes it.
-  std::erase_if(newcomers_, [](const newcomer& each) { return each.was_dismissed; });
-  for (newcomer& each : newcomers_) {
+  std::erase_if(pending_clients_, [](const pending_client& each) { return each.was_dismissed; });
+  for (pending_client& each : pending_clients_) {
     if (after(each.came, patience) > clock::now()) break;
     each.socket.shut_down();
     each.was_dismissed = true;
   }
-  return !newcomers_.empty();
+  return !pending_clients_.empty();
 }
 
 std::optional<adopted_descriptor> door::take_socket_of(const fi_info& route) {
   const std::string peer = peer_of(route).to_string();
   const auto found = std::ranges::find_if(
-      newcomers_, [&](const newcomer& each) { return each.socket.peer() == peer; });
-  if (found == newcomers_.end()) return std::nullopt;
+      pending_clients_, [&](const pending_client& each) { return each.socket.peer() == peer; });
+  if (found == pending_clients_.end()) return std::nullopt;
   adopted_descriptor taken = std::move(found->socket);
-  newcomers_.erase(found);
+  pending_clients_.erase(found);
   return taken;
 }
 

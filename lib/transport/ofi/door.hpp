@@ -11,7 +11,7 @@
 
 #include <cordma/lib/address/socket_address.hpp>
 #include <cordma/lib/base/fork.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/time.hpp>
 #include <cordma/lib/transport/ofi/note.hpp>
 #include <cordma/lib/transport/ofi/queues.hpp>
@@ -20,7 +20,7 @@ namespace cordma::detail::ofi {
 
 // A passive endpoint. A request is answered through it, on any thread and also after its listener
 // has closed, so they share it.
-class door : pinned {
+class door : immovable {
  public:
   struct caller {
     info_handle route;
@@ -53,7 +53,7 @@ class door : pinned {
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
  private:
-  struct newcomer {
+  struct pending_client {
     adopted_descriptor socket;
     time_point came;
     bool was_dismissed = false;
@@ -74,7 +74,7 @@ class door : pinned {
   event_queue events_;
   handle<fid_pep> endpoint_;
   std::optional<adopted_descriptor> socket_;
-  std::deque<newcomer> newcomers_;  // that the provider has taken, the oldest first
+  std::deque<pending_client> pending_clients_;  // that the provider has taken, the oldest first
   std::deque<long_reason> long_reasons_;
   socket_address local_;
   std::size_t connection_data_size_ = 0;

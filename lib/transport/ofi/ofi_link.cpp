@@ -94,7 +94,7 @@ void ofi_link::on_room() {
     if (wire_->socket()) wire_->socket()->make_room_for(window() + packet_size);
     return post();
   }
-  if (std::exchange(lacks_packets_, false)) announce();
+  if (std::exchange(lacks_packets_, false)) notify();
 }
 
 void ofi_link::on_packet(std::span<const std::byte> packet) {

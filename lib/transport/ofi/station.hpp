@@ -14,7 +14,7 @@
 namespace cordma::detail::ofi {
 
 // One context's domain on one provider and device, with a queue of each kind for all its wires.
-class station : pinned {
+class station : immovable {
  public:
   static result<std::unique_ptr<station>> open(fi_info& route, watcher& descriptors);
   ~station();

@@ -8,8 +8,8 @@
 #include <optional>
 #include <span>
 
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
-#include <cordma/lib/base/pinned.hpp>
 #include <cordma/lib/memory/mapping.hpp>
 #include <cordma/lib/transport/ofi/queues.hpp>
 
@@ -19,7 +19,7 @@ class station;
 
 // One connected endpoint, and the only memory that its provider ever touches: a few packets each
 // way. Its station owns it, so that it can outlive its user for a last packet.
-class wire : public list_hook<wire>, pinned {
+class wire : public list_hook<wire>, immovable {
  public:
   class user {
    public:

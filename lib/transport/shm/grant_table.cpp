@@ -14,8 +14,8 @@ std::uint64_t address_of(const slice& memory) {
 
 // A stuck peer may yet finish its copy, so the pool must never hand this memory out again.
 void quarantine(const slice& memory) {
-  const std::shared_ptr<block>& home = slice_access::extent_of(memory)->home;
-  if (!home->is_borrowed()) keep_for_ever(home);
+  const std::shared_ptr<block>& owner = slice_access::extent_of(memory)->owner_block;
+  if (!owner->is_borrowed()) keep_for_ever(owner);
 }
 
 }  // namespace
@@ -30,17 +30,17 @@ result<grant> grant_table::add(slice memory, rights access, exposure_options opt
 
 void grant_table::publish(const exposed& added) {
   grant_entry& entry = own_.grants[index_of_key(added.region.key)];
-  const block& home = slice_access::block_of(added.memory);
+  const block& owner = slice_access::block_of(added.memory);
   const bool mappable =
-      home.shared_part() != nullptr && home.shared_part()->home.get() == &buffers_;
+      owner.shared_part() != nullptr && owner.shared_part()->owner_arena.get() == &buffers_;
   entry.rights.store(static_cast<std::uint64_t>(added.access), relaxed);
   entry.address.store(added.region.address, relaxed);
   entry.length.store(added.memory.size(), relaxed);
-  entry.block_offset.store(mappable ? home.shared_part()->offset : grant_entry::not_in_arena,
+  entry.block_offset.store(mappable ? owner.shared_part()->offset : grant_entry::not_in_arena,
                            relaxed);
-  entry.block_size.store(home.bytes().size(), relaxed);
+  entry.block_size.store(owner.bytes().size(), relaxed);
   entry.offset_in_block.store(
-      mappable ? added.memory.bytes().data() - home.bytes().data() : address_of(added.memory),
+      mappable ? added.memory.bytes().data() - owner.bytes().data() : address_of(added.memory),
       relaxed);
   entry.key.store(added.region.key, std::memory_order_release);
 }

@@ -15,7 +15,7 @@ namespace cordma::detail::shm {
 
 // The target's side of one-sided operations: what one link has exposed. It publishes that in its
 // segment, but trusts only its own copy.
-class grant_table : pinned {
+class grant_table : immovable {
  public:
   grant_table(segment& own, const arena& buffers, const packet_socket& socket,
               std::chrono::milliseconds patience)

@@ -14,7 +14,7 @@ namespace cordma::detail::shm {
 
 // The initiator's side of one-sided operations. It takes the best way that there is: a mapping,
 // then a copy by the kernel, then an errand for the peer. An error must end the link.
-class remote_access : pinned {
+class remote_access : immovable {
  public:
   struct access {
     errand_kind kind;

@@ -40,26 +40,27 @@ void shm_acceptor::on_clients() {
       continue;
     }
     if (!client.trusted_peer()) continue;
-    if (newcomers_.size() == backlog) newcomers_.pop_back();  // the longest silent
-    newcomer& added = newcomers_.emplace_front(newcomer{this, {}, std::move(client)});
-    added.self = newcomers_.begin();
-    auto watch =
-        sockets_.watch(added.socket.descriptor(), callback::to<&newcomer::on_readable>(&added));
+    if (pending_clients_.size() == backlog) pending_clients_.pop_back();  // the longest silent
+    pending_client& added =
+        pending_clients_.emplace_front(pending_client{this, {}, std::move(client)});
+    added.self = pending_clients_.begin();
+    auto watch = sockets_.watch(added.socket.descriptor(),
+                                callback::to<&pending_client::on_readable>(&added));
     if (watch) {
       added.watch = std::move(*watch);
     } else {
-      newcomers_.pop_front();
+      pending_clients_.pop_front();
     }
   }
 }
 
-void shm_acceptor::hear(std::list<newcomer>::iterator speaker) {
+void shm_acceptor::hear(std::list<pending_client>::iterator speaker) {
   auto taken = speaker->socket.peek();
   if (taken && !*taken) return;
   speaker->watch.reset();
   auto client = std::make_unique<shm_incoming>();
   client->socket = std::move(speaker->socket);
-  newcomers_.erase(speaker);
+  pending_clients_.erase(speaker);
 
   // The rejection carries our version, so a client of another one can name both.
   result<greeting> said = taken ? decode((*taken)->bytes) : taken.error();

@@ -33,22 +33,22 @@ class shm_acceptor final : public acceptor {
 
  private:
   // A client that has connected, but not yet said hello.
-  struct newcomer {
+  struct pending_client {
     void on_readable() { owner->hear(self); }
 
     shm_acceptor* owner;
-    std::list<newcomer>::iterator self;
+    std::list<pending_client>::iterator self;
     packet_socket socket;
     watcher::subscription watch;
   };
 
   void on_clients();
-  void hear(std::list<newcomer>::iterator speaker);
+  void hear(std::list<pending_client>::iterator speaker);
 
   socket_set& sockets_;
   listening_socket socket_;
   watcher::subscription watch_;
-  std::list<newcomer> newcomers_;
+  std::list<pending_client> pending_clients_;
   std::uint64_t clients_heard_ = 0;
 };
 

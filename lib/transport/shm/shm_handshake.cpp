@@ -85,7 +85,7 @@ result<> shm_link::greet(step kind) {
     auto room = mapping::anonymous(stride * options.recv_depth);
     if (!room) return room.error();
     slot_pages_ = std::move(*room);
-    for (arrival& each : slots()) {
+    for (receive_slot& each : slots()) {
       each.data = &slot_pages_.bytes()[each.slot * stride];
       release(each);
     }
@@ -151,7 +151,7 @@ result<> shm_link::continue_handshake() {
   }
   established_ = true;
   owner_.keep_polling(*this);
-  announce();
+  notify();
   return {};
 }
 

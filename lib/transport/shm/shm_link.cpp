@@ -18,7 +18,7 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 
 }  // namespace
 
-admission shm_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+submit_result shm_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
   if (!can_add() || bytes.size() > fetched_ahead || bytes.size() > peer_->max_message_size ||
       !peer_->ring.has_room_ahead(bytes.size())) [[unlikely]] {
     return add_send_with_care(bytes, immediate);
@@ -27,56 +27,57 @@ admission shm_link::add_send(std::span<const std::byte> bytes, immediate_value i
   finish_at_once();
   peer_->ring.write_ahead(bytes.size(), immediate,
                           [bytes](std::byte* out) { copy_bytes(bytes, out); });
-  return admission::copied;
+  return submit_result::copied;
 }
 
-admission shm_link::add_send_with_care(std::span<const std::byte> bytes,
-                                       immediate_value immediate) {
+submit_result shm_link::add_send_with_care(std::span<const std::byte> bytes,
+                                           immediate_value immediate) {
   return add_message(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
-admission shm_link::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+submit_result shm_link::add_joined(std::span<const std::byte> head,
+                                   std::span<const std::byte> tail) {
   return add_message(head.size() + tail.size(), {}, [=](std::byte* out) { join(head, tail, out); });
 }
 
-admission shm_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
+submit_result shm_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
   return add_message(size_of(parts), immediate, [parts](std::byte* out) { gather(parts, out); });
 }
 
 template <class Fill>
-admission shm_link::add_message(std::size_t size, immediate_value immediate, Fill fill) {
+submit_result shm_link::add_message(std::size_t size, immediate_value immediate, Fill fill) {
   if (!can_add()) return hold_back();
   if (size > peer_->max_message_size) {
     // It ends the connection, as on verbs, so that a program behaves alike on both.
     fail({errc::message_too_large, text("a message has ", size, " bytes, but the peer's ",
                                         "max_message_size is ", peer_->max_message_size)});
     ++counters.added;
-    return admission::copied;
+    return submit_result::copied;
   }
-  if (!has_room(size)) return admission::no_room;
+  if (!has_room(size)) return submit_result::no_room;
   peer_->ring.write(size, immediate, fill);
   news_for_peer_ |= wants_messages;
   return finish_at_once();
 }
 
-admission shm_link::add_copied_write(std::span<const std::byte> from, remote_place to,
-                                     immediate_value immediate) {
+submit_result shm_link::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                         immediate_value immediate) {
   const std::span only_read(const_cast<std::byte*>(from.data()), from.size());
   return add_one_sided({errand_kind::write, only_read, to.address, to.key}, immediate,
-                       admission::copied);
+                       submit_result::copied);
 }
 
-admission shm_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
+submit_result shm_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
   return add_one_sided({errand_kind::write, from.bytes(), to.address, to.key}, immediate,
-                       admission::borrowed);
+                       submit_result::borrowed);
 }
 
-admission shm_link::add_read(const slice& into, remote_place from) {
+submit_result shm_link::add_read(const slice& into, remote_place from) {
   return add_one_sided({errand_kind::read, into.bytes(), from.address, from.key}, {},
-                       admission::borrowed);
+                       submit_result::borrowed);
 }
 
-admission shm_link::add_atomic(const atomic_update& update) {
+submit_result shm_link::add_atomic(const atomic_update& update) {
   const auto kind =
       update.kind == atomic_kind::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
   return add_one_sided({kind,
@@ -86,14 +87,14 @@ admission shm_link::add_atomic(const atomic_update& update) {
                         update.operand,
                         update.desired,
                         update.old_value},
-                       {}, admission::borrowed);
+                       {}, submit_result::borrowed);
 }
 
-admission shm_link::add_one_sided(const remote_access::access& wanted, immediate_value immediate,
-                                  admission if_added) {
+submit_result shm_link::add_one_sided(const remote_access::access& wanted,
+                                      immediate_value immediate, submit_result if_added) {
   if (!can_add()) return hold_back();
   if (moved_this_turn_ >= most_moved_in_a_turn || (immediate && !has_room(0))) {
-    return admission::no_room;
+    return submit_result::no_room;
   }
   ++counters.added;
   moved_this_turn_ += line + wanted.local.size();
@@ -111,8 +112,8 @@ admission shm_link::add_one_sided(const remote_access::access& wanted, immediate
   return if_added;
 }
 
-admission shm_link::add_exposure(const slice& memory, rights access, exposure_options options,
-                                 grant& granted) {
+submit_result shm_link::add_exposure(const slice& memory, rights access, exposure_options options,
+                                     grant& granted) {
   if (!can_add()) return hold_back();
   const result<grant> added = grants_->add(memory, access, options);
   if (!added) return refuse(added.error());
@@ -127,9 +128,9 @@ bool shm_link::probe() {
 }
 
 // There will be news of the fault, or of the errand's end; unless the peer took back its own end.
-admission shm_link::hold_back() {
-  if (!peer_has_ended() && !is_set(fault_) && !peer_->memory.is_busy()) announce();
-  return admission::no_room;
+submit_result shm_link::hold_back() {
+  if (!peer_has_ended() && !is_set(fault_) && !peer_->memory.is_busy()) notify();
+  return submit_result::no_room;
 }
 
 bool shm_link::has_room(std::size_t size) {
@@ -151,7 +152,7 @@ void shm_link::finish(immediate_value immediate) {
 }
 
 void shm_link::post() {
-  if (std::exchange(moved_this_turn_, 0) >= most_moved_in_a_turn) announce();
+  if (std::exchange(moved_this_turn_, 0) >= most_moved_in_a_turn) notify();
   tell_peer();
 }
 
@@ -181,7 +182,7 @@ void shm_link::stop_asking_to_be_rung() {
   segment::in(own_pages_).wanted.store(0, std::memory_order_relaxed);
 }
 
-const arrival* shm_link::peek() {
+const receive_slot* shm_link::peek() {
   if (deaf_) return nullptr;
   const auto next = inbox_->front();
   if (!next) {
@@ -206,7 +207,7 @@ void shm_link::skip() {
   note_taken();
 }
 
-arrival* shm_link::fetch() {
+receive_slot* shm_link::fetch() {
   ring_reader::record next;
   if (deaf_ || released_ == nullptr || !inbox_->take_ahead(next)) [[unlikely]] {
     return fetch_with_care();
@@ -215,9 +216,9 @@ arrival* shm_link::fetch() {
   return copy_to_slot(next);
 }
 
-arrival* shm_link::fetch_with_care() {
+receive_slot* shm_link::fetch_with_care() {
   if (released_ == nullptr || peek() == nullptr) return nullptr;
-  arrival* const lent = copy_to_slot({front_.data, front_.size, front_.immediate});
+  receive_slot* const lent = copy_to_slot({front_.data, front_.size, front_.immediate});
   skip();
   return lent;
 }
@@ -230,8 +231,8 @@ bool shm_link::look_out_briefly() {
   return false;
 }
 
-inline arrival* shm_link::copy_to_slot(const ring_reader::record& next) {
-  arrival* const lent = std::exchange(released_, released_->next);
+inline receive_slot* shm_link::copy_to_slot(const ring_reader::record& next) {
+  receive_slot* const lent = std::exchange(released_, released_->next);
   lent->size = next.size;
   lent->immediate = next.immediate;
   std::memcpy(const_cast<std::byte*>(lent->data), next.data, next.size);
@@ -244,12 +245,12 @@ inline void shm_link::note_taken() {
 }
 
 // The caller copies the message out of the ring, so only the size matters here.
-admission shm_link::add_receive(const slice& into) {
-  if (posted_sizes_.full()) return admission::no_room;
+submit_result shm_link::add_receive(const slice& into) {
+  if (posted_sizes_.full()) return submit_result::no_room;
   posted_sizes_.push_back(into.size());
   hungry_ = true;
   owner_.keep_polling(*this);
-  return admission::borrowed;
+  return submit_result::borrowed;
 }
 
 void shm_link::absorb_arrivals() {
@@ -270,7 +271,7 @@ bool shm_link::poll() {
   if (inbox_->is_corrupt() || peer_->ring.is_corrupt()) [[unlikely]] {
     fail(corrupt_ring());
   }
-  if (news) announce();  // which also leads to `post`
+  if (news) notify();  // which also leads to `post`
   return peer_has_ended() || news;
 }
 
@@ -323,7 +324,7 @@ void shm_link::fail(error cause) {
   }
   fault_ = std::move(cause);
   socket_watch_.reset();
-  announce();
+  notify();
 }
 
 // Our own segment stays mapped, for the messages that are still in it.

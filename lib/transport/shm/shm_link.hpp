@@ -27,23 +27,24 @@ class shm_link final : public link, polled_link {
   result<> connect();
   result<> accept(const greeting& hello);
 
-  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
-  admission add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) override;
-  admission add_gather(std::span<const slice> parts, immediate_value immediate) override;
-  admission add_copied_write(std::span<const std::byte> from, remote_place to,
-                             immediate_value immediate) override;
-  admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
-  admission add_read(const slice& into, remote_place from) override;
-  admission add_atomic(const atomic_update& update) override;
-  admission add_exposure(const slice& memory, rights access, exposure_options options,
-                         grant& granted) override;
+  submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
+  submit_result add_joined(std::span<const std::byte> head,
+                           std::span<const std::byte> tail) override;
+  submit_result add_gather(std::span<const slice> parts, immediate_value immediate) override;
+  submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
+                                 immediate_value immediate) override;
+  submit_result add_write(const slice& from, remote_place to, immediate_value immediate) override;
+  submit_result add_read(const slice& into, remote_place from) override;
+  submit_result add_atomic(const atomic_update& update) override;
+  submit_result add_exposure(const slice& memory, rights access, exposure_options options,
+                             grant& granted) override;
   bool probe() override;
   bool has_found_listener() const override { return true; }
   void post() override;
-  const arrival* peek() override;
+  const receive_slot* peek() override;
   void skip() override;
   bool look_out_briefly() override;
-  admission add_receive(const slice& into) override;
+  submit_result add_receive(const slice& into) override;
   void absorb_arrivals() override;
   result<bool> try_revoke(const grant& granted) override { return grants_->try_revoke(granted); }
   void shut_down() override;
@@ -71,7 +72,7 @@ class shm_link final : public link, polled_link {
   result<> continue_handshake();
   void on_socket_readable();
 
-  arrival* fetch() override;
+  receive_slot* fetch() override;
   bool poll() override;
   void ask_to_be_rung() override;
   void stop_asking_to_be_rung() override;
@@ -81,21 +82,21 @@ class shm_link final : public link, polled_link {
     return !is_set(fault_) && peer_->shared.ended.load(std::memory_order_relaxed) == 0 &&
            !peer_->memory.is_busy();
   }
-  admission hold_back();
-  admission finish_at_once() {
+  submit_result hold_back();
+  submit_result finish_at_once() {
     counters.finished = ++counters.added;
-    return admission::copied;
+    return submit_result::copied;
   }
   template <class Fill>
-  admission add_message(std::size_t size, immediate_value immediate, Fill fill);
-  admission add_one_sided(const remote_access::access& wanted, immediate_value immediate,
-                          admission if_added);
-  arrival* copy_to_slot(const ring_reader::record& next);
+  submit_result add_message(std::size_t size, immediate_value immediate, Fill fill);
+  submit_result add_one_sided(const remote_access::access& wanted, immediate_value immediate,
+                              submit_result if_added);
+  receive_slot* copy_to_slot(const ring_reader::record& next);
   void note_taken();
   // All but the usual case, which is quicker for their being out of line.
-  [[gnu::noinline]] admission add_send_with_care(std::span<const std::byte> bytes,
-                                                 immediate_value immediate);
-  [[gnu::noinline]] arrival* fetch_with_care();
+  [[gnu::noinline]] submit_result add_send_with_care(std::span<const std::byte> bytes,
+                                                     immediate_value immediate);
+  [[gnu::noinline]] receive_slot* fetch_with_care();
   bool has_room(std::size_t size);
   void finish(immediate_value immediate);
   bool advance_errands();
@@ -120,7 +121,7 @@ class shm_link final : public link, polled_link {
   // A message is copied out of the ring as it is lent, so a held lease never blocks the ring.
   mapping slot_pages_;
   boost::circular_buffer<std::size_t> posted_sizes_;  // with recv_depth 0
-  arrival front_;
+  receive_slot front_;
 
   std::uint64_t news_for_peer_ = 0;          // in the bits of segment::wanted
   std::optional<std::size_t> blocked_size_;  // of the message that found no room

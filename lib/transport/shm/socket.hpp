@@ -12,7 +12,7 @@
 
 #include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/base/fork.hpp>
-#include <cordma/lib/base/pinned.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail::shm {
@@ -56,7 +56,7 @@ class packet_socket {
   private_descriptor socket_;
 };
 
-class listening_socket : pinned {
+class listening_socket : immovable {
  public:
   listening_socket() = default;
   ~listening_socket();

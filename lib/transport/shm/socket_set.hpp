@@ -11,7 +11,7 @@
 namespace cordma::detail::shm {
 
 // Puts any number of sockets on the reactor as one descriptor.
-class socket_set final : public watcher, pinned {
+class socket_set final : public watcher, immovable {
  public:
   result<> open(watcher& reactor);
   void close();

@@ -27,7 +27,7 @@ class completion_sink {
 };
 
 // What one context has on one device: one completion channel, and the queues that its links share.
-class device_queues : pinned {
+class device_queues : immovable {
  public:
   struct seat {
     std::uint64_t id;  // the owner in each request_id

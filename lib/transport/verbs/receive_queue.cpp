@@ -13,13 +13,13 @@ receive_queue::receive_queue(const shape& limits)
       first_id_(request_id{limits.owner, true, 0}.pack()),
       requests_(limits.capacity) {}
 
-result<> receive_queue::allocate_slots(device& adapter, std::span<arrival> slots) {
+result<> receive_queue::allocate_slots(device& adapter, std::span<receive_slot> slots) {
   const std::size_t stride = receive_stride(limits_.message_size);
   auto pages = registered_pages::make(adapter, stride * slots.size());
   if (!pages) return pages.error();
   slot_pages_ = std::move(*pages);
   slots_ = slots;
-  for (arrival& each : slots) {
+  for (receive_slot& each : slots) {
     each.data = slot_pages_.at(each.slot * stride);
     each.request = &requests_[each.slot].posting;
     append(requests_[each.slot], each.slot,
@@ -62,7 +62,7 @@ ibv_recv_wr* receive_queue::take_chain() {
   return std::exchange(chain_, nullptr);
 }
 
-void receive_queue::take_back(const arrival* released) {
+void receive_queue::take_back(const receive_slot* released) {
   if (!reposts_slots_) {
     for (; released != nullptr; released = released->next) ++callers_done_;
     return;
@@ -78,10 +78,10 @@ void receive_queue::take_back(const arrival* released) {
   outstanding_ = outstanding;
 }
 
-std::size_t receive_queue::take_in(std::span<const ibv_wc> entries, arrival*& ready) {
-  const std::span<arrival> slots = slots_;
+std::size_t receive_queue::take_in(std::span<const ibv_wc> entries, receive_slot*& ready) {
+  const std::span<receive_slot> slots = slots_;
   const std::uint64_t first_id = first_id_;
-  arrival** list_end = ready == nullptr ? &ready : ready_end_;
+  receive_slot** list_end = ready == nullptr ? &ready : ready_end_;
 
   const ibv_wc* entry = entries.data();
   const ibv_wc* const end = entry + entries.size();
@@ -93,7 +93,7 @@ std::size_t receive_queue::take_in(std::span<const ibv_wc> entries, arrival*& re
       if (slot != dropped) break;
       continue;
     }
-    arrival& message = slots[slot];
+    receive_slot& message = slots[slot];
     message.size = entry->byte_len;
     message.immediate = {};
     if ((entry->wc_flags & IBV_WC_WITH_IMM) != 0) [[unlikely]] {

@@ -15,7 +15,7 @@
 namespace cordma::detail {
 
 // Keeps receives posted, and turns their completion entries into arrivals.
-class receive_queue : pinned {
+class receive_queue : immovable {
  public:
   struct shape {
     std::uint64_t owner;
@@ -26,7 +26,7 @@ class receive_queue : pinned {
   explicit receive_queue(const shape& limits);
 
   // Gives memory to the slots, one for each receive; without this, callers bring the memory.
-  result<> allocate_slots(device& adapter, std::span<arrival> slots);
+  result<> allocate_slots(device& adapter, std::span<receive_slot> slots);
   // For a receive into the caller's memory.
   bool has_room() const { return callers_added_ - callers_done_ < limits_.capacity; }
   // Needs room.
@@ -38,9 +38,9 @@ class receive_queue : pinned {
   ibv_recv_wr* take_chain();
   // Takes its own successful entries from the front, and returns their number. Their messages go to
   // the end of `ready`, a list that others only take from.
-  std::size_t take_in(std::span<const ibv_wc> entries, arrival*& ready);
+  std::size_t take_in(std::span<const ibv_wc> entries, receive_slot*& ready);
   // A list of arrivals that are done with.
-  void take_back(const arrival* released);
+  void take_back(const receive_slot* released);
 
   // After the queue pair is destroyed. Arrivals stay readable.
   void deregister();
@@ -69,10 +69,10 @@ class receive_queue : pinned {
   ibv_recv_wr* chain_ = nullptr;
   ibv_recv_wr** chain_end_ = &chain_;
   ibv_recv_wr* reposted_ = nullptr;  // in the order of their release; they follow the chain
-  std::vector<arrival> callers_slots_;
-  std::span<arrival> slots_;
-  arrival** ready_end_ = nullptr;  // unless that list is empty
-  std::size_t outstanding_ = 0;    // chained or posted
+  std::vector<receive_slot> callers_slots_;
+  std::span<receive_slot> slots_;
+  receive_slot** ready_end_ = nullptr;  // unless that list is empty
+  std::size_t outstanding_ = 0;         // chained or posted
   std::uint64_t callers_added_ = 0, callers_done_ = 0;
 };
 

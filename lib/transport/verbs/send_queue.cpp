@@ -42,12 +42,12 @@ send_queue::send_queue(const shape& limits, registered_pages staging, link_count
   }
 }
 
-admission send_queue::add_atomic(const atomic_update& update) {
-  if (!has_room()) return admission::no_room;
+submit_result send_queue::add_atomic(const atomic_update& update) {
+  if (!has_room()) return submit_result::no_room;
   const send_window::request traits{.bytes = sizeof *update.old_value, .staged = true};
   make_way_for(traits);
   const std::byte* const place = stage(traits.bytes);
-  if (place == nullptr) return admission::no_room;
+  if (place == nullptr) return submit_result::no_room;
   const bool adds = update.kind == atomic_kind::fetch_add;
   ibv_send_wr& added = append(adds ? verb::fetch_add : verb::compare_swap, traits);
   added.num_sge = 1;
@@ -58,7 +58,7 @@ admission send_queue::add_atomic(const atomic_update& update) {
   record_of(window_.added()).staged = place;
   record_of(window_.added()).old_value = update.old_value;
   ++atomics_in_flight_;
-  return admission::borrowed;
+  return submit_result::borrowed;
 }
 
 std::uint32_t send_queue::add_bind(ibv_mw& window, const ibv_mw_bind_info& target) {

@@ -24,7 +24,7 @@ namespace cordma::detail {
 enum class verb : std::uint8_t { send, write, read, fetch_add, compare_swap, bind, probe };
 
 // Builds one chain of verbs requests, and turns completion entries into finished ones.
-class send_queue : pinned {
+class send_queue : immovable {
  public:
   struct shape {
     std::uint64_t owner;
@@ -67,31 +67,32 @@ class send_queue : pinned {
 
   // A key must fit 32 bits. `fill` gets the place for the bytes.
   template <verb Verb, class Fill>
-  admission add_copy(std::size_t size, remote_place target, immediate_value immediate, Fill fill) {
-    if (!has_room()) return admission::no_room;
+  submit_result add_copy(std::size_t size, remote_place target, immediate_value immediate,
+                         Fill fill) {
+    if (!has_room()) return submit_result::no_room;
     const bool staged = !is_inline(size);
     const send_window::request traits{size, staged, Verb == verb::send || immediate};
     make_way_for(traits);
     std::byte* const place = staged ? stage(size) : hold_until_posted(size);
-    if (place == nullptr) return admission::no_room;
+    if (place == nullptr) return submit_result::no_room;
     // Some devices take an empty entry for 2 GiB.
     describe<Verb>(append(Verb, traits), size == 0 ? 0 : 1, staged ? 0 : IBV_SEND_INLINE, target,
                    immediate);
     fill(place);
-    return admission::copied;
+    return submit_result::copied;
   }
-  admission add_atomic(const atomic_update& update);
+  submit_result add_atomic(const atomic_update& update);
 
   // Both need room. The caller fills in the entries first.
   ibv_sge* next_entries() { return next_->sg_list; }
   template <verb Verb>
-  admission add_borrowed(int entries, std::size_t size, remote_place target,
-                         immediate_value immediate) {
+  submit_result add_borrowed(int entries, std::size_t size, remote_place target,
+                             immediate_value immediate) {
     const send_window::request traits{size, false, Verb == verb::send || immediate};
     make_way_for(traits);
     describe<Verb>(append(Verb, traits), entries,
                    Verb == verb::write && is_inline(size) ? IBV_SEND_INLINE : 0, target, immediate);
-    return admission::borrowed;
+    return submit_result::borrowed;
   }
 
   // Needs room. Returns the window's new key.

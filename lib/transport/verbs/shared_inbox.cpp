@@ -6,7 +6,7 @@
 namespace cordma::detail {
 namespace {
 
-arrival& show(const parcel& content, arrival& slot) {
+receive_slot& show(const parcel& content, receive_slot& slot) {
   slot.data = content.bytes.data();
   slot.size = content.bytes.size();
   slot.immediate = content.immediate;
@@ -17,19 +17,19 @@ arrival& show(const parcel& content, arrival& slot) {
 
 shared_inbox::shared_inbox(std::shared_ptr<shared_receive_queue> source,
                            std::uint32_t queue_pair_number, shared_receive_queue::member& receiver,
-                           std::size_t message_size, std::span<arrival> slots)
+                           std::size_t message_size, std::span<receive_slot> slots)
     : source_(std::move(source)),
       queue_pair_number_(queue_pair_number),
       slots_(slots),
       gauge_(message_size, static_cast<std::uint32_t>(slots.size()), source_->buffer_count()) {
-  for (arrival& each : slots) each.next = std::exchange(unused_slots_, &each);
+  for (receive_slot& each : slots) each.next = std::exchange(unused_slots_, &each);
   source_->join(queue_pair_number, receiver);
 }
 
 shared_inbox::~shared_inbox() {
   *unread_in_all_ -= gauge_.unread();
   while (!backlog_.empty()) dispose_of(take_front(backlog_));
-  for (const arrival& each : slots_) {
+  for (const receive_slot& each : slots_) {
     if (each.request != nullptr) dispose_of(*static_cast<parcel*>(each.request));
   }
   replenish();
@@ -83,23 +83,23 @@ void shared_inbox::leave() {
   replenish();
 }
 
-const arrival* shared_inbox::peek() {
+const receive_slot* shared_inbox::peek() {
   return is_empty(backlog_) ? nullptr : &show(backlog_.front(), oldest_);
 }
 
 void shared_inbox::skip() { dispose_of(take_oldest()); }
 
-arrival* shared_inbox::lend() {
+receive_slot* shared_inbox::lend() {
   if (is_empty(backlog_) || unused_slots_ == nullptr) return nullptr;
-  arrival& slot = *std::exchange(unused_slots_, unused_slots_->next);
+  receive_slot& slot = *std::exchange(unused_slots_, unused_slots_->next);
   parcel& content = take_oldest();
   slot.request = &content;
   return &show(content, slot);
 }
 
-void shared_inbox::take_back(arrival* released) {
+void shared_inbox::take_back(receive_slot* released) {
   while (released != nullptr) {
-    arrival& slot = *std::exchange(released, released->next);
+    receive_slot& slot = *std::exchange(released, released->next);
     dispose_of(*static_cast<parcel*>(std::exchange(slot.request, nullptr)));
     slot.next = std::exchange(unused_slots_, &slot);
   }

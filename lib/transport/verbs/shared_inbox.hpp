@@ -7,19 +7,19 @@
 
 #include <cordma/lib/base/list.hpp>
 #include <cordma/lib/flow/backlog_gauge.hpp>
-#include <cordma/lib/transport/arrival.hpp>
+#include <cordma/lib/transport/receive_slot.hpp>
 #include <cordma/lib/transport/verbs/shared_receive_queue.hpp>
 
 namespace cordma::detail {
 
 // One link's messages from a shared receive queue. A message stays in its buffer only while buffers
 // are plenty, so neither unread messages nor leases can keep the other links from receiving.
-class shared_inbox : pinned {
+class shared_inbox : immovable {
  public:
   // It joins the queue for the member.
   shared_inbox(std::shared_ptr<shared_receive_queue> source, std::uint32_t queue_pair_number,
                shared_receive_queue::member& receiver, std::size_t message_size,
-               std::span<arrival> slots);
+               std::span<receive_slot> slots);
   ~shared_inbox();
 
   // These, down to `leave`, need the queue.
@@ -33,11 +33,11 @@ class shared_inbox : pinned {
   void leave();
 
   // As those of a link.
-  const arrival* peek();
+  const receive_slot* peek();
   void skip();
-  arrival* lend();
+  receive_slot* lend();
   // A list of arrivals that are done with.
-  void take_back(arrival* released);
+  void take_back(receive_slot* released);
   // Gives the queue what has become idle.
   void replenish();
 
@@ -51,14 +51,14 @@ class shared_inbox : pinned {
   std::shared_ptr<shared_receive_queue> source_;  // until it has left, and holds no buffer
   std::shared_ptr<std::size_t> unread_in_all_ = source_->unread_bytes();
   std::uint32_t queue_pair_number_;
-  std::span<arrival> slots_;  // The `request` of a lent one is its parcel.
-  arrival* unused_slots_ = nullptr;
+  std::span<receive_slot> slots_;  // The `request` of a lent one is its parcel.
+  receive_slot* unused_slots_ = nullptr;
   list<parcel> backlog_;  // It owns those that are copies.
   backlog_gauge gauge_;
   std::size_t buffers_held_ = 0;
   bool absorbing_ = false;
   bool has_left_ = false;
-  arrival oldest_;
+  receive_slot oldest_;
 };
 
 }  // namespace cordma::detail

@@ -31,7 +31,7 @@ struct parcel : list_hook<> {
 class shared_receive_queue final : public std::enable_shared_from_this<shared_receive_queue>,
                                    public list_hook<>,  // while more links may join
                                    completion_sink,
-                                   pinned {
+                                   immovable {
  public:
   // These calls only take note; they never join or leave.
   class member {

@@ -98,7 +98,7 @@ void verbs_link::note_early_data() {
 void verbs_link::establish() {
   established_ = true;
   if (is_set(early_flush_)) on_flush(std::exchange(early_flush_, {}));
-  announce();
+  notify();
 }
 
 // Ends with the receives posted, so that the peer's first message finds one.

@@ -37,10 +37,10 @@ verbs_link::verbs_link(verbs_transport& owner, cm_id id, settings wanted)
   id_.set_handler(this);
 }
 
-admission verbs_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
+submit_result verbs_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
   if (immediate || !sends_->takes_plain_send(bytes.size())) return add_any_send(bytes, immediate);
   sends_->add_plain_send(bytes);
-  return admission::copied;
+  return submit_result::copied;
 }
 
 // False if the request must be refused.
@@ -50,27 +50,29 @@ bool verbs_link::pin_staging() {
   return pinned.has_value();
 }
 
-admission verbs_link::add_any_send(std::span<const std::byte> bytes, immediate_value immediate) {
-  if (!can_stage(bytes.size())) return admission::refused;
+submit_result verbs_link::add_any_send(std::span<const std::byte> bytes,
+                                       immediate_value immediate) {
+  if (!can_stage(bytes.size())) return submit_result::refused;
   return sends_->add_copy<verb::send>(bytes.size(), {}, immediate,
                                       [bytes](std::byte* out) { copy_bytes(bytes, out); });
 }
 
-admission verbs_link::add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) {
+submit_result verbs_link::add_joined(std::span<const std::byte> head,
+                                     std::span<const std::byte> tail) {
   const std::size_t size = head.size() + tail.size();
-  if (!can_stage(size)) return admission::refused;
+  if (!can_stage(size)) return submit_result::refused;
   return sends_->add_copy<verb::send>(size, {}, {}, [=](std::byte* out) { join(head, tail, out); });
 }
 
-admission verbs_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
+submit_result verbs_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
   const std::size_t size = size_of(parts);
   // A short send would be copied by the post anyway; copying it now spares the caller a wait.
   if (size <= traits_.info.max_inline || parts.size() > traits_.info.max_gather) {
-    if (!can_stage(size)) return admission::refused;
+    if (!can_stage(size)) return submit_result::refused;
     return sends_->add_copy<verb::send>(size, {}, immediate,
                                         [parts](std::byte* out) { gather(parts, out); });
   }
-  if (!sends_->has_room()) return admission::no_room;
+  if (!sends_->has_room()) return submit_result::no_room;
   int used = 0;
   for (const slice& part : parts) {
     if (part.size() == 0) continue;
@@ -81,30 +83,30 @@ admission verbs_link::add_gather(std::span<const slice> parts, immediate_value i
   return sends_->add_borrowed<verb::send>(used, size, {}, immediate);
 }
 
-admission verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
-                                       immediate_value immediate) {
+submit_result verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
+                                           immediate_value immediate) {
   if (has_wide_key(to)) return refuse(wide_key());
-  if (!can_stage(from.size())) return admission::refused;
+  if (!can_stage(from.size())) return submit_result::refused;
   return sends_->add_copy<verb::write>(from.size(), to, immediate,
                                        [from](std::byte* out) { copy_bytes(from, out); });
 }
 
-admission verbs_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
+submit_result verbs_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
   if (immediate || has_wide_key(to) || !sends_->takes_plain_write(from.size())) {
     return add_transfer<verb::write>(from, to, immediate);
   }
   sends_->add_plain_write(from.bytes(), to);
-  return admission::borrowed;
+  return submit_result::borrowed;
 }
 
-admission verbs_link::add_read(const slice& into, remote_place from) {
+submit_result verbs_link::add_read(const slice& into, remote_place from) {
   return add_transfer<verb::read>(into, from, {});
 }
 
 template <verb Verb>
-[[gnu::noinline]] admission verbs_link::add_transfer(const slice& memory, remote_place target,
-                                                     immediate_value immediate) {
-  if (!sends_->has_room()) return admission::no_room;
+[[gnu::noinline]] submit_result verbs_link::add_transfer(const slice& memory, remote_place target,
+                                                         immediate_value immediate) {
+  if (!sends_->has_room()) return submit_result::no_room;
   const ibv_mr* region = adapter_->known_region_of(slice_access::block_of(memory));
   if (region == nullptr || has_wide_key(target)) [[unlikely]] {
     return add_first_transfer<Verb>(memory, target, immediate);
@@ -115,25 +117,26 @@ template <verb Verb>
 
 // Apart, since what can fail would slow the usual case down.
 template <verb Verb>
-[[gnu::noinline]] admission verbs_link::add_first_transfer(const slice& memory, remote_place target,
-                                                           immediate_value immediate) {
+[[gnu::noinline]] submit_result verbs_link::add_first_transfer(const slice& memory,
+                                                               remote_place target,
+                                                               immediate_value immediate) {
   if (has_wide_key(target)) return refuse(wide_key());
   if (memory.size() == 0) {  // Its buffer may be empty too, and devices refuse to register that.
-    const admission outcome = sends_->add_copy<Verb>(0, target, immediate, [](std::byte*) {});
-    return outcome == admission::copied ? admission::borrowed : outcome;
+    const submit_result outcome = sends_->add_copy<Verb>(0, target, immediate, [](std::byte*) {});
+    return outcome == submit_result::copied ? submit_result::borrowed : outcome;
   }
   const auto entry = entry_for(*adapter_, memory);
   return entry ? add_transfer<Verb>(memory, target, immediate) : refuse(entry.error());
 }
 
-admission verbs_link::add_atomic(const atomic_update& update) {
+submit_result verbs_link::add_atomic(const atomic_update& update) {
   if (has_wide_key(update.target)) return refuse(wide_key());
-  if (sends_->lacks_staging() && !pin_staging()) return admission::refused;
+  if (sends_->lacks_staging() && !pin_staging()) return submit_result::refused;
   return sends_->add_atomic(update);
 }
 
-admission verbs_link::add_exposure(const slice& memory, rights access, exposure_options options,
-                                   grant& granted) {
+submit_result verbs_link::add_exposure(const slice& memory, rights access, exposure_options options,
+                                       grant& granted) {
   const auto outcome = windows_.add(memory, access, options, granted, *adapter_, *sends_);
   return outcome ? *outcome : refuse(outcome.error());
 }
@@ -141,19 +144,19 @@ admission verbs_link::add_exposure(const slice& memory, rights access, exposure_
 // Other work shows a dead peer just as well.
 bool verbs_link::probe() {
   return counters.added == counters.finished &&
-         sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {}) == admission::copied;
+         sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {}) == submit_result::copied;
 }
 
-admission verbs_link::add_receive(const slice& into) {
+submit_result verbs_link::add_receive(const slice& into) {
   receives_->take_back(std::exchange(released_, nullptr));
-  if (!receives_->has_room()) return admission::no_room;
+  if (!receives_->has_room()) return submit_result::no_room;
   result<ibv_sge> entry = ibv_sge{};
   if (into.size() != 0) {
     entry = entry_for(*adapter_, into.subslice(0, std::min(into.size(), traits_.max_transfer)));
   }
   if (!entry) return refuse(entry.error());
   receives_->add(*entry);
-  return admission::borrowed;
+  return submit_result::borrowed;
 }
 
 void verbs_link::absorb_arrivals() {
@@ -161,7 +164,7 @@ void verbs_link::absorb_arrivals() {
   if (inbox_ && queue_pair_) inbox_->absorb();
 }
 
-arrival* verbs_link::fetch_from_inbox() {
+receive_slot* verbs_link::fetch_from_inbox() {
   inbox_->take_back(std::exchange(released_, nullptr));
   return inbox_->lend();
 }
@@ -208,7 +211,7 @@ std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
     }
   }
   counters.completions += taken;
-  announce();
+  notify();
   return taken;
 }
 
@@ -216,7 +219,7 @@ void verbs_link::on_parcel(parcel& arrived) {
   ++counters.completions;
   if (!established_) note_early_data();
   if (const result<> added = inbox_->add(arrived); !added) on_failure(added.error());
-  announce();
+  notify();
 }
 
 void verbs_link::drain() {
@@ -270,7 +273,7 @@ void verbs_link::on_device_event(const device_event& event) {
 
 void verbs_link::on_failure(error cause) {
   if (std::exchange(fault_is_a_flush_, false) || !is_set(fault_)) fault_ = std::move(cause);
-  announce();
+  notify();
 }
 
 void verbs_link::shut_down() {

@@ -25,21 +25,22 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   result<> connect(const socket_address& peer);
   result<> accept(cm_event& request);
 
-  admission add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
-  admission add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) override;
-  admission add_gather(std::span<const slice> parts, immediate_value immediate) override;
-  admission add_copied_write(std::span<const std::byte> from, remote_place to,
-                             immediate_value immediate) override;
-  admission add_write(const slice& from, remote_place to, immediate_value immediate) override;
-  admission add_read(const slice& into, remote_place from) override;
-  admission add_atomic(const atomic_update& update) override;
-  admission add_exposure(const slice& memory, rights access, exposure_options options,
-                         grant& granted) override;
+  submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
+  submit_result add_joined(std::span<const std::byte> head,
+                           std::span<const std::byte> tail) override;
+  submit_result add_gather(std::span<const slice> parts, immediate_value immediate) override;
+  submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
+                                 immediate_value immediate) override;
+  submit_result add_write(const slice& from, remote_place to, immediate_value immediate) override;
+  submit_result add_read(const slice& into, remote_place from) override;
+  submit_result add_atomic(const atomic_update& update) override;
+  submit_result add_exposure(const slice& memory, rights access, exposure_options options,
+                             grant& granted) override;
   bool probe() override;
   void post() override;
-  const arrival* peek() override { return inbox_ ? inbox_->peek() : ready_; }
+  const receive_slot* peek() override { return inbox_ ? inbox_->peek() : ready_; }
   void skip() override { inbox_ ? inbox_->skip() : release(*lend()); }
-  admission add_receive(const slice& into) override;
+  submit_result add_receive(const slice& into) override;
   void absorb_arrivals() override;
   result<bool> try_revoke(const grant& granted) override { return windows_.revoke(granted.id); }
   void shut_down() override;
@@ -61,15 +62,16 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   // If not, the refusal is noted.
   bool can_stage(std::size_t size) { return !sends_->lacks_staging_for(size) || pin_staging(); }
   [[gnu::noinline]] bool pin_staging();
-  [[gnu::noinline]] admission add_any_send(std::span<const std::byte> bytes,
-                                           immediate_value immediate);
+  [[gnu::noinline]] submit_result add_any_send(std::span<const std::byte> bytes,
+                                               immediate_value immediate);
   template <verb Verb>
-  admission add_transfer(const slice& memory, remote_place target, immediate_value immediate);
+  submit_result add_transfer(const slice& memory, remote_place target, immediate_value immediate);
   template <verb Verb>
-  admission add_first_transfer(const slice& memory, remote_place target, immediate_value immediate);
+  submit_result add_first_transfer(const slice& memory, remote_place target,
+                                   immediate_value immediate);
 
-  arrival* fetch() override { return inbox_ ? fetch_from_inbox() : nullptr; }
-  [[gnu::noinline]] arrival* fetch_from_inbox();
+  receive_slot* fetch() override { return inbox_ ? fetch_from_inbox() : nullptr; }
+  [[gnu::noinline]] receive_slot* fetch_from_inbox();
   void on_parcel(parcel& arrived) override;
   void on_tick() override { inbox_->tick(); }
   [[gnu::noinline]] void post_with_shared_receives();

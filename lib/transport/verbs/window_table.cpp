@@ -14,16 +14,17 @@ unsigned access_flags(rights access) {
 
 }  // namespace
 
-result<admission> window_table::add(const slice& memory, rights access, exposure_options options,
-                                    grant& granted, device& adapter, send_queue& sends) {
+result<submit_result> window_table::add(const slice& memory, rights access,
+                                        exposure_options options, grant& granted, device& adapter,
+                                        send_queue& sends) {
   if (!sends.has_room() || (adapter.traits().binds_need_idle_queue && !sends.is_idle())) {
-    return admission::no_room;
+    return submit_result::no_room;
   }
   auto opened = open(memory, access, options, granted.region, adapter, sends);
   if (!opened) return opened.error();
   const bool bind_is_queued = opened->window != nullptr;
   granted.id = openings_.insert(std::move(*opened));
-  return bind_is_queued ? admission::borrowed : admission::copied;
+  return bind_is_queued ? submit_result::borrowed : submit_result::copied;
 }
 
 result<window_table::opening> window_table::open(const slice& memory, rights access,

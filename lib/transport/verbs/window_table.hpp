@@ -13,8 +13,8 @@ namespace cordma::detail {
 // The exposures of one queue pair.
 class window_table {
  public:
-  result<admission> add(const slice& memory, rights access, exposure_options options,
-                        grant& granted, device& adapter, send_queue& sends);
+  result<submit_result> add(const slice& memory, rights access, exposure_options options,
+                            grant& granted, device& adapter, send_queue& sends);
   // Frees the window rather than post an invalidation, which a peer could stall.
   result<bool> revoke(std::uint64_t id);
   // Before and after the queue pair is destroyed. The second lets go of all, and `revoke` then

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
+#include <cordma/coro/connect/connect_op.hpp>
 #include <cordma/coro/connect/connection_maker.hpp>
-#include <cordma/coro/connect/dialer.hpp>
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/coro/context/name_lookup.hpp>
 #include <cordma/lib/address/address.hpp>
@@ -17,9 +17,10 @@ namespace {
 constexpr std::chrono::seconds longest_wait_before_fallback{5};
 
 // Tries each way to the peer in turn, within one connect_timeout.
-class dialer final : public connection_maker {
+class connect_op final : public connection_maker {
  public:
-  dialer(std::shared_ptr<context_state> context, result<settings> wanted, result<address> target)
+  connect_op(std::shared_ptr<context_state> context, result<settings> wanted,
+             result<address> target)
       : connection_maker(std::move(context), std::move(wanted)), target_(std::move(target)) {}
 
   void start(operation& started) {
@@ -31,8 +32,8 @@ class dialer final : public connection_maker {
     deadline_ = after(clock::now(), wanted_->options.connect_timeout);
     started.set_alarm(deadline_);
     if (const auto plain = without_look_up(*target_)) return try_endpoints({*plain});
-    const auto asked =
-        lookup_.emplace().start(context_->home(), *target_, callback::to<&dialer::on_lookup>(this));
+    const auto asked = lookup_.emplace().start(context_->get_scheduler(), *target_,
+                                               callback::to<&connect_op::on_lookup>(this));
     if (!asked) finish(asked.error());
   }
 
@@ -75,7 +76,7 @@ class dialer final : public connection_maker {
       const time_point now = clock::now();
       const auto share =
           std::min<clock::duration>((deadline_ - now) / 2, longest_wait_before_fallback);
-      context_->home().set(patience_, now + share);
+      context_->get_scheduler().set(patience_, now + share);
     }
     shake_hands(current_.way->connect(current_.peer, *wanted_));
   }
@@ -114,7 +115,7 @@ class dialer final : public connection_maker {
     failures_.push_back(attempt_name_.empty() ? cause : concerning(attempt_name_, cause));
   }
 
-  void let_go() override {
+  void release_resources() override {
     patience_.cancel();
     lookup_.reset();
   }
@@ -125,23 +126,23 @@ class dialer final : public connection_maker {
   std::deque<route> routes_;
   route current_{};
   time_point deadline_;
-  timer patience_{callback::to<&dialer::on_silence>(this)};
+  timer patience_{callback::to<&connect_op::on_silence>(this)};
   std::string attempt_name_;
   std::vector<error> failures_;
 };
 
 constexpr operation_kind connecting{.name = "connect",
-                                    .start = start_on<dialer, &dialer::start>,
-                                    .cancel = connection_maker::cancel<dialer>,
-                                    .on_alarm = start_on<dialer, &dialer::on_time_limit>};
+                                    .start = start_on<connect_op, &connect_op::start>,
+                                    .cancel = connection_maker::cancel<connect_op>,
+                                    .on_alarm = start_on<connect_op, &connect_op::on_time_limit>};
 
 }  // namespace
 
 op<connection> dial(std::shared_ptr<context_state> context, std::string_view address,
                     const connection_options& options) {
   return connection_maker::op_for(
-      connecting, std::make_shared<dialer>(std::move(context), settings::from(options),
-                                           parse_address(address)));
+      connecting, std::make_shared<connect_op>(std::move(context), settings::from(options),
+                                               parse_address(address)));
 }
 
 }  // namespace cordma::detail

@@ -1,8 +1,8 @@
-#include <cordma/coro/connection/carrier.hpp>
+#include <cordma/coro/connection/connection_access.hpp>
 
 namespace cordma::detail {
 
-result<> carrier::revoke(const grant& granted) {
+result<> connection_access::revoke(const grant& granted) {
   result<bool> revoked;
   block_until([&] {
     revoked = link_.try_revoke(granted);
@@ -12,12 +12,12 @@ result<> carrier::revoke(const grant& granted) {
   return {};
 }
 
-void carrier::close() {
+void connection_access::close() {
   state_.begin_closing();
   state_.settle();
 }
 
-void carrier::end(const error& cause) {
+void connection_access::end(const error& cause) {
   state_.end(cause);
   state_.settle();
 }

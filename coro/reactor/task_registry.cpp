@@ -1,13 +1,16 @@
 #include <utility>
 
-#include <cordma/coro/reactor/roster.hpp>
+#include <cordma/coro/reactor/task_registry.hpp>
 
 namespace cordma::detail {
 
 // It passes through the scheduler twice: to start, and to be destroyed on the reactor's thread.
-class roster::member final : public list_hook<roster>, runnable, task_observer, pinned {
+class task_registry::member final : public list_hook<task_registry>,
+                                    runnable,
+                                    task_observer,
+                                    immovable {
  public:
-  member(roster& owner, task<> work, std::stop_token token)
+  member(task_registry& owner, task<> work, std::stop_token token)
       : owner_(owner),
         forward_stop_(std::move(token), stop_forwarder{stop_}),
         work_(std::move(work)) {}
@@ -15,13 +18,13 @@ class roster::member final : public list_hook<roster>, runnable, task_observer, 
     if (owner_.main_ == this) owner_.main_ = nullptr;
   }
 
-  void submit() { owner_.home_.dispatch(arrival_); }
+  void submit() { owner_.scheduler_.dispatch(arrival_); }
   void request_stop() { stop_.request_stop(); }
 
  private:
   void arrive() {
     if (!started_) owner_.members_.push_back(*this);
-    if (!owner_.home_.is_closed()) owner_.home_.enqueue(*this);
+    if (!owner_.scheduler_.is_closed()) owner_.scheduler_.enqueue(*this);
   }
 
   void resume() override {
@@ -29,8 +32,9 @@ class roster::member final : public list_hook<roster>, runnable, task_observer, 
       if (owner_.stopping_) request_stop();
       return task_access::start(work_, token_, *this);
     }
-    if (auto escaped = task_access::exception_of(work_)) owner_.home_.report(std::move(escaped));
-    list_hook<roster>::unlink();  // first, as the task's frame may own the reactor
+    if (auto escaped = task_access::exception_of(work_))
+      owner_.scheduler_.report(std::move(escaped));
+    list_hook<task_registry>::unlink();  // first, as the task's frame may own the reactor
     delete this;
   }
   void orphan() override {}  // The roster destroys it.
@@ -40,7 +44,7 @@ class roster::member final : public list_hook<roster>, runnable, task_observer, 
     return nullptr;
   }
 
-  roster& owner_;
+  task_registry& owner_;
   job arrival_{callback::to<&member::arrive>(this)};
   std::stop_source stop_;
   std::stop_token token_ = stop_.get_token();
@@ -49,15 +53,15 @@ class roster::member final : public list_hook<roster>, runnable, task_observer, 
   task<> work_;
 };
 
-roster::roster(scheduler& home) : home_(home) {
-  home.destroy_tasks = callback::to<&roster::destroy_all>(this);
+task_registry::task_registry(scheduler& sched) : scheduler_(sched) {
+  sched.destroy_tasks = callback::to<&task_registry::destroy_all>(this);
 }
 
 // What is left was spawned after the scheduler closed.
-roster::~roster() { destroy_all(); }
+task_registry::~task_registry() { destroy_all(); }
 
 // Newest first, as a task tends to borrow from the one that spawned it.
-void roster::destroy_all() {
+void task_registry::destroy_all() {
   while (!members_.empty()) {
     member& newest = members_.back();
     members_.pop_back();
@@ -65,20 +69,20 @@ void roster::destroy_all() {
   }
 }
 
-void roster::spawn(task<> work, std::stop_token token) {
+void task_registry::spawn(task<> work, std::stop_token token) {
   task_access::require_frame(work);
   (new member(*this, std::move(work), std::move(token)))->submit();
 }
 
-void roster::run(task<> main) {
+void task_registry::run(task<> main) {
   task_access::require_frame(main);
-  home_.require_own_process();
-  if (!home_.loop().can_run()) {
+  scheduler_.require_own_process();
+  if (!scheduler_.loop().can_run()) {
     throw failure({errc::unsupported, "run() cannot drive this executor; use async_run"});
   }
   bool refused = false;
-  home_.call([&] {
-    refused = running_ || home_.is_closed();
+  scheduler_.call([&] {
+    refused = running_ || scheduler_.is_closed();
     if (refused) return;
     running_ = true;
     auto* first = new member(*this, std::move(main), {});
@@ -88,21 +92,22 @@ void roster::run(task<> main) {
   if (refused) {
     throw failure({errc::invalid_argument, "run() on a reactor that is running or has shut down"});
   }
-  const strand::residence resident(home_);
-  home_.loop().run([this] { return run_is_over(); });
+  const strand::residence resident(scheduler_);
+  scheduler_.loop().run([this] { return run_is_over(); });
   if (escaped_) std::rethrow_exception(std::exchange(escaped_, nullptr));
 }
 
-bool roster::run_is_over() {
-  if (main_ != nullptr && !home_.has_exception()) [[likely]] {
+bool task_registry::run_is_over() {
+  if (main_ != nullptr && !scheduler_.has_exception()) [[likely]] {
     return false;
   }
-  if (auto escaped = home_.take_exception(); escaped && !escaped_) escaped_ = std::move(escaped);
+  if (auto escaped = scheduler_.take_exception(); escaped && !escaped_)
+    escaped_ = std::move(escaped);
   if (!stopping_ && (main_ == nullptr || escaped_)) {
     stopping_ = true;
     for (member& each : members_) each.request_stop();
   }
-  if (!members_.empty() || home_.closing_connections != 0) return false;
+  if (!members_.empty() || scheduler_.closing_connections != 0) return false;
   running_ = stopping_ = false;
   return true;
 }

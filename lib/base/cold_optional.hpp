@@ -8,15 +8,15 @@ namespace cordma::detail {
 // An optional value that is mostly absent. All but the test for that is out of line, so that its
 // owner is cheap to move and destroy wherever the compiler's inlining budget stands.
 template <class T>
-class seldom {
+class cold_optional {
  public:
-  seldom() {}
-  [[gnu::always_inline]] seldom(seldom&& other) noexcept {
+  cold_optional() {}
+  [[gnu::always_inline]] cold_optional(cold_optional&& other) noexcept {
     if (other.present_) [[unlikely]] {
       take_from(other);
     }
   }
-  [[gnu::always_inline]] ~seldom() {
+  [[gnu::always_inline]] ~cold_optional() {
     if (present_) [[unlikely]] {
       destroy();
     }
@@ -37,7 +37,7 @@ class seldom {
   const T* operator->() const { return &value_; }
 
  private:
-  [[gnu::noinline]] void take_from(seldom& other) { emplace(std::move(other.value_)); }
+  [[gnu::noinline]] void take_from(cold_optional& other) { emplace(std::move(other.value_)); }
   [[gnu::noinline]] void destroy() { value_.~T(); }
 
   bool present_ = false;

@@ -5,16 +5,16 @@
 
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/task/task.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
-#include <cordma/lib/base/pinned.hpp>
 
 namespace cordma::detail {
 
 // The tasks that a reactor owns.
-class roster : pinned {
+class task_registry : immovable {
  public:
-  explicit roster(scheduler& home);
-  ~roster();
+  explicit task_registry(scheduler& sched);
+  ~task_registry();
 
   // From any thread.
   void spawn(task<> work, std::stop_token token);
@@ -29,8 +29,8 @@ class roster : pinned {
   bool run_is_over();
   void destroy_all();
 
-  scheduler& home_;
-  list<member, roster> members_;
+  scheduler& scheduler_;
+  list<member, task_registry> members_;
   const member* main_ = nullptr;
   bool running_ = false;
   bool stopping_ = false;

@@ -1,13 +1,13 @@
-#include <cordma/coro/connect/answerer.hpp>
+#include <cordma/coro/connect/accept_op.hpp>
 #include <cordma/coro/connect/connection_maker.hpp>
 
 namespace cordma::detail {
 namespace {
 
-class answerer final : public connection_maker {
+class accept_op final : public connection_maker {
  public:
-  answerer(std::shared_ptr<context_state> context, result<settings> wanted,
-           std::unique_ptr<incoming> client)
+  accept_op(std::shared_ptr<context_state> context, result<settings> wanted,
+            std::unique_ptr<incoming> client)
       : connection_maker(std::move(context), std::move(wanted)), client_(std::move(client)) {}
 
   void start(operation& started) {
@@ -18,14 +18,14 @@ class answerer final : public connection_maker {
 
  private:
   void on_failed_handshake(const error& cause) override { finish(cause); }
-  void let_go() override { client_.reset(); }
+  void release_resources() override { client_.reset(); }
 
   std::unique_ptr<incoming> client_;
 };
 
 constexpr operation_kind accepting{.name = "accept",
-                                   .start = start_on<answerer, &answerer::start>,
-                                   .cancel = connection_maker::cancel<answerer>,
+                                   .start = start_on<accept_op, &accept_op::start>,
+                                   .cancel = connection_maker::cancel<accept_op>,
                                    .changes_thread = true};
 
 }  // namespace
@@ -34,7 +34,7 @@ op<connection> answer(std::shared_ptr<context_state> context, std::unique_ptr<in
                       result<settings> wanted) {
   return connection_maker::op_for(
       accepting,
-      std::make_shared<answerer>(std::move(context), std::move(wanted), std::move(client)));
+      std::make_shared<accept_op>(std::move(context), std::move(wanted), std::move(client)));
 }
 
 }  // namespace cordma::detail

@@ -2,7 +2,7 @@
 #include <mutex>
 #include <vector>
 
-#include <cordma/lib/base/lifeline.hpp>
+#include <cordma/lib/base/liveness.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -20,16 +20,16 @@ counter_store& store() {
 
 }  // namespace
 
-lifeline::lifeline() {
+liveness::liveness() {
   const std::lock_guard lock(store().mutex);
   if (store().unused.empty()) store().unused.push_back(&store().all.emplace_back(0));
   counter_ = store().unused.back();
   store().unused.pop_back();
-  witness_.counter_ = counter_;
-  witness_.expected_ = counter_->load();
+  ref_.counter_ = counter_;
+  ref_.expected_ = counter_->load();
 }
 
-lifeline::~lifeline() {
+liveness::~liveness() {
   ++*counter_;
   const std::lock_guard lock(store().mutex);
   store().unused.push_back(counter_);

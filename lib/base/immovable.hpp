@@ -3,14 +3,14 @@
 namespace cordma::detail {
 
 // A base for objects that others point at, which therefore are neither copied nor moved.
-class pinned {
+class immovable {
  public:
-  pinned(const pinned&) = delete;
-  pinned& operator=(const pinned&) = delete;
+  immovable(const immovable&) = delete;
+  immovable& operator=(const immovable&) = delete;
 
  protected:
-  pinned() = default;
-  ~pinned() = default;
+  immovable() = default;
+  ~immovable() = default;
 };
 
 }  // namespace cordma::detail

@@ -8,14 +8,14 @@
 namespace cordma::detail {
 
 // A message that a link holds.
-struct alignas(64) arrival {
+struct alignas(64) receive_slot {
   const std::byte* data = nullptr;  // null if it went into the caller's memory
   std::size_t size = 0;
   immediate_value immediate;
-  std::uint32_t slot = 0;   // its place among the link's slots
-  arrival* next = nullptr;  // in a list of the link's
-  void* request = nullptr;  // for the link
-  void* holder = nullptr;   // for the code above the seam
+  std::uint32_t slot = 0;        // its place among the link's slots
+  receive_slot* next = nullptr;  // in a list of the link's
+  void* request = nullptr;       // for the link
+  void* holder = nullptr;        // for the code above the seam
 };
 
 }  // namespace cordma::detail
