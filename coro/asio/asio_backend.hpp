@@ -17,8 +17,8 @@
 
 #include <cordma/coro/asio/handler_memory.hpp>
 #include <cordma/coro/core/scheduler.hpp>
-#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/base/private_descriptor.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {

@@ -93,7 +93,7 @@ void listener_state::advance() {
           maker::make<connection_request>(std::move(client), shared_from_this()));
     }
   }
-  if (!accepts_.empty() && handshakes_.size() >= wanted && !stall_.is_linked()) {
+  if (!accepts_.empty() && handshakes_.size() >= wanted && !stall_.is_set()) {
     context_->get_scheduler().set(stall_, clock::now() + stall_time);
   }
   if (const error cause = fault(); is_set(cause)) {

@@ -38,13 +38,14 @@ op<void> connection::read(std::span<const transfer> batch) {
 }
 
 op<std::uint64_t> connection::fetch_add(remote_region target, std::uint64_t amount) {
-  return plan<op<std::uint64_t>>(update_atomically<atomic_kind::fetch_add>{{}, target, amount, 0});
+  return plan<op<std::uint64_t>>(
+      update_atomically<one_sided_kind::fetch_add>{{}, target, amount, 0});
 }
 
 op<std::uint64_t> connection::compare_swap(remote_region target, std::uint64_t expected,
                                            std::uint64_t desired) {
   return plan<op<std::uint64_t>>(
-      update_atomically<atomic_kind::compare_swap>{{}, target, expected, desired});
+      update_atomically<one_sided_kind::compare_swap>{{}, target, expected, desired});
 }
 
 op<exposure> connection::expose(slice memory, rights access, exposure_options options) {

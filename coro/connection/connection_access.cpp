@@ -5,7 +5,7 @@ namespace cordma::detail {
 result<> connection_access::revoke(const grant& granted) {
   result<bool> revoked;
   block_until([&] {
-    revoked = link_.try_revoke(granted);
+    revoked = link_.revoke(granted);
     return !revoked || *revoked;
   });
   if (!revoked) return revoked.error();

@@ -42,7 +42,8 @@ class connection_access : immovable {
   bool send(std::span<const std::byte> head, std::span<const std::byte> tail = {}) {
     if (!state_.outbound_.is_clear()) return false;
     state_.flush_later();
-    const submit_result outcome = link_.add_joined(head, tail);
+    const message_tail rest{tail};
+    const submit_result outcome = link_.send(head, {}, &rest);
     if (outcome == submit_result::refused) [[unlikely]] {
       end(link_.take_refusal());  // No news would follow, and the protocol cannot do without it.
     }
@@ -58,10 +59,10 @@ class connection_access : immovable {
   // The memory is in use until `last_ticket` has finished, or the connection has ended.
   submit_result read(const slice& into, remote_place from) {
     if (traits().info.read_depth == 0) return submit_result::refused;
-    return add([&] { return link_.add_read(into, from); });
+    return add([&] { return link_.one_sided(one_sided_kind::read, into, from); });
   }
   submit_result expose(const slice& memory, grant& granted) {
-    return add([&] { return link_.add_exposure(memory, rights::read, {}, granted); });
+    return add([&] { return link_.expose(memory, rights::read, {}, granted); });
   }
   // It blocks while a peer that broke its word is in a copy. An error must end the connection.
   result<> revoke(const grant& granted);

@@ -99,7 +99,6 @@ void connection_state::finish_handshake(error failure) {
     end(handshake_failure_);
   } else {
     phase_ = phase::open;
-    if (options_.keepalive.count() != 0) plan_keepalive();
     note_news();  // It may have ended already, too.
   }
   on_handshake_();
@@ -114,16 +113,6 @@ void connection_state::on_time_limit() {
                          text("the peer did not take all that was sent within close_timeout (",
                               options_.close_timeout.count(), " ms)")));
   settle();
-}
-
-void connection_state::on_keepalive() {
-  outbound_.probe();
-  flush_later();
-  plan_keepalive();
-}
-
-void connection_state::plan_keepalive() {
-  scheduler_.set(keepalive_, after(clock::now(), link_->probe_interval(options_.keepalive)));
 }
 
 void connection_state::start_receive(operation& started) {
@@ -141,9 +130,9 @@ receive_slot* connection_state::borrow_answer() {
     return nullptr;
   }
   if (!context_->is_quiet_but_for(*this)) return nullptr;
-  const bool came = link_->look_out_briefly();
-  brief_waits_.note(came);
-  return came ? inbound_.lend() : nullptr;
+  receive_slot* const lent = inbound_.lend(true);
+  brief_waits_.note(lent != nullptr);
+  return lent;
 }
 
 void connection_state::on_lease_return() { phase_ == phase::ended ? settle() : open_short_cuts(); }
@@ -166,7 +155,7 @@ void connection_state::begin_closing() {
   ++scheduler_.closing_connections;
   if (!outbound_.has_undelivered()) return finish_closing();
   if (!lingering_) scheduler_.set(time_limit_, after(clock::now(), options_.close_timeout));
-  link_->absorb_arrivals();
+  link_->begin_close();
   flush_later();
 }
 
@@ -176,7 +165,7 @@ void connection_state::finish_closing() {
   for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
     try_withdraw(*next++);
   }
-  if (!exposures_.empty()) return scheduler_.set(revocation_, clock::now() + revocation_retry);
+  if (!exposures_.empty()) return;
   link_->shut_down();
   end(link_->counters.lost ? link_->fault() : closed_here());
 }
@@ -289,7 +278,7 @@ bool connection_state::try_revoke(exposure_state& granted) {
 
 // An error counts as done, since it ends the connection.
 bool connection_state::try_withdraw(exposure_state& granted) {
-  const result<bool> revoked = link_->try_revoke(granted.granted);
+  const result<bool> revoked = link_->revoke(granted.granted);
   if (revoked && !*revoked) return false;
   granted.unlink();
   granted.failure = revoked.error();
@@ -307,9 +296,7 @@ void connection_state::end(const error& cause) {
   inbound_.end(cause);
   while (!exposures_.empty()) try_withdraw(exposures_.front());
   while (!closers_.empty()) complete_close(closers_.front());
-  revocation_.cancel();
   time_limit_.cancel();
-  keepalive_.cancel();
   context_->retire(*this);
   if (upper_ != nullptr) upper_->notify(scheduler_);
 }

@@ -27,7 +27,7 @@ class connection_state final : public data_path, immovable {
                                  const connection_options& options, callback on_handshake);
 
   const error& handshake_failure() const { return handshake_failure_; }
-  bool has_found_listener() const { return link_->has_found_listener(); }
+  bool has_found_listener() const { return traits().has_found_listener; }
 
   // From any thread, while the handle lives.
   scheduler& get_scheduler() const { return scheduler_; }
@@ -85,8 +85,6 @@ class connection_state final : public data_path, immovable {
   void continue_closing();
   void complete_close(operation& pending);
   void on_time_limit();
-  void on_keepalive();
-  void plan_keepalive();
   void on_abort();
   void on_handle_released();
   void on_lease_return();
@@ -108,8 +106,6 @@ class connection_state final : public data_path, immovable {
   operation_list closers_;
   // Bounds the handshake, the closing, or the wait after the peer has left.
   timer time_limit_{callback::to<&connection_state::on_time_limit>(this)};
-  timer keepalive_{callback::to<&connection_state::on_keepalive>(this)};
-  timer revocation_{callback::to<&connection_state::continue_closing>(this)};
   error revocation_failure_;
   backoff brief_waits_;
   std::uint64_t added_at_last_wait_ = 0;

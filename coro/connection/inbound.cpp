@@ -37,7 +37,7 @@ void inbound::advance() {
   if (discarding_) {
     // Bounded, as on some transports each skip makes room for the peer to send more at once.
     for (std::size_t left = ways_back_.size(); left != 0 && link_.peek() != nullptr; --left)
-      link_.skip();
+      link_.consume();
   }
   while (!is_empty(waiting_) && serve(waiting_.front())) {
   }
@@ -67,7 +67,7 @@ bool inbound::serve_with_care(operation& pending) {
 }
 
 bool inbound::post(operation& pending) {
-  const submit_result outcome = link_.add_receive(*destination_of(pending));
+  const submit_result outcome = link_.post_receive(*destination_of(pending));
   if (outcome == submit_result::no_room) return false;
   if (outcome == submit_result::refused) {
     pending.fail(link_.take_refusal());
@@ -90,7 +90,7 @@ void inbound::copy_out(operation& pending, const receive_slot& next) {
   count(next);
   ++finished_with_;
   pending.succeed(received{next.size, next.immediate.to_optional()});
-  link_.skip();
+  link_.consume();
 }
 
 void inbound::discard(const error& cause) {

@@ -32,8 +32,8 @@ class inbound final : lender {
   }
   bool may_lend() const { return is_empty(waiting_) && !discarding_ && !ways_back_.empty(); }
   // Only for the first in line. Null if nothing happened.
-  receive_slot* lend() {
-    receive_slot* const lent = link_.lend();
+  receive_slot* lend(bool soon = false) {
+    receive_slot* const lent = soon ? link_.next_message(receive_mode::lend_soon) : link_.lend();
     if (lent != nullptr) [[likely]] {
       count(*lent);
     }

@@ -34,8 +34,8 @@ template struct request_steps<move_slices<direction::write, transfer>>;
 template struct request_steps<move_slices<direction::write, std::span<const transfer>>>;
 template struct request_steps<move_slices<direction::read, transfer>>;
 template struct request_steps<move_slices<direction::read, std::span<const transfer>>>;
-template struct request_steps<update_atomically<atomic_kind::fetch_add>>;
-template struct request_steps<update_atomically<atomic_kind::compare_swap>>;
+template struct request_steps<update_atomically<one_sided_kind::fetch_add>>;
+template struct request_steps<update_atomically<one_sided_kind::compare_swap>>;
 template struct request_steps<expose_slice>;
 
 void start_receive(operation& started) { state_of(started).start_receive(started); }

@@ -55,10 +55,6 @@ void outbound::advance() {
   }
 }
 
-void outbound::probe() {
-  if (!is_set(cause_) && link_.probe()) last_probe_ = link_.counters.added;
-}
-
 void outbound::close(const error& cause) {
   if (!is_set(refusal_)) refusal_ = cause;
   closed_here_ = true;

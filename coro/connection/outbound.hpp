@@ -24,7 +24,7 @@ class outbound : immovable {
   bool fits_short_cut(std::size_t size) const { return size < short_cut_below_; }
   // It must fit. False if nothing happened.
   bool send_at_once(std::span<const std::byte> bytes) {
-    if (link_.add_send(bytes, {}) != submit_result::copied) [[unlikely]] {
+    if (link_.send(bytes, {}) != submit_result::copied) [[unlikely]] {
       return false;
     }
     count_sent(totals_, bytes.size());
@@ -61,8 +61,6 @@ class outbound : immovable {
   // After news from the link, or after an operation has left.
   void advance();
 
-  void probe();
-
   // After each of these, new operations fail with the cause. `stop` also adds nothing more to the
   // link, and `end`, for after the link is shut down, also fails all that is left, with a cause
   // that may have become clearer since.
@@ -94,7 +92,7 @@ class outbound : immovable {
 
   // Of the users' work. A probe is added only when all that is finished.
   std::uint64_t last_ticket() const {
-    return link_.counters.added == last_probe_ ? 0 : link_.counters.added;
+    return link_.counters.added == link_.counters.last_probe ? 0 : link_.counters.added;
   }
   bool is_finished(const operation& added) const {
     return added.progress.ticket <= link_.counters.finished;
@@ -121,7 +119,6 @@ class outbound : immovable {
   std::size_t short_cut_below_ = 0;
   operation_list waiting_;
   operation_list in_flight_;  // in the order of their tickets
-  std::uint64_t last_probe_ = 0;
   error refusal_;
   error cause_;
   bool closed_here_ = false;

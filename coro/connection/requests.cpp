@@ -30,8 +30,7 @@ bool expose_slice::check(checker is_good) const {
 // An empty slice gives the peer nothing, so the link need not know of it.
 submit_result expose_slice::add(work_feed feed) const {
   if (memory.size() == 0) return submit_result::copied;
-  return feed.note(
-      feed.target.add_exposure(memory, access, options, exposure_of(feed.pending)->granted));
+  return feed.note(feed.target.expose(memory, access, options, exposure_of(feed.pending)->granted));
 }
 
 void expose_slice::complete(operation& done, connection_stats&) const {

@@ -15,10 +15,6 @@
 
 namespace cordma::detail {
 
-inline bool was_added(submit_result outcome) {
-  return outcome == submit_result::copied || outcome == submit_result::borrowed;
-}
-
 // The link that one operation is added to.
 struct work_feed {
   // Remembers in the operation how far it has come.
@@ -57,7 +53,7 @@ struct send_bytes : request {
 
   bool check(checker is_good) const { return is_good.message_size(bytes.size()); }
   submit_result add(work_feed feed) const {
-    return feed.note(feed.target.add_send(bytes, feed.immediate()));
+    return feed.note(feed.target.send(bytes, feed.immediate()));
   }
   void complete(operation& done, connection_stats& totals) const {
     count_sent(totals, bytes.size());
@@ -89,7 +85,8 @@ struct send_slices : request {
   }
   void for_each_slice(auto visit) const { std::ranges::for_each(as_span(parts), visit); }
   submit_result add(work_feed feed) const {
-    return feed.note(feed.target.add_gather(as_span(parts), feed.immediate()));
+    const message_tail all{.slices = as_span(parts)};
+    return feed.note(feed.target.send({}, feed.immediate(), &all));
   }
   void complete(operation& done, connection_stats& totals) const {
     count_sent(totals, size());
@@ -117,12 +114,13 @@ struct write_bytes : request {
 
   bool check(checker is_good) const { return is_good.region(bytes.size(), remote); }
   submit_result add(work_feed feed) const {
-    return add_in_pieces(feed, bytes.size(), feed.target.traits().max_copied_write,
-                         [&](std::size_t offset, std::size_t length, bool is_last) {
-                           return feed.target.add_copied_write(
-                               bytes.subspan(offset, length), place_in(remote, offset),
-                               is_last ? feed.immediate() : immediate_value());
-                         });
+    return add_in_pieces(
+        feed, bytes.size(), feed.target.traits().max_copied_write,
+        [&](std::size_t offset, std::size_t length, bool is_last) {
+          return feed.target.one_sided(
+              one_sided_kind::write, slice_access::unregistered(bytes.subspan(offset, length)),
+              place_in(remote, offset), is_last ? feed.immediate() : immediate_value());
+        });
   }
   void complete(operation& done, connection_stats& totals) const {
     totals.bytes_written += bytes.size();
@@ -153,7 +151,7 @@ struct move_slices : request {
       return add_one(feed, batch, feed.immediate());
     } else if (batch.empty()) {
       if (!feed.immediate()) return submit_result::copied;
-      return feed.note(feed.target.add_copied_write({}, {}, feed.immediate()));
+      return feed.note(feed.target.one_sided(one_sided_kind::write, {}, {}, feed.immediate()));
     } else {
       for (std::size_t& item = feed.pending.progress.item; item < batch.size(); ++item) {
         const submit_result outcome = add_one(
@@ -180,8 +178,8 @@ struct move_slices : request {
   }
   static submit_result add_piece(link& target, const slice& local, remote_place remote,
                                  immediate_value immediate) {
-    return Way == direction::read ? target.add_read(local, remote)
-                                  : target.add_write(local, remote, immediate);
+    return target.one_sided(Way == direction::read ? one_sided_kind::read : one_sided_kind::write,
+                            local, remote, immediate);
   }
   void complete(operation& done, connection_stats& totals) const {
     std::uint64_t& moved = Way == direction::read ? totals.bytes_read : totals.bytes_written;
@@ -190,9 +188,10 @@ struct move_slices : request {
   }
 };
 
-template <atomic_kind Kind>
+template <one_sided_kind Kind>
 struct update_atomically : request {
-  static constexpr const char* name = Kind == atomic_kind::fetch_add ? "fetch_add" : "compare_swap";
+  static constexpr const char* name =
+      Kind == one_sided_kind::fetch_add ? "fetch_add" : "compare_swap";
   remote_region remote;
   std::uint64_t operand;
   std::uint64_t desired;
@@ -204,10 +203,13 @@ struct update_atomically : request {
            is_good.region(sizeof operand, remote) && is_good.reads();
   }
   submit_result add(work_feed feed) const {
-    return feed.note(feed.target.add_atomic(
-        {Kind, place_in(remote), operand, desired, &feed.pending.progress.word}));
+    feed.pending.progress.operands = {operand, desired};
+    return feed.note(
+        feed.target.one_sided(Kind, feed.pending.progress.operands.as_slice(), place_in(remote)));
   }
-  void complete(operation& done, connection_stats&) const { done.succeed(done.progress.word); }
+  void complete(operation& done, connection_stats&) const {
+    done.succeed(done.progress.operands.old_value);
+  }
 };
 
 // Its exposure_state is the plan's keep_alive.

@@ -3,15 +3,13 @@
 #include <cordma/coro/context/context_registry.hpp>
 #include <cordma/coro/context/context_state.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/transport/shm/shm_transport.hpp>
-#include <cordma/lib/transport/verbs/verbs_transport.hpp>
+#include <cordma/lib/transport/built_in/built_in.hpp>
 
 namespace cordma::detail {
 
 context_state::context_state(std::shared_ptr<scheduler> sched, std::chrono::microseconds spin)
     : scheduler_(std::move(sched)), spin_(spin) {
-  add(std::make_unique<shm::shm_transport>(descriptors()));
-  add(std::make_unique<verbs_transport>(descriptors()));
+  add_built_in_transports(transports_, descriptors());
 }
 
 context_state::~context_state() = default;
@@ -35,22 +33,15 @@ bool context_state::may_use(const extent& memory) const {
   return !scheduler_->is_inherited() && (scheduler_->has_mail() || (memory.users & bit_) != 0);
 }
 
-void context_state::add(std::unique_ptr<transport> way) {
-  const auto is_alike = [&](const auto& each) { return each->serves(way->scheme()); };
-  if (std::ranges::any_of(transports(), is_alike)) return;
-  transports_.at(transport_count_) = std::move(way);
-  ++transport_count_;
-}
-
 result<> context_state::register_memory(block& memory) const {
-  for (const auto& each : transports()) {
+  for (transport* each : transports()) {
     if (auto registered = each->register_memory(memory); !registered) return registered;
   }
   return {};
 }
 
 int context_state::device_node() const {
-  for (const auto& each : transports()) {
+  for (transport* each : transports()) {
     if (const int node = each->numa_node(); node != unknown_node) return node;
   }
   return unknown_node;
@@ -59,8 +50,8 @@ int context_state::device_node() const {
 result<std::vector<transport*>> context_state::transports_for(std::string_view scheme) const {
   std::vector<transport*> found;
   std::string known;
-  for (const auto& each : transports()) {
-    if (scheme.empty() || each->serves(scheme)) found.push_back(each.get());
+  for (transport* each : transports()) {
+    if (scheme.empty() || each->serves(scheme)) found.push_back(each);
     known += text(each->scheme(), "://, ");
   }
   if (!found.empty()) return found;
@@ -111,7 +102,7 @@ void context_state::release_memory(const extent& memory) {
 }
 
 bool context_state::poll() {
-  for (const auto& each : transports()) each->poll();
+  for (transport* each : transports()) each->poll();
   if (is_empty(with_news_)) return !is_empty(to_flush_);
   spin_.note_activity();
   // News that these calls cause waits for the next turn.
@@ -122,7 +113,7 @@ bool context_state::poll() {
 }
 
 bool context_state::is_quiet_but_for(const context_connection& connection) {
-  for (const auto& each : transports()) each->poll();
+  for (transport* each : transports()) each->poll();
   const auto is_it = [&](const context_connection& each) { return &each == &connection; };
   return std::ranges::all_of(with_news_, is_it) && std::ranges::all_of(to_flush_, is_it);
 }
@@ -154,7 +145,7 @@ bool context_state::ready_to_sleep() {
 // This may destroy the context.
 void context_state::leave_if_finished() {
   if (!connections_.empty() || !while_polled_) return;
-  for (const auto& each : transports()) each->close();
+  for (transport* each : transports()) each->close();
   poller::unlink();
   const std::shared_ptr<context_state> last = std::move(while_polled_);
 }

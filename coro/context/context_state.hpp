@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -14,7 +12,7 @@
 #include <cordma/lib/flow/spin_timer.hpp>
 #include <cordma/lib/memory/pool.hpp>
 #include <cordma/lib/memory/slice.hpp>
-#include <cordma/lib/transport/transport.hpp>
+#include <cordma/lib/transport/transport_list.hpp>
 
 namespace cordma::detail {
 
@@ -50,8 +48,9 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   // Begins the handshake, on the transport that the client came through.
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client, const settings& wanted);
   // It comes after those that there are, unless one of them has its scheme.
-  void add(std::unique_ptr<transport> way);
+  void add(std::unique_ptr<transport> way) { transports_.add(std::move(way)); }
   watcher& descriptors() { return *this; }
+  timer_queue& timers() override { return scheduler_->timers(); }
   // Lets a test suite add a transport to each context, wherever that is made.
   static inline void (*on_open)(context_state&) = nullptr;
 
@@ -96,16 +95,12 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   result<subscription> watch_while_asleep(int fd, callback action) override;
   void unwatch(std::uint64_t id) override { scheduler_->unwatch(id); }
   void leave_if_finished();
-  std::span<const std::unique_ptr<transport>> transports() const {
-    return {transports_.data(), transport_count_.load(std::memory_order_acquire)};
-  }
+  std::span<transport* const> transports() const { return transports_.all(); }
 
   std::shared_ptr<scheduler> scheduler_;
   std::shared_ptr<context_state> while_polled_;  // itself
   std::shared_ptr<pool> pool_ = pool::shared();
-  // They never move, since other threads read them while one is added.
-  std::array<std::unique_ptr<transport>, 3> transports_;
-  std::atomic<std::size_t> transport_count_ = 0;
+  transport_list transports_;
   list<context_member, context_member> members_;
   list<context_connection, context_connection> connections_, ended_;
   list<context_connection, has_news> with_news_;

@@ -13,6 +13,7 @@
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/core/stop_relay.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/transport/one_sided.hpp>
 
 namespace cordma::detail {
 
@@ -60,6 +61,7 @@ class operation : public suspended, immovable {
     std::size_t item = 0;
     std::size_t offset = 0;
     std::uint64_t word = 0;
+    atomic_operands operands;
   } progress;
 
   // For its relay.

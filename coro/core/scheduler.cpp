@@ -13,12 +13,6 @@ error made_before_fork() {
           "the reactor was made before a fork; a child must make its own reactor and context"};
 }
 
-void scheduler::set(timer& alarm, time_point due) {
-  alarm.cancel();
-  alarm.due_ = due;
-  if (due != never) timers_.insert(alarm);
-}
-
 result<watch_id> scheduler::watch(int fd, callback action) {
   if (is_closed()) return error(errc::cancelled, "the reactor was destroyed");
   const watch_id id = watches_.insert({fd, action});
@@ -44,7 +38,7 @@ std::size_t scheduler::turn() {
   const bool nested = std::exchange(in_turn_, true);
   read_mail();
   poll();
-  fire_timers();
+  timers_.fire(now_);
   std::size_t resumed = 0;
   resuming_.splice(resuming_.end(), ready_);
   for (;; ++resumed) {
@@ -75,14 +69,6 @@ void scheduler::poll() {
   do {
     for_each_removable(pollers_, [&](poller& source) { news |= source.poll(); });
   } while (!news && --left != 0 && is_empty(ready_));
-}
-
-void scheduler::fire_timers() {
-  while (!timers_.empty() && timers_.begin()->due_ <= now_) {
-    timer& due = *timers_.begin();
-    due.cancel();
-    due.action_();
-  }
 }
 
 inline void scheduler::resume(runnable& next) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <boost/intrusive/set.hpp>
-
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -13,7 +11,7 @@
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/list.hpp>
 #include <cordma/lib/base/slot_table.hpp>
-#include <cordma/lib/base/time.hpp>
+#include <cordma/lib/base/timer.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail {
@@ -39,20 +37,6 @@ class suspended : public runnable, public list_hook<suspended> {
 
  protected:
   ~suspended() = default;
-};
-
-class timer : public boost::intrusive::set_base_hook<
-                  boost::intrusive::link_mode<boost::intrusive::auto_unlink>> {
- public:
-  explicit timer(callback action) : action_(action) {}
-  void cancel() { unlink(); }
-
-  friend bool operator<(const timer& left, const timer& right) { return left.due_ < right.due_; }
-
- private:
-  friend class scheduler;
-  callback action_;
-  time_point due_;
 };
 
 // A source of completions that is asked in every turn. A call may take it off the scheduler.
@@ -97,7 +81,8 @@ class scheduler final : public strand {
   void continue_with(runnable& next) { continuing_.push_back(next); }
   void add(suspended& operation) { suspended_.push_back(operation); }
   void add(poller& source) { pollers_.push_back(source); }
-  void set(timer& alarm, time_point due);
+  void set(timer& alarm, time_point due) { timers_.set(alarm, due); }
+  timer_queue& timers() { return timers_; }
   result<watch_id> watch(int fd, callback action);
   void unwatch(watch_id id);
 
@@ -114,7 +99,7 @@ class scheduler final : public strand {
   time_point read_clock() { return now_ = clock::now(); }
   time_point last_clock_reading() const { return now_; }
   bool ready_to_sleep(bool may_spin);
-  time_point next_deadline() const { return timers_.empty() ? never : timers_.begin()->due_; }
+  time_point next_deadline() { return timers_.next_deadline(); }
   bool has_work() const;
 
   // The first exception to leave a user's code waits here until the loop can throw it.
@@ -145,7 +130,6 @@ class scheduler final : public strand {
 
   void wake_reactor() override;
   void poll();
-  void fire_timers();
   void resume(runnable& next);
   void finish_closing_connections();
 
@@ -153,7 +137,7 @@ class scheduler final : public strand {
   list<runnable, runnable> ready_, resuming_, continuing_;
   list<suspended, suspended> suspended_;
   list<poller, poller> pollers_;
-  boost::intrusive::multiset<timer, boost::intrusive::constant_time_size<false>> timers_;
+  timer_queue timers_;
   slot_table<watched> watches_;
   time_point now_;
   bool spinning_ = false;

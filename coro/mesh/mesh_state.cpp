@@ -185,7 +185,7 @@ void mesh_state::attend_to(mesh_peer& peer) {
 void mesh_state::settle() {
   while (deliver_one() || retire_one()) {
   }
-  if (!is_empty(with_unread_) && !is_unread_ && !unread_check_.is_linked()) {
+  if (!is_empty(with_unread_) && !is_unread_ && !unread_check_.is_set()) {
     was_read_ = false;
     get_scheduler().set(unread_check_, clock::now() + unread_time);
   }

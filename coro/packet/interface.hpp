@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/private_descriptor.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/ethernet/headers.hpp>
 

@@ -10,7 +10,7 @@
 
 #include <cordma/coro/reactor/uring_reactor.hpp>
 #include <cordma/lib/base/file_descriptor.hpp>
-#include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/private_descriptor.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma {

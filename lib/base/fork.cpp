@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/private_descriptor.hpp>
 
 namespace cordma::detail {
 

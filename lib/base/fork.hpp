@@ -1,13 +1,6 @@
 // A forked child shares its parent's descriptors, rings and queue pairs, and must leave them alone.
 #pragma once
 
-#include <memory>
-#include <utility>
-
-#include <cordma/lib/base/file_descriptor.hpp>
-#include <cordma/lib/base/immovable.hpp>
-#include <cordma/lib/base/list.hpp>
-
 namespace cordma::detail {
 
 // Remembers the process that made it, with no system call.
@@ -19,41 +12,6 @@ class process_mark {
   friend struct fork_handlers;
   static unsigned forks_so_far;
   unsigned forks_ = forks_so_far;
-};
-
-// While it lives, a forked child gets a dead descriptor in place of this one. A peer learns of our
-// death from the closing of such a descriptor, which a child's copy would put off.
-class kept_from_children : public list_hook<kept_from_children>, immovable {
- public:
-  explicit kept_from_children(int fd);
-  ~kept_from_children();
-
- private:
-  friend struct fork_handlers;
-  int fd_;
-};
-
-// A file_descriptor that is kept from children.
-class private_descriptor {
- public:
-  private_descriptor() = default;
-  explicit private_descriptor(file_descriptor owned)
-      : file_(std::move(owned)),
-        kept_(file_ ? std::make_unique<kept_from_children>(file_.get()) : nullptr) {}
-  private_descriptor(private_descriptor&&) noexcept = default;
-  // By swapping, so that the old number is given up before it is closed.
-  private_descriptor& operator=(private_descriptor other) noexcept {
-    std::swap(file_, other.file_);
-    kept_.swap(other.kept_);
-    return *this;
-  }
-
-  int get() const { return file_.get(); }
-  explicit operator bool() const { return static_cast<bool>(file_); }
-
- private:
-  file_descriptor file_;
-  std::unique_ptr<kept_from_children> kept_;
 };
 
 }  // namespace cordma::detail

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/memory/mapping.hpp>
 #include <cordma/lib/memory/placement.hpp>
 
 namespace cordma::detail {

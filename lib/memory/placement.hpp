@@ -6,7 +6,6 @@
 #include <span>
 
 #include <cordma/lib/error/error.hpp>
-#include <cordma/lib/memory/mapping.hpp>
 
 namespace cordma {
 
@@ -19,6 +18,8 @@ struct memory_options {
 };
 
 namespace detail {
+
+class mapping;
 
 inline constexpr int unknown_node = -1;
 inline constexpr int most_nodes = 1024;

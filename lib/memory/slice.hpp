@@ -7,10 +7,10 @@
 #include <memory>
 #include <span>
 
-#include <cordma/lib/memory/block.hpp>
-
 namespace cordma {
 namespace detail {
+
+class block;
 
 // The memory of one buffer.
 struct extent {
@@ -53,6 +53,11 @@ namespace detail {
 
 struct slice_access {
   static slice whole(extent& memory) { return {&memory, memory.bytes}; }
+  // Of memory that is in no buffer.
+  static slice unregistered(std::span<const std::byte> bytes) {
+    return {nullptr, {const_cast<std::byte*>(bytes.data()), bytes.size()}};
+  }
+  static bool is_registered(const slice& view) { return view.extent_ != nullptr; }
   static extent* extent_of(const slice& view) { return view.extent_; }
   static block& block_of(const slice& view) { return *view.extent_->owner_block; }
 };
@@ -63,21 +68,10 @@ inline std::size_t size_of(std::span<const slice> parts) {
   return total;
 }
 
-// Unlike memcpy, it takes an empty span with no address.
-inline void copy_bytes(std::span<const std::byte> from, std::byte* to) {
+// Unlike memcpy, it takes an empty span with no address, and gives the end of what it wrote.
+inline std::byte* copy_bytes(std::span<const std::byte> from, std::byte* to) {
   if (!from.empty()) std::memcpy(to, from.data(), from.size());
-}
-
-inline void join(std::span<const std::byte> head, std::span<const std::byte> tail, std::byte* to) {
-  copy_bytes(head, to);
-  copy_bytes(tail, to + head.size());
-}
-
-inline void gather(std::span<const slice> parts, std::byte* to) {
-  for (const slice& part : parts) {
-    copy_bytes(part.bytes(), to);
-    to += part.size();
-  }
+  return to + from.size();
 }
 
 }  // namespace detail

@@ -7,7 +7,7 @@
 #include <optional>
 
 #include <cordma/lib/base/c_handle.hpp>
-#include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/private_descriptor.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/rdma/cm_event.hpp>
 

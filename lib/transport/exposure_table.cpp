@@ -17,7 +17,7 @@ result<exposure_table::id> exposure_table::add(slice memory, rights access, bool
   return added;
 }
 
-std::byte* exposure_table::place_for(errand_kind kind, std::uint64_t key, std::uint64_t address,
+std::byte* exposure_table::place_for(one_sided_kind kind, std::uint64_t key, std::uint64_t address,
                                      std::uint64_t length) {
   const entry* target = entries_.at_index(index_of_key(key));
   if (target == nullptr || target->region.key != key || target->revoked ||

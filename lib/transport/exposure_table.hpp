@@ -8,7 +8,7 @@
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
 #include <cordma/lib/memory/slice.hpp>
-#include <cordma/lib/transport/errand_rules.hpp>
+#include <cordma/lib/transport/one_sided.hpp>
 
 namespace cordma::detail {
 
@@ -35,7 +35,7 @@ class exposure_table {
   void for_each(auto visit) { entries_.for_each(visit); }
 
   // Where that access goes, or null if it is forbidden.
-  std::byte* place_for(errand_kind kind, std::uint64_t key, std::uint64_t address,
+  std::byte* place_for(one_sided_kind kind, std::uint64_t key, std::uint64_t address,
                        std::uint64_t length);
 
  private:

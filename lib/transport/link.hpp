@@ -1,5 +1,5 @@
-// The transport seam, for one connection. It is shaped like a queue pair, and knows nothing of
-// coroutines or time.
+// The transport seam, for one connection. A link is shaped like a queue pair, and knows nothing of
+// coroutines. It is used on its context's strand.
 #pragma once
 
 #include <chrono>
@@ -15,8 +15,10 @@
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/block.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
 #include <cordma/lib/memory/slice.hpp>
+#include <cordma/lib/transport/one_sided.hpp>
 #include <cordma/lib/transport/options.hpp>
 #include <cordma/lib/transport/receive_slot.hpp>
 
@@ -35,26 +37,37 @@ void block_until(auto is_revoked) {
   while (!is_revoked()) std::this_thread::sleep_for(revocation_retry);
 }
 
-struct remote_place {
-  std::uint64_t address = 0;
-  std::uint64_t key = 0;
+// What follows the first bytes of a message that is sent in parts. Only one of the two is given.
+struct message_tail {
+  std::span<const std::byte> bytes;
+  std::span<const slice> slices;
 };
 
-enum class atomic_kind : std::uint8_t { fetch_add, compare_swap };
+inline std::size_t size_of(std::span<const std::byte> head, const message_tail* tail) {
+  return head.size() + (tail != nullptr ? tail->bytes.size() + size_of(tail->slices) : 0);
+}
 
-struct atomic_update {
-  atomic_kind kind;
-  remote_place target;
-  std::uint64_t operand;  // what to add, or to expect
-  std::uint64_t desired;
-  std::uint64_t* old_value;  // set when it finishes
-};
+inline void copy_message(std::span<const std::byte> head, const message_tail* tail, std::byte* to) {
+  to = copy_bytes(head, to);
+  if (tail == nullptr) return;
+  to = copy_bytes(tail->bytes, to);
+  for (const slice& part : tail->slices) to = copy_bytes(part.bytes(), to);
+}
 
 enum class submit_result : std::uint8_t {
-  no_room,   // nothing happened; there will be news when it is worth trying again
-  refused,   // this request alone failed, and `take_refusal` says why
-  copied,    // the link is done with the caller's memory
-  borrowed,  // the link uses the caller's memory until the request is finished
+  no_room,   // Nothing happened. The link notifies when it is worth trying again.
+  refused,   // This request alone failed, and `take_refusal` says why.
+  copied,    // The link is done with the caller's memory.
+  borrowed,  // The link uses the caller's memory until the request is finished.
+};
+
+inline bool was_added(submit_result outcome) { return outcome >= submit_result::copied; }
+
+enum class receive_mode : std::uint8_t {
+  lend,  // Takes the message into a slot, which stays until `release`, even past `shut_down`.
+  // The same, but where an answer can come within about a microsecond, posts and waits that long.
+  lend_soon,
+  peek,  // Leaves the message for `consume`. A peer can change what a second look finds.
 };
 
 // Fixed once the link is established.
@@ -66,6 +79,7 @@ struct link_traits {
   std::size_t max_transfer = 0;
   // After a fault of `closed`, requests that the peer got may still be seen to finish.
   bool confirms_after_hang_up = true;
+  bool has_found_listener = false;  // A connect that has begun is known to have reached one.
   std::string peer_address;
   std::vector<std::byte> peer_private_data;
 };
@@ -75,88 +89,76 @@ struct link_traits {
 struct link_counters {
   std::uint64_t added = 0;
   std::uint64_t finished = 0;
-  std::uint64_t awaited = 0;  // set from above: the latest request that an operation waits for
+  std::uint64_t awaited = 0;  // Set from above: the latest request that an operation waits for.
+  // The latest request that the link added as a keepalive, which it may only while all are
+  // finished.
+  std::uint64_t last_probe = 0;
   std::uint64_t posts = 0;
   std::uint64_t completions = 0;
-  bool lost = false;  // `shut_down` found that finished requests went to a dead peer
+  bool lost = false;  // `shut_down` found that finished requests went to a dead peer.
 };
 
+// A link notices a dead peer by itself, with a timer of its own, unless `keepalive` is zero.
 class link : immovable {
  public:
   virtual ~link() = default;
 
-  // Each queues one request, whose arguments have been checked against the traits. Bytes are copied
-  // at once. Nothing need leave before `post`.
-  virtual submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) = 0;
-  // A send of both, one after the other.
-  virtual submit_result add_joined(std::span<const std::byte> head,
-                                   std::span<const std::byte> tail) = 0;
-  virtual submit_result add_gather(std::span<const slice> parts, immediate_value immediate) = 0;
-  virtual submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
-                                         immediate_value immediate) = 0;
-  virtual submit_result add_write(const slice& from, remote_place to,
-                                  immediate_value immediate) = 0;
-  virtual submit_result add_read(const slice& into, remote_place from) = 0;
-  virtual submit_result add_atomic(const atomic_update& update) = 0;
-  virtual submit_result add_exposure(const slice& memory, rights access, exposure_options options,
-                                     grant& granted) = 0;
+  // These three each queue one request, whose arguments have been checked against the traits.
+  // Nothing need leave before `post`. The bytes of a send are copied at once; its slices may be.
+  virtual submit_result send(std::span<const std::byte> bytes, immediate_value immediate = {},
+                             const message_tail* tail = nullptr) = 0;
+  // A write from a slice of no buffer is copied at once. An atomic takes `atomic_operands`.
+  virtual submit_result one_sided(one_sided_kind kind, const slice& local, remote_place remote,
+                                  immediate_value immediate = {}) = 0;
+  virtual submit_result expose(const slice& memory, rights access, exposure_options options,
+                               grant& granted) = 0;
   error take_refusal() { return std::move(refusal_); }
 
-  // Sees to it that the link fails if the peer is dead, unseen by the peer's program. True if it
-  // added a request for that, which it may only while all are finished.
-  virtual bool probe() = 0;
-  virtual std::chrono::milliseconds probe_interval(std::chrono::milliseconds keepalive) const {
-    return keepalive;
-  }
-  // While it connects: whether a listener is known to have the request.
-  virtual bool has_found_listener() const { return false; }
+  // True once the peer can no longer touch the memory. False while a copy of the peer's is under
+  // way; the link then notifies when it is worth asking again. After an error the link must be shut
+  // down. It may also be asked after `shut_down`, how that went for this grant.
+  virtual result<bool> revoke(const grant& granted) = 0;
 
+  // With recv_depth 0: where the next message without a place goes. One too large is a fault.
+  virtual submit_result post_receive(const slice& into) = 0;
   // Sends off all that was queued, and gives released slots back to the peer.
   virtual void post() = 0;
 
-  // The oldest message, or null. `skip` drops it. A peer can change what a second look finds.
-  virtual const receive_slot* peek() = 0;
-  virtual void skip() = 0;
-  // Takes the oldest message into one of the slots, or gives null. It stays until `release`, even
-  // past `shut_down`. While all slots are lent, there is none to take.
-  receive_slot* lend() { return ready_ != nullptr ? std::exchange(ready_, ready_->next) : fetch(); }
+  // The oldest message, or null. While all slots are lent, there is none to lend.
+  virtual receive_slot* next_message(receive_mode mode) = 0;
+  // Drops the message that was peeked at.
+  virtual void consume() = 0;
+  // These two spare the virtual call where the link has listed its messages in `ready_`.
+  const receive_slot* peek() {
+    return ready_ != nullptr ? ready_ : next_message(receive_mode::peek);
+  }
+  receive_slot* lend() {
+    return ready_ != nullptr ? std::exchange(ready_, ready_->next)
+                             : next_message(receive_mode::lend);
+  }
   void release(receive_slot& lent) { lent.next = std::exchange(released_, &lent); }
   std::span<receive_slot> slots() { return slots_; }
-  // Where an answer can come that soon, sends off what was queued and looks for a message for about
-  // a microsecond. True if one may have come.
-  virtual bool look_out_briefly() { return false; }
-  // With recv_depth 0: where the next message without a place goes. One too large is a fault.
-  virtual submit_result add_receive(const slice& into) = 0;
-  // The link is closing: keep the peer's sends moving, even with no slot free for them.
-  virtual void absorb_arrivals() = 0;
 
-  // True once the peer can no longer touch the memory; false while a copy of the peer's is under
-  // way, so ask again after `revocation_retry`. After an error the link must be shut down. It may
-  // also be asked after `shut_down`, how that went for this grant.
-  virtual result<bool> try_revoke(const grant& granted) = 0;
-
+  // Keeps the peer's sends moving from now on, even with no slot free for them.
+  virtual void begin_close() = 0;
   // Ends it at once. It takes in what has finished or arrived, revokes all grants, and is done with
-  // the caller's memory and with its transport. Arrivals can still be taken afterwards.
+  // the caller's memory and with its transport. Messages can still be taken afterwards.
   virtual void shut_down() = 0;
-
-  virtual native_handles native() const { return {}; }
 
   bool is_established() const { return established_; }
   // Why it cannot go on.
   const error& fault() const { return fault_; }
   const link_traits& traits() const { return traits_; }
+  const native_handles& native() const { return native_; }
 
   link_counters counters;
-  // Called when any of the above has changed. It only takes note, and never calls back in.
+  // Called when any of the above has changed. It only records that, and never calls the link.
   callback on_ready;
 
  protected:
   explicit link(std::uint32_t recv_depth) : slots_(recv_depth) {
     for (std::uint32_t each = 0; each < recv_depth; ++each) slots_[each].slot = each;
   }
-
-  // `lend`, for a link that takes a message in only when it is asked for.
-  virtual receive_slot* fetch() { return nullptr; }
 
   void notify() const {
     if (on_ready) on_ready();
@@ -170,6 +172,7 @@ class link : immovable {
   receive_slot* ready_ = nullptr;     // the oldest first
   receive_slot* released_ = nullptr;  // the latest first
   link_traits traits_;
+  native_handles native_;
   error fault_;
   bool established_ = false;
 

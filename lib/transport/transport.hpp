@@ -13,6 +13,7 @@
 #include <cordma/lib/address/endpoint.hpp>
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/base/timer.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/block.hpp>
@@ -24,7 +25,10 @@ namespace cordma::detail {
 // The most clients that wait at one listener; further ones are rejected.
 inline constexpr std::size_t backlog = 1024;
 
-// Where a transport puts its descriptors.
+// For the chores of a transport that no event announces.
+inline constexpr std::chrono::milliseconds tick_period{100};
+
+// The reactor as a transport sees it: it watches descriptors and runs timers.
 class watcher {
  public:
   struct stopper {
@@ -40,6 +44,7 @@ class watcher {
   virtual result<subscription> watch_while_asleep(int fd, callback action) {
     return watch(fd, action);
   }
+  virtual timer_queue& timers() = 0;
 
  protected:
   ~watcher() = default;

@@ -39,9 +39,9 @@ class session {
                 input.ConsumeBool()) {}
 
   void run() {
-    victim_.add_exposure(open_.whole(), rights::read | rights::write | rights::atomic, {true},
-                         grants_[0]);
-    victim_.add_exposure(read_only_.whole(), rights::read, {true}, grants_[1]);
+    victim_.expose(open_.whole(), rights::read | rights::write | rights::atomic, {true},
+                   grants_[0]);
+    victim_.expose(read_only_.whole(), rights::read, {true}, grants_[1]);
     victim_.say();
     hear({{record_kind::welcome, {}, message_size}});
     victim_.say();
@@ -86,7 +86,7 @@ class session {
     const receive_slot* const next = victim_.peek();
     if (next == nullptr) return;
     if (next->size > (next->data != nullptr ? message_size : local_.bytes.size())) std::abort();
-    victim_.skip();
+    victim_.consume();
   }
 
   void take_step() {
@@ -96,14 +96,14 @@ class session {
     if (step == 5) hear({any_record(), any_record()});
     if (step == 6) ++said_.done;
     if (step == 7) ++said_.allowed;
-    if (step == 8) victim_.add_send(std::span(noise_).first(300), {});
-    if (step == 9) victim_.add_write(local, {}, 1);
-    if (step == 10) victim_.add_read(local, {});
-    if (step == 11) victim_.add_atomic({atomic_kind::fetch_add, {}, 1, 0, &old_value_});
-    if (step == 12 && victim_.slots().empty()) victim_.add_receive(local);
+    if (step == 8) victim_.send(std::span(noise_).first(300), {});
+    if (step == 9) victim_.one_sided(one_sided_kind::write, local, {}, 1);
+    if (step == 10) victim_.one_sided(one_sided_kind::read, local, {});
+    if (step == 11) victim_.one_sided(one_sided_kind::fetch_add, operands_.as_slice(), {});
+    if (step == 12 && victim_.slots().empty()) victim_.post_receive(local);
     if (step == 13) take_arrival();
-    if (step == 14) victim_.absorb_arrivals();
-    if (step == 15) revoked_ = victim_.try_revoke(grants_[0]).value(), open_.clear();
+    if (step == 14) victim_.begin_close();
+    if (step == 15) revoked_ = victim_.revoke(grants_[0]).value(), open_.clear();
     if (step == 16) victim_.take(as_bytes(input_.ConsumeBytes<std::uint8_t>(64)));
     if (step >= 17) victim_.say(packet_room);
   }
@@ -115,7 +115,7 @@ class session {
   FuzzedDataProvider& input_;
   std::vector<std::byte> noise_ = std::vector(601, std::byte{0x55});
   own_memory open_, read_only_, local_;
-  std::uint64_t old_value_ = 0;
+  atomic_operands operands_{1};
   test::bare_exchange victim_;
   std::array<grant, 2> grants_;
   packet_header said_;

@@ -111,7 +111,7 @@ class session {
       case 0:
         return take_message();
       case 1:
-        return (void)victim_.try_revoke(granted_);
+        return (void)victim_.revoke(granted_);
       case 2:
         return (void)transport_.arm();
       default:
@@ -124,17 +124,18 @@ class session {
     const slice local = whole.subslice(2048, below<std::size_t>(2049));
     const remote_place far{value(), value()};
     const auto immediate = input_.ConsumeBool() ? immediate_value(1) : immediate_value();
+    const message_tail gathered{.slices = {&local, 1}};
     const int kind = below(7);
     for (int n = 1 + below(2) * 70; n != 0; --n) {
-      if (kind == 0) victim_.add_send(local.bytes(), immediate);
-      if (kind == 1) victim_.add_gather({&local, 1}, immediate);
-      if (kind == 2) victim_.add_write(local, far, immediate);
-      if (kind == 3) victim_.add_read(local, far);
-      if (kind == 4) victim_.add_atomic({atomic_kind::fetch_add, far, 1, 0, &old_value_});
-      if (kind == 5) victim_.add_atomic({atomic_kind::compare_swap, far, 0, 1, &old_value_});
+      if (kind == 0) victim_.send(local.bytes(), immediate);
+      if (kind == 1) victim_.send({}, immediate, &gathered);
+      if (kind == 2) victim_.one_sided(one_sided_kind::write, local, far, immediate);
+      if (kind == 3) victim_.one_sided(one_sided_kind::read, local, far);
+      if (kind == 4) victim_.one_sided(one_sided_kind::fetch_add, adding_.as_slice(), far);
+      if (kind == 5) victim_.one_sided(one_sided_kind::compare_swap, swapping_.as_slice(), far);
       if (kind == 6) {
-        victim_.add_exposure(whole.subslice(exposed_start, exposed_size),
-                             rights::read | rights::write | rights::atomic, {}, granted_);
+        victim_.expose(whole.subslice(exposed_start, exposed_size),
+                       rights::read | rights::write | rights::atomic, {}, granted_);
       }
     }
   }
@@ -150,7 +151,7 @@ class session {
     require(next->size <= test::raw_peer::max_message_size && next->data >= ring.data() &&
                 next->data + next->size <= ring.data() + ring.size(),
             "a message lies within the ring");
-    victim_.skip();
+    victim_.consume();
   }
 
   FuzzedDataProvider& input_;
@@ -160,7 +161,7 @@ class session {
   std::vector<std::byte> bytes_ = std::vector<std::byte>(memory_size);
   extent memory_{std::make_shared<block>(bytes_), bytes_};
   grant granted_;
-  std::uint64_t old_value_ = 0;
+  atomic_operands adding_{1}, swapping_{0, 1};
 };
 
 }  // namespace

@@ -29,8 +29,8 @@ struct two_ends {
   explicit two_ends(connection_options options = {.recv_depth = 2})
       : client(options, true), server(options, false) {
     client.talk_with(server);
-    server.add_exposure(slice_access::whole(exposed), rights::read | rights::write | rights::atomic,
-                        {true}, right);
+    server.expose(slice_access::whole(exposed), rights::read | rights::write | rights::atomic,
+                  {true}, right);
   }
 
   // As if from the client.
@@ -79,17 +79,18 @@ TEST_CASE("the packets of version 1 have these bytes") {
   std::array<std::uint64_t, 2> words{0x0807060504030201, 5};
   extent memory(nullptr, std::as_writable_bytes(std::span(words)));
   grant right;
-  server.add_exposure(slice_access::whole(memory), rights::read | rights::write | rights::atomic,
-                      {true}, right);
+  server.expose(slice_access::whole(memory), rights::read | rights::write | rights::atomic, {true},
+                right);
   const std::string key = hex(right.region.to_bytes()).substr(32);
-  std::uint64_t old_value = 0;
+  atomic_operands adding{1}, swapping{6, 9};
   std::array<std::byte, 2> read{};
   extent local(nullptr, read);
-  client.add_send(bytes_of("a"), 0x11223344);
-  client.add_copied_write(bytes_of("b"), {1, right.region.key}, {});
-  client.add_read(slice_access::whole(local), {0, right.region.key});
-  client.add_atomic({atomic_kind::fetch_add, {8, right.region.key}, 1, 0, &old_value});
-  client.add_atomic({atomic_kind::compare_swap, {8, right.region.key}, 6, 9, &old_value});
+  client.send(bytes_of("a"), 0x11223344);
+  client.one_sided(one_sided_kind::write, slice_access::unregistered(bytes_of("b")),
+                   {1, right.region.key}, {});
+  client.one_sided(one_sided_kind::read, slice_access::whole(local), {0, right.region.key});
+  client.one_sided(one_sided_kind::fetch_add, adding.as_slice(), {8, right.region.key});
+  client.one_sided(one_sided_kind::compare_swap, swapping.as_slice(), {8, right.region.key});
   CHECK(pass(client, server) == packed("0000000000000000 0200000000000000"
                                        "01 01 0100 01000000 44332211 61"
                                        "02 00 0100 01000000 00000000 0100000000000000" +
@@ -109,7 +110,7 @@ TEST_CASE("the packets of version 1 have these bytes") {
         packed("0500000000000000 0300000000000000 09 00 0000 01000000 00000000"));
 
   const auto long_message = pattern(300, 0);
-  client.add_send(long_message, {});
+  client.send(long_message, {});
   CHECK(client.say(16 + 12 + 299).size() == 16 + 12 + 299);
   CHECK(hex(client.say()).substr(32) ==
         packed("06 00 0100 00000000 00000000") + hex(std::span(long_message).last(1)));
@@ -150,17 +151,18 @@ TEST_CASE("version 1 has these limits, and these reasons for a goodbye") {
 
 TEST_CASE("a message that lacks a credit holds back neither replies nor the other direction") {
   two_ends both;
-  for (int i = 0; i < 3; ++i) both.server.add_send(bytes_of("unread"), {});
+  for (int i = 0; i < 3; ++i) both.server.send(bytes_of("unread"), {});
   std::vector<std::byte> copy(both.target.size());
   extent local(nullptr, copy);
   fill(both.target, 1);
-  both.client.add_read(slice_access::whole(local), {0, both.right.region.key});
-  both.client.add_send(bytes_of("other way"), {});
+  both.client.one_sided(one_sided_kind::read, slice_access::whole(local),
+                        {0, both.right.region.key});
+  both.client.send(bytes_of("other way"), {});
   both.client.talk_with(both.server);
   CHECK(both.server.counters.finished == 2);
   CHECK(both.client.counters.finished == 2);
   CHECK(copy == both.target);
-  both.client.skip();
+  both.client.consume();
   both.client.talk_with(both.server);
   CHECK(both.server.counters.finished == 3);
 }
@@ -172,11 +174,11 @@ TEST_CASE("a revocation stops a write or a read that is under way") {
     extent local(nullptr, own);
     fill(writes ? own : both.target, 1);
     const remote_place place{0, both.right.region.key};
-    writes ? both.client.add_write(slice_access::whole(local), place, {})
-           : both.client.add_read(slice_access::whole(local), place);
+    writes ? both.client.one_sided(one_sided_kind::write, slice_access::whole(local), place, {})
+           : both.client.one_sided(one_sided_kind::read, slice_access::whole(local), place);
     both.client.tell(both.server);
     both.server.tell(both.client);
-    CHECK(both.server.try_revoke(both.right).value());
+    CHECK(both.server.revoke(both.right).value());
     both.client.talk_with(both.server);
     const std::span<const std::byte> reached = writes ? both.target : own;
     CHECK_FALSE(is_zero(reached.first(100)));
@@ -223,9 +225,10 @@ TEST_CASE("what the peer's host holds is delivered only if it is a send that is 
   for (const int obstacle : {0, 1}) {
     bare_exchange client({}, true), server({.max_message_size = 3}, false);
     client.talk_with(server);
-    client.add_send(bytes_of("fit"), {});
-    obstacle == 0 ? client.add_send(bytes_of("long"), {}) : client.add_copied_write({}, {}, {});
-    client.add_send(bytes_of("fit"), {});
+    client.send(bytes_of("fit"), {});
+    obstacle == 0 ? client.send(bytes_of("long"), {})
+                  : client.one_sided(one_sided_kind::write, slice_access::unregistered({}), {}, {});
+    client.send(bytes_of("fit"), {});
     client.say();
     client.note_held_by_peer(3);
     CHECK(client.counters.finished == 1);

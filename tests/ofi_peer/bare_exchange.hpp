@@ -38,7 +38,6 @@ class bare_exchange final : public cordma::detail::ofi::exchange {
     return packet.size();
   }
 
-  bool probe() override { return false; }
   void post() override {}
   void shut_down() override {}
 };

@@ -213,7 +213,7 @@ TEST_CASE("only active connections are polled") {
   for (int i = 0; i < 1000; ++i) transport.poll();
   CHECK(transport.polled_count() == 0);
 
-  links[150]->add_send({}, {});
+  links[150]->send({}, {});
   links[150]->post();
   transport.poll();
   CHECK(transport.polled_count() == 1);

@@ -12,10 +12,14 @@ class hand_watcher final : public cordma::detail::watcher {
     return subscription(this, {0});
   }
 
+  cordma::detail::timer_queue& timers() override { return timers_; }
+
   cordma::detail::callback look_at_sockets;
 
  private:
   void unwatch(std::uint64_t) override {}
+
+  cordma::detail::timer_queue timers_;
 };
 
 }  // namespace test

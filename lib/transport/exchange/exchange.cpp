@@ -65,66 +65,50 @@ submit_result exchange::add_copy(const requester::request& next, std::size_t siz
                       submit_result::copied);
 }
 
-submit_result exchange::add_borrowed(const requester::request& next) {
-  return note_outcome(!is_set(fault_) && requests_.add(next), submit_result::borrowed);
-}
-
 submit_result exchange::note_outcome(bool was_added, submit_result if_added) {
   counters.added = requests_.added();
   awaits_room_ |= !was_added;
   return was_added ? if_added : submit_result::no_room;
 }
 
-submit_result exchange::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
-  return add_copy(request_for(record_kind::send, bytes.size(), immediate), bytes.size(),
-                  [bytes](std::byte* out) { copy_bytes(bytes, out); });
-}
-
-submit_result exchange::add_joined(std::span<const std::byte> head,
-                                   std::span<const std::byte> tail) {
-  const std::size_t size = head.size() + tail.size();
-  return add_copy(request_for(record_kind::send, size, {}), size,
-                  [=](std::byte* out) { join(head, tail, out); });
-}
-
-submit_result exchange::add_gather(std::span<const slice> parts, immediate_value immediate) {
-  const std::size_t size = size_of(parts);
+submit_result exchange::send(std::span<const std::byte> bytes, immediate_value immediate,
+                             const message_tail* tail) {
+  const std::size_t size = size_of(bytes, tail);
   return add_copy(request_for(record_kind::send, size, immediate), size,
-                  [parts](std::byte* out) { gather(parts, out); });
+                  [=](std::byte* out) { copy_message(bytes, tail, out); });
 }
 
-submit_result exchange::add_copied_write(std::span<const std::byte> from, remote_place to,
-                                         immediate_value immediate) {
-  return add_copy(request_for(record_kind::write, from.size(), immediate, to), from.size(),
-                  [from](std::byte* out) { copy_bytes(from, out); });
+submit_result exchange::one_sided(one_sided_kind kind, const slice& local, remote_place remote,
+                                  immediate_value immediate) {
+  if (is_atomic(kind)) return add_atomic(kind, atomic_operands::in(local), remote);
+  const bool reads = kind == one_sided_kind::read;
+  requester::request next =
+      request_for(reads ? record_kind::read : record_kind::write, local.size(), immediate, remote);
+  if (reads) {
+    next.into = local.bytes().data();
+  } else if (slice_access::is_registered(local)) {
+    next.first.bytes = local.bytes();
+  } else {
+    return add_copy(next, local.size(), [&](std::byte* out) { copy_bytes(local.bytes(), out); });
+  }
+  return note_outcome(!is_set(fault_) && requests_.add(next), submit_result::borrowed);
 }
 
-submit_result exchange::add_write(const slice& from, remote_place to, immediate_value immediate) {
-  requester::request next = request_for(record_kind::write, from.size(), immediate, to);
-  next.first.bytes = from.bytes();
-  return add_borrowed(next);
-}
-
-submit_result exchange::add_read(const slice& into, remote_place from) {
-  requester::request next = request_for(record_kind::read, into.size(), {}, from);
-  next.into = into.bytes().data();
-  return add_borrowed(next);
-}
-
-submit_result exchange::add_atomic(const atomic_update& update) {
+submit_result exchange::add_atomic(one_sided_kind kind, atomic_operands& operands,
+                                   remote_place target) {
   requester::request next = request_for(
-      update.kind == atomic_kind::fetch_add ? record_kind::fetch_add : record_kind::compare_swap,
-      sizeof update.operand, {}, update.target);
-  next.into = reinterpret_cast<std::byte*>(update.old_value);
+      kind == one_sided_kind::fetch_add ? record_kind::fetch_add : record_kind::compare_swap,
+      sizeof operands.operand, {}, target);
+  next.into = reinterpret_cast<std::byte*>(&operands.old_value);
   const submit_result outcome = add_copy(next, record::atomic_size, [&](std::byte* out) {
-    store_little(out, update.operand);
-    store_little(out + sizeof update.operand, update.desired);
+    store_little(out, operands.operand);
+    store_little(out + sizeof operands.operand, operands.desired);
   });
   return outcome == submit_result::copied ? submit_result::borrowed : outcome;
 }
 
-submit_result exchange::add_exposure(const slice& memory, rights access, exposure_options options,
-                                     grant& granted) {
+submit_result exchange::expose(const slice& memory, rights access, exposure_options options,
+                               grant& granted) {
   if (is_set(fault_)) return submit_result::no_room;
   exposure_table& exposures = peer_requests_.exposures();
   const auto id = exposures.add(memory, access, options.from_zero);
@@ -133,33 +117,33 @@ submit_result exchange::add_exposure(const slice& memory, rights access, exposur
   return submit_result::copied;
 }
 
-result<bool> exchange::try_revoke(const grant& granted) {
+result<bool> exchange::revoke(const grant& granted) {
   peer_requests_.exposures().erase(granted.id);
   return true;
 }
 
 // Arrivals.
 
-const receive_slot* exchange::peek() {
-  if (filled_receives_ == 0) return ready_;
+receive_slot* exchange::next_message(receive_mode) {
+  if (filled_receives_ == 0) return nullptr;  // Those in slots are all in `ready_`.
   front_ = {nullptr, posted_.front().size, posted_.front().immediate};
   return &front_;
 }
 
-void exchange::skip() {
+void exchange::consume() {
   if (filled_receives_ == 0) return release(*lend());
   posted_.pop_front();
   --filled_receives_;
 }
 
-submit_result exchange::add_receive(const slice& into) {
+submit_result exchange::post_receive(const slice& into) {
   if (posted_.full()) return submit_result::no_room;
   posted_.push_back({into.bytes()});
   ++allowed_;
   return submit_result::borrowed;
 }
 
-void exchange::absorb_arrivals() {
+void exchange::begin_close() {
   absorbing_ = true;
   allowed_ = std::numeric_limits<std::uint64_t>::max() / 2;
 }

@@ -23,21 +23,17 @@ class exchange : public link, message_sink {
     mapping staging, slots;
   };
 
-  submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) final;
-  submit_result add_joined(std::span<const std::byte> head, std::span<const std::byte> tail) final;
-  submit_result add_gather(std::span<const slice> parts, immediate_value immediate) final;
-  submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
-                                 immediate_value immediate) final;
-  submit_result add_write(const slice& from, remote_place to, immediate_value immediate) final;
-  submit_result add_read(const slice& into, remote_place from) final;
-  submit_result add_atomic(const atomic_update& update) final;
-  submit_result add_exposure(const slice& memory, rights access, exposure_options options,
-                             grant& granted) final;
-  const receive_slot* peek() final;
-  void skip() final;
-  submit_result add_receive(const slice& into) final;
-  void absorb_arrivals() final;
-  result<bool> try_revoke(const grant& granted) final;
+  submit_result send(std::span<const std::byte> bytes, immediate_value immediate = {},
+                     const message_tail* tail = nullptr) final;
+  submit_result one_sided(one_sided_kind kind, const slice& local, remote_place remote,
+                          immediate_value immediate = {}) final;
+  submit_result expose(const slice& memory, rights access, exposure_options options,
+                       grant& granted) final;
+  result<bool> revoke(const grant& granted) final;
+  submit_result post_receive(const slice& into) final;
+  receive_slot* next_message(receive_mode mode) final;
+  void consume() final;
+  void begin_close() final;
 
  protected:
   exchange(const settings& wanted, memory pages, bool is_initiator);
@@ -69,7 +65,7 @@ class exchange : public link, message_sink {
   };
 
   submit_result add_copy(const requester::request& next, std::size_t size, auto fill);
-  submit_result add_borrowed(const requester::request& next);
+  submit_result add_atomic(one_sided_kind kind, atomic_operands& operands, remote_place target);
   submit_result note_outcome(bool was_added, submit_result if_added);
   result<> take_records(packet_reader records);
   result<> take_record(const record& next);

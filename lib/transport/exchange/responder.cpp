@@ -33,7 +33,7 @@ result<> responder::take_piece(std::span<const std::byte> bytes) {
   if (bytes.size() > unfilled_.length) return bad_packet("a request is longer than it said");
   const bool is_send = transfer_.kind == record_kind::send;
   if (!is_send) {
-    const auto place = reach(errand_kind::write, unfilled_);
+    const auto place = reach(one_sided_kind::write, unfilled_);
     if (!place) return place.error();
     copy_bytes(bytes, *place);
   } else if (message_place_ != nullptr) {
@@ -56,9 +56,9 @@ result<> responder::prepare_reply(const record& asked) {
               : asked.bytes.size() != record::atomic_size || asked.total != sizeof(std::uint64_t)) {
     return bad_packet("a read or an atomic has the wrong length");
   }
-  const errand_kind kind = is_read                                ? errand_kind::read
-                           : asked.kind == record_kind::fetch_add ? errand_kind::fetch_add
-                                                                  : errand_kind::compare_swap;
+  const one_sided_kind kind = is_read                                ? one_sided_kind::read
+                              : asked.kind == record_kind::fetch_add ? one_sided_kind::fetch_add
+                                                                     : one_sided_kind::compare_swap;
   reply answer{{asked.key, asked.address, asked.total}};
   const auto place = reach(kind, answer.read);
   if (!place) return place.error();
@@ -77,7 +77,7 @@ result<> responder::pack(packet_writer& packet) {
     auto& [read, old_value] = replies_.front();
     std::array<std::byte, sizeof(std::uint64_t)> word{};
     if (old_value) store_little(word.data(), *old_value);
-    const result<std::byte*> from = old_value ? word.data() : reach(errand_kind::read, read);
+    const result<std::byte*> from = old_value ? word.data() : reach(one_sided_kind::read, read);
     if (!from) return from.error();
     const auto taken = packet.add({record_kind::reply, {*from, read.length}});
     if (!taken) break;
@@ -88,7 +88,7 @@ result<> responder::pack(packet_writer& packet) {
   return {};
 }
 
-result<std::byte*> responder::reach(errand_kind kind, const errand& wanted) {
+result<std::byte*> responder::reach(one_sided_kind kind, const errand& wanted) {
   std::byte* const place = exposures_.place_for(kind, wanted.key, wanted.address, wanted.length);
   if (place == nullptr && wanted.length != 0) return forbidden_access();
   return place;

@@ -51,7 +51,7 @@ class responder {
   result<> take_piece(std::span<const std::byte> bytes);
   result<> prepare_reply(const record& asked);
   // An empty access reaches nothing, and so needs no right, as on verbs.
-  result<std::byte*> reach(errand_kind kind, const errand& wanted);
+  result<std::byte*> reach(one_sided_kind kind, const errand& wanted);
 
   message_sink& messages_;
   exposure_table exposures_;

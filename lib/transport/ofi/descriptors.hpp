@@ -11,8 +11,8 @@
 #include <string>
 #include <vector>
 
-#include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/base/private_descriptor.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail::ofi {

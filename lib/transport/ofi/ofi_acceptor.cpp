@@ -33,8 +33,7 @@ result<> ofi_acceptor::open(fi_info& route, const endpoint& local) {
   door_ = std::move(made);
   local_ = local;
   local_.ip = local.ip.with_port(door_->local().port());
-  const result<> ticks = ticker_.open(descriptors_, callback::to<&ofi_acceptor::on_tick>(this));
-  return ticks ? start_watching() : ticks;
+  return start_watching();
 }
 
 result<> ofi_acceptor::start_watching() {

@@ -4,7 +4,6 @@
 #include <string_view>
 
 #include <cordma/lib/transport/ofi/door.hpp>
-#include <cordma/lib/transport/ticker.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail::ofi {
@@ -54,7 +53,8 @@ class ofi_acceptor final : public acceptor {
   std::chrono::milliseconds patience_;
   std::shared_ptr<door> door_;
   watcher::subscription watch_;
-  ticker ticker_;
+  periodic_timer ticker_{descriptors_.timers(), tick_period,
+                         callback::to<&ofi_acceptor::on_tick>(this)};
   int vain_wake_ups_ = 0;
 };
 

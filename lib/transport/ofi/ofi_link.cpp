@@ -11,7 +11,11 @@ namespace cordma::detail::ofi {
 ofi_link::ofi_link(station& home, const settings& wanted, memory pages, bool is_initiator)
     : exchange(wanted, std::move(pages), is_initiator),
       home_(home),
-      vigil_(wanted.options.keepalive) {}
+      vigil_(wanted.options.keepalive),
+      keepalive_(home.timers(), vigil::interval_for(wanted.options.keepalive),
+                 callback::to<&ofi_link::probe>(this)) {
+  keepalive_.set_running(wanted.options.keepalive.count() != 0);
+}
 
 result<> ofi_link::open_wire(fi_info& route) {
   wire_ = &home_.add(*this);
@@ -70,18 +74,19 @@ bool ofi_link::on_tick() {
 }
 
 // A provider without sockets fails the packet by itself.
-bool ofi_link::probe() {
-  if (wire_ == nullptr) return false;
+void ofi_link::probe() {
+  if (wire_ == nullptr || !established_) return;
   const auto state = wire_->socket() ? wire_->socket()->state() : std::nullopt;
   if (state && vigil_.is_lost({state->silence, state->awaits_answer})) {
     fail({errc::peer_lost, text("the peer's host has not answered for ", state->silence.count(),
                                 " ms; the link is cut, or keepalive is too short for it")});
   }
   insist_on_a_packet();
-  return false;
+  post();
 }
 
 void ofi_link::shut_down() {
+  keepalive_.set_running(false);
   wire* const last = std::exchange(wire_, nullptr);
   if (last == nullptr) return;
   if (!established_ || has_heard_goodbye() || fault_ == errc::peer_lost) return last->close();

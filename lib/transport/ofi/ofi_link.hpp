@@ -24,15 +24,12 @@ class ofi_link final : public exchange, wire::user {
   result<> accept(ofi_incoming& client);
 
   void post() override;
-  bool probe() override;
-  std::chrono::milliseconds probe_interval(std::chrono::milliseconds keepalive) const override {
-    return vigil::interval_for(keepalive);
-  }
   void shut_down() override;
 
  private:
   result<> open_wire(fi_info& route);
   void describe(const fi_info& route, std::size_t connection_data_size);
+  void probe();
   void on_room() override;
   void on_packet(std::span<const std::byte> packet) override;
   void on_end(const error& cause, std::span<const std::byte> data) override;
@@ -42,6 +39,7 @@ class ofi_link final : public exchange, wire::user {
   station& home_;
   wire* wire_ = nullptr;
   vigil vigil_;
+  periodic_timer keepalive_;
   std::uint64_t seemed_delivered_ = 0;  // the last request that did, at the last tick
   bool lacks_packets_ = false;
   // While it connects.

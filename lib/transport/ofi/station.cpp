@@ -28,7 +28,7 @@ std::string name_of(const fi_info& route) {
 
 result<std::unique_ptr<station>> station::open(fi_info& route, watcher& descriptors) {
   const closed_on_exec all_of_it;
-  std::unique_ptr<station> made(new station);
+  std::unique_ptr<station> made(new station(descriptors.timers()));
   made->name_ = name_of(route);
   auto fabric = open_fabric(route);
   if (!fabric) return fabric.error();
@@ -40,8 +40,6 @@ result<std::unique_ptr<station>> station::open(fi_info& route, watcher& descript
   if (!outcome) return outcome.error();
   made->domain_.reset(domain);
   outcome = made->completions_.open(*made->fabric_, *domain, queue_size);
-  if (outcome)
-    outcome = made->ticker_.open(descriptors, callback::to<&station::on_tick>(made.get()));
   if (!outcome) return outcome.error();
   if (scheme_of(route) == "ofi+tcp" && route.domain_attr->data_progress == FI_PROGRESS_MANUAL) {
     made->completions_.mute_signal();

@@ -8,7 +8,6 @@
 #include <cordma/lib/base/slot_table.hpp>
 #include <cordma/lib/base/time.hpp>
 #include <cordma/lib/transport/ofi/wire.hpp>
-#include <cordma/lib/transport/ticker.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail::ofi {
@@ -25,6 +24,7 @@ class station : immovable {
 
   void poll();
   bool arm();
+  timer_queue& timers() const { return timers_; }
 
   // For wires.
   fid_domain& domain() const { return *domain_; }
@@ -41,7 +41,7 @@ class station : immovable {
   void erase(wire& member);
 
  private:
-  station() = default;
+  explicit station(timer_queue& timers) : timers_(timers) {}
 
   wire* owner_of(void* context);
   void on_events();
@@ -62,7 +62,8 @@ class station : immovable {
   unsigned polls_ = 0;
   std::unordered_map<const fid*, wire*> by_endpoint_;
   watcher::subscription event_watch_, completion_watch_;
-  ticker ticker_;
+  timer_queue& timers_;
+  periodic_timer ticker_{timers_, tick_period, callback::to<&station::on_tick>(this)};
   std::uint64_t quiet_polls_ = 0;
   time_point last_quiet_poll_;
   bool has_unread_events_ = false;

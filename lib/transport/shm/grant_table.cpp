@@ -85,9 +85,9 @@ void grant_table::revoke_all() {
 result<> grant_table::serve_errand() {
   errand& request = own_.request;
   const std::uint64_t asked = request.asked.load(std::memory_order_acquire);
-  const auto kind = static_cast<errand_kind>(request.kind.load(relaxed));
+  const auto kind = static_cast<one_sided_kind>(request.kind.load(relaxed));
   const std::uint64_t length = is_atomic(kind) ? sizeof(word) : request.length.load(relaxed);
-  if (asked != ++errands_served_ || kind > errand_kind::compare_swap ||
+  if (asked != ++errands_served_ || kind > one_sided_kind::compare_swap ||
       length > request.data.size()) {
     return error(errc::protocol_error, "the peer asked for a malformed one-sided operation");
   }
@@ -95,9 +95,9 @@ result<> grant_table::serve_errand() {
       exposed_.place_for(kind, request.key.load(relaxed), request.address.load(relaxed), length);
   if (place == nullptr) return forbidden_access();
 
-  if (kind == errand_kind::write) {
+  if (kind == one_sided_kind::write) {
     std::memcpy(place, request.data.data(), length);
-  } else if (kind == errand_kind::read) {
+  } else if (kind == one_sided_kind::read) {
     std::memcpy(request.data.data(), place, length);
   } else {
     request.old_value.store(

@@ -29,7 +29,7 @@ result<bool> remote_access::try_directly(const access& wanted, const grant_entry
       !lies_within(wanted.address, wanted.length(), start, entry.length.load(relaxed))) {
     return forbidden_access();
   }
-  const bool writing = wanted.kind == errand_kind::write;
+  const bool writing = wanted.kind == one_sided_kind::write;
   const std::uint64_t offset = entry.offset_in_block.load(relaxed) + (wanted.address - start);
   const std::uint64_t block_offset = entry.block_offset.load(relaxed);
   if (block_offset == grant_entry::not_in_arena) {
@@ -58,7 +58,7 @@ result<bool> remote_access::try_directly(const access& wanted, const grant_entry
 void remote_access::ask() {
   errand& request = peer_.request;
   const std::size_t length = std::min(errand_->length(), request.data.size());
-  if (errand_->kind == errand_kind::write) {
+  if (errand_->kind == one_sided_kind::write) {
     std::memcpy(request.data.data(), errand_->local.data(), length);
   }
   request.kind.store(static_cast<std::uint64_t>(errand_->kind), relaxed);
@@ -80,7 +80,7 @@ result<bool> remote_access::advance() {
   const std::size_t length = std::min(errand_->local.size(), request.data.size());
   if (is_atomic(errand_->kind)) {
     *errand_->old_value = request.old_value.load(relaxed);
-  } else if (errand_->kind == errand_kind::read) {
+  } else if (errand_->kind == one_sided_kind::read) {
     std::memcpy(errand_->local.data(), request.data.data(), length);
   }
   errand_->local = errand_->local.subspan(length);

@@ -17,7 +17,7 @@ namespace cordma::detail::shm {
 class remote_access : immovable {
  public:
   struct access {
-    errand_kind kind;
+    one_sided_kind kind;
     std::span<std::byte> local;
     std::uint64_t address, key;
     std::uint64_t operand = 0, desired = 0;

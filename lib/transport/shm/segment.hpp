@@ -9,7 +9,7 @@
 #include <span>
 
 #include <cordma/lib/memory/mapping.hpp>
-#include <cordma/lib/transport/errand_rules.hpp>
+#include <cordma/lib/transport/one_sided.hpp>
 
 namespace cordma::detail::shm {
 

@@ -40,6 +40,7 @@ shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
                       .has_memory_windows = false},
              .max_copied_write = sizeof(errand::data),
              .max_transfer = std::size_t{1} << 20,  // which bounds the wait of a revocation
+             .has_found_listener = true,
              .peer_address = std::move(peer_address)};
 }
 
@@ -150,6 +151,7 @@ result<> shm_link::continue_handshake() {
     if (auto sent = socket_.send(encode({.kind = step::ready})); !sent) return sent;
   }
   established_ = true;
+  keepalive_.set_running(true);
   owner_.keep_polling(*this);
   notify();
   return {};

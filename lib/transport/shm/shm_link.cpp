@@ -18,10 +18,12 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 
 }  // namespace
 
-submit_result shm_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
-  if (!can_add() || bytes.size() > fetched_ahead || bytes.size() > peer_->max_message_size ||
-      !peer_->ring.has_room_ahead(bytes.size())) [[unlikely]] {
-    return add_send_with_care(bytes, immediate);
+submit_result shm_link::send(std::span<const std::byte> bytes, immediate_value immediate,
+                             const message_tail* tail) {
+  if (tail != nullptr || !can_add() || bytes.size() > fetched_ahead ||
+      bytes.size() > peer_->max_message_size || !peer_->ring.has_room_ahead(bytes.size()))
+      [[unlikely]] {
+    return send_slow(bytes, immediate, tail);
   }
   news_for_peer_ |= wants_messages;
   finish_at_once();
@@ -30,22 +32,9 @@ submit_result shm_link::add_send(std::span<const std::byte> bytes, immediate_val
   return submit_result::copied;
 }
 
-submit_result shm_link::add_send_with_care(std::span<const std::byte> bytes,
-                                           immediate_value immediate) {
-  return add_message(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
-}
-
-submit_result shm_link::add_joined(std::span<const std::byte> head,
-                                   std::span<const std::byte> tail) {
-  return add_message(head.size() + tail.size(), {}, [=](std::byte* out) { join(head, tail, out); });
-}
-
-submit_result shm_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
-  return add_message(size_of(parts), immediate, [parts](std::byte* out) { gather(parts, out); });
-}
-
-template <class Fill>
-submit_result shm_link::add_message(std::size_t size, immediate_value immediate, Fill fill) {
+submit_result shm_link::send_slow(std::span<const std::byte> bytes, immediate_value immediate,
+                                  const message_tail* tail) {
+  const std::size_t size = size_of(bytes, tail);
   if (!can_add()) return hold_back();
   if (size > peer_->max_message_size) {
     // It ends the connection, as on verbs, so that a program behaves alike on both.
@@ -55,43 +44,18 @@ submit_result shm_link::add_message(std::size_t size, immediate_value immediate,
     return submit_result::copied;
   }
   if (!has_room(size)) return submit_result::no_room;
-  peer_->ring.write(size, immediate, fill);
+  peer_->ring.write(size, immediate, [=](std::byte* out) { copy_message(bytes, tail, out); });
   news_for_peer_ |= wants_messages;
   return finish_at_once();
 }
 
-submit_result shm_link::add_copied_write(std::span<const std::byte> from, remote_place to,
-                                         immediate_value immediate) {
-  const std::span only_read(const_cast<std::byte*>(from.data()), from.size());
-  return add_one_sided({errand_kind::write, only_read, to.address, to.key}, immediate,
-                       submit_result::copied);
-}
-
-submit_result shm_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
-  return add_one_sided({errand_kind::write, from.bytes(), to.address, to.key}, immediate,
-                       submit_result::borrowed);
-}
-
-submit_result shm_link::add_read(const slice& into, remote_place from) {
-  return add_one_sided({errand_kind::read, into.bytes(), from.address, from.key}, {},
-                       submit_result::borrowed);
-}
-
-submit_result shm_link::add_atomic(const atomic_update& update) {
-  const auto kind =
-      update.kind == atomic_kind::fetch_add ? errand_kind::fetch_add : errand_kind::compare_swap;
-  return add_one_sided({kind,
-                        {},
-                        update.target.address,
-                        update.target.key,
-                        update.operand,
-                        update.desired,
-                        update.old_value},
-                       {}, submit_result::borrowed);
-}
-
-submit_result shm_link::add_one_sided(const remote_access::access& wanted,
-                                      immediate_value immediate, submit_result if_added) {
+submit_result shm_link::one_sided(one_sided_kind kind, const slice& local, remote_place remote,
+                                  immediate_value immediate) {
+  remote_access::access wanted{kind, local.bytes(), remote.address, remote.key};
+  if (is_atomic(kind)) {
+    atomic_operands& given = atomic_operands::in(local);
+    wanted = {kind, {}, remote.address, remote.key, given.operand, given.desired, &given.old_value};
+  }
   if (!can_add()) return hold_back();
   if (moved_this_turn_ >= most_moved_in_a_turn || (immediate && !has_room(0))) {
     return submit_result::no_room;
@@ -109,11 +73,12 @@ submit_result shm_link::add_one_sided(const remote_access::access& wanted,
     news_for_peer_ |= wants_attention;
     owner_.keep_polling(*this);
   }
-  return if_added;
+  return is_atomic(kind) || slice_access::is_registered(local) ? submit_result::borrowed
+                                                               : submit_result::copied;
 }
 
-submit_result shm_link::add_exposure(const slice& memory, rights access, exposure_options options,
-                                     grant& granted) {
+submit_result shm_link::expose(const slice& memory, rights access, exposure_options options,
+                               grant& granted) {
   if (!can_add()) return hold_back();
   const result<grant> added = grants_->add(memory, access, options);
   if (!added) return refuse(added.error());
@@ -121,10 +86,10 @@ submit_result shm_link::add_exposure(const slice& memory, rights access, exposur
   return finish_at_once();
 }
 
-// The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
-bool shm_link::probe() {
-  owner_.keep_polling(*this);
-  return false;
+result<bool> shm_link::revoke(const grant& granted) {
+  const result<bool> revoked = grants_->try_revoke(granted);
+  if (revoked && !*revoked) owner_.timers().set_after(revocation_retry_, revocation_retry);
+  return revoked;
 }
 
 // There will be news of the fault, or of the errand's end; unless the peer took back its own end.
@@ -182,7 +147,7 @@ void shm_link::stop_asking_to_be_rung() {
   segment::in(own_pages_).wanted.store(0, std::memory_order_relaxed);
 }
 
-const receive_slot* shm_link::peek() {
+receive_slot* shm_link::peek_at_ring() {
   if (deaf_) return nullptr;
   const auto next = inbox_->front();
   if (!next) {
@@ -201,29 +166,35 @@ const receive_slot* shm_link::peek() {
   return &front_;
 }
 
-void shm_link::skip() {
+void shm_link::consume() {
   if (!posted_sizes_.empty()) posted_sizes_.pop_front();
   inbox_->pop(front_.size);
   note_taken();
 }
 
-receive_slot* shm_link::fetch() {
+receive_slot* shm_link::next_message(receive_mode mode) {
   ring_reader::record next;
-  if (deaf_ || released_ == nullptr || !inbox_->take_ahead(next)) [[unlikely]] {
-    return fetch_with_care();
+  if (mode != receive_mode::lend || deaf_ || released_ == nullptr || !inbox_->take_ahead(next))
+      [[unlikely]] {
+    return next_message_slow(mode);
   }
   note_taken();
   return copy_to_slot(next);
 }
 
-receive_slot* shm_link::fetch_with_care() {
-  if (released_ == nullptr || peek() == nullptr) return nullptr;
+receive_slot* shm_link::next_message_slow(receive_mode mode) {
+  if (mode == receive_mode::peek) return peek_at_ring();
+  if (mode == receive_mode::lend_soon) {
+    return wait_briefly() ? shm_link::next_message(receive_mode::lend) : nullptr;
+  }
+  if (released_ == nullptr || peek_at_ring() == nullptr) return nullptr;
   receive_slot* const lent = copy_to_slot({front_.data, front_.size, front_.immediate});
-  skip();
+  consume();
   return lent;
 }
 
-bool shm_link::look_out_briefly() {
+// True if a message may have come.
+bool shm_link::wait_briefly() {
   tell_peer();
   for (int left = deaf_ ? 0 : looks_in_a_brief_wait; left != 0; --left) {
     if (inbox_->has_news()) return true;
@@ -245,7 +216,7 @@ inline void shm_link::note_taken() {
 }
 
 // The caller copies the message out of the ring, so only the size matters here.
-submit_result shm_link::add_receive(const slice& into) {
+submit_result shm_link::post_receive(const slice& into) {
   if (posted_sizes_.full()) return submit_result::no_room;
   posted_sizes_.push_back(into.size());
   hungry_ = true;
@@ -253,7 +224,7 @@ submit_result shm_link::add_receive(const slice& into) {
   return submit_result::borrowed;
 }
 
-void shm_link::absorb_arrivals() {
+void shm_link::begin_close() {
   absorbing_ = true;
   owner_.keep_polling(*this);
 }
@@ -342,6 +313,8 @@ void shm_link::shut_down() {
     grants_->revoke_all();
     owner_.remove(seat_);
   }
+  keepalive_.set_running(false);
+  revocation_retry_.cancel();
   peer_.reset();
   socket_watch_.reset();
   socket_ = {};

@@ -27,26 +27,18 @@ class shm_link final : public link, polled_link {
   result<> connect();
   result<> accept(const greeting& hello);
 
-  submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
-  submit_result add_joined(std::span<const std::byte> head,
-                           std::span<const std::byte> tail) override;
-  submit_result add_gather(std::span<const slice> parts, immediate_value immediate) override;
-  submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
-                                 immediate_value immediate) override;
-  submit_result add_write(const slice& from, remote_place to, immediate_value immediate) override;
-  submit_result add_read(const slice& into, remote_place from) override;
-  submit_result add_atomic(const atomic_update& update) override;
-  submit_result add_exposure(const slice& memory, rights access, exposure_options options,
-                             grant& granted) override;
-  bool probe() override;
-  bool has_found_listener() const override { return true; }
+  submit_result send(std::span<const std::byte> bytes, immediate_value immediate = {},
+                     const message_tail* tail = nullptr) override;
+  submit_result one_sided(one_sided_kind kind, const slice& local, remote_place remote,
+                          immediate_value immediate = {}) override;
+  submit_result expose(const slice& memory, rights access, exposure_options options,
+                       grant& granted) override;
+  result<bool> revoke(const grant& granted) override;
+  submit_result post_receive(const slice& into) override;
   void post() override;
-  const receive_slot* peek() override;
-  void skip() override;
-  bool look_out_briefly() override;
-  submit_result add_receive(const slice& into) override;
-  void absorb_arrivals() override;
-  result<bool> try_revoke(const grant& granted) override { return grants_->try_revoke(granted); }
+  receive_slot* next_message(receive_mode mode) override;
+  void consume() override;
+  void begin_close() override;
   void shut_down() override;
 
   // For tests that play a hostile peer.
@@ -72,7 +64,8 @@ class shm_link final : public link, polled_link {
   result<> continue_handshake();
   void on_socket_readable();
 
-  receive_slot* fetch() override;
+  // The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
+  void probe() { owner_.keep_polling(*this); }
   bool poll() override;
   void ask_to_be_rung() override;
   void stop_asking_to_be_rung() override;
@@ -87,16 +80,14 @@ class shm_link final : public link, polled_link {
     counters.finished = ++counters.added;
     return submit_result::copied;
   }
-  template <class Fill>
-  submit_result add_message(std::size_t size, immediate_value immediate, Fill fill);
-  submit_result add_one_sided(const remote_access::access& wanted, immediate_value immediate,
-                              submit_result if_added);
+  receive_slot* peek_at_ring();
+  bool wait_briefly();
   receive_slot* copy_to_slot(const ring_reader::record& next);
   void note_taken();
   // All but the usual case, which is quicker for their being out of line.
-  [[gnu::noinline]] submit_result add_send_with_care(std::span<const std::byte> bytes,
-                                                     immediate_value immediate);
-  [[gnu::noinline]] receive_slot* fetch_with_care();
+  [[gnu::noinline]] submit_result send_slow(std::span<const std::byte> bytes,
+                                            immediate_value immediate, const message_tail* tail);
+  [[gnu::noinline]] receive_slot* next_message_slow(receive_mode mode);
   bool has_room(std::size_t size);
   void finish(immediate_value immediate);
   bool advance_errands();
@@ -112,6 +103,9 @@ class shm_link final : public link, polled_link {
   std::uint64_t proof_ = random_word();
   std::uint64_t seat_ = 0;
   step awaited_step_ = step::welcome;
+  periodic_timer keepalive_{owner_.timers(), wanted_.options.keepalive,
+                            callback::to<&shm_link::probe>(this)};
+  timer revocation_retry_{callback::to<&shm_link::notify>(this)};
 
   mapping own_pages_;
   std::optional<ring_reader> inbox_;

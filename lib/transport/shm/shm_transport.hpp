@@ -50,6 +50,7 @@ class shm_transport final : public transport {
   void close() override;
 
   // For links.
+  timer_queue& timers() const { return descriptors_.timers(); }
   static std::uint32_t button_of(std::uint64_t seat) {
     return slot_table<int>::index_of(seat) % doorbell::buttons;
   }

@@ -17,6 +17,7 @@ class socket_set final : public watcher, immovable {
   void close();
 
   result<subscription> watch(int fd, callback action) override { return add(fd, EPOLLIN, action); }
+  timer_queue& timers() override { return on_reactor_->timers(); }
   // Calls `action` only when something new comes, so a socket that cannot be served does not spin.
   result<subscription> watch_arrivals(int fd, callback action) {
     return add(fd, EPOLLIN | EPOLLET, action);

@@ -42,21 +42,22 @@ send_queue::send_queue(const shape& limits, registered_pages staging, link_count
   }
 }
 
-submit_result send_queue::add_atomic(const atomic_update& update) {
+submit_result send_queue::add_atomic(one_sided_kind kind, atomic_operands& operands,
+                                     remote_place target) {
   if (!has_room()) return submit_result::no_room;
-  const send_window::request traits{.bytes = sizeof *update.old_value, .staged = true};
+  const send_window::request traits{.bytes = sizeof operands.old_value, .staged = true};
   make_way_for(traits);
   const std::byte* const place = stage(traits.bytes);
   if (place == nullptr) return submit_result::no_room;
-  const bool adds = update.kind == atomic_kind::fetch_add;
+  const bool adds = kind == one_sided_kind::fetch_add;
   ibv_send_wr& added = append(adds ? verb::fetch_add : verb::compare_swap, traits);
   added.num_sge = 1;
   added.opcode = adds ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
   added.send_flags = 0;
-  added.wr.atomic = {update.target.address, update.operand, update.desired,
-                     static_cast<std::uint32_t>(update.target.key)};
+  added.wr.atomic = {target.address, operands.operand, operands.desired,
+                     static_cast<std::uint32_t>(target.key)};
   record_of(window_.added()).staged = place;
-  record_of(window_.added()).old_value = update.old_value;
+  record_of(window_.added()).old_value = &operands.old_value;
   ++atomics_in_flight_;
   return submit_result::borrowed;
 }

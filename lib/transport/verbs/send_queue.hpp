@@ -81,7 +81,7 @@ class send_queue : immovable {
     fill(place);
     return submit_result::copied;
   }
-  submit_result add_atomic(const atomic_update& update);
+  submit_result add_atomic(one_sided_kind kind, atomic_operands& operands, remote_place target);
 
   // Both need room. The caller fills in the entries first.
   ibv_sge* next_entries() { return next_->sg_list; }

@@ -83,7 +83,7 @@ void shared_inbox::leave() {
   replenish();
 }
 
-const receive_slot* shared_inbox::peek() {
+receive_slot* shared_inbox::peek() {
   return is_empty(backlog_) ? nullptr : &show(backlog_.front(), oldest_);
 }
 

@@ -33,7 +33,7 @@ class shared_inbox : immovable {
   void leave();
 
   // As those of a link.
-  const receive_slot* peek();
+  receive_slot* peek();
   void skip();
   receive_slot* lend();
   // A list of arrivals that are done with.

@@ -27,8 +27,8 @@ __attribute__((no_sanitize("thread"), noinline)) std::uint64_t first_word_of(
 
 }  // namespace
 
-shared_receive_queue::shared_receive_queue(device_queues& home, const connection_options& options,
-                                           std::uint32_t count)
+shared_receive_queue::shared_receive_queue(device_queues& home, timer_queue& timers,
+                                           const connection_options& options, std::uint32_t count)
     : home_(&home),
       message_size_(options.max_message_size),
       memory_wanted_(options.shared_receive_memory),
@@ -37,10 +37,11 @@ shared_receive_queue::shared_receive_queue(device_queues& home, const connection
       ledger_(count),
       regions_((count + ledger_.group_size() - 1) / ledger_.group_size()),
       requests_(count),
-      parcels_(count) {}
+      parcels_(count),
+      ticker_(timers, tick_period, callback::to<&shared_receive_queue::tick>(this)) {}
 
 result<std::shared_ptr<shared_receive_queue>> shared_receive_queue::open(
-    device_queues& home, watcher& descriptors, const connection_options& options) {
+    device_queues& home, timer_queue& timers, const connection_options& options) {
   const device_traits& own = home.adapter().traits();
   if (own.max_shared_receives == 0) {
     return error(errc::unsupported,
@@ -49,14 +50,14 @@ result<std::shared_ptr<shared_receive_queue>> shared_receive_queue::open(
   const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(
       {options.shared_receive_memory / receive_stride(options.max_message_size),
        most_shared_buffers, own.max_shared_receives, own.max_completion_entries}));
-  auto made = std::make_shared<shared_receive_queue>(home, options, count);
-  if (auto acquired = made->acquire(descriptors); !acquired) return acquired.error();
+  auto made = std::make_shared<shared_receive_queue>(home, timers, options, count);
+  if (auto acquired = made->acquire(); !acquired) return acquired.error();
   made->replenish();
   if (is_set(made->fault_)) return made->fault_;
   return made;
 }
 
-result<> shared_receive_queue::acquire(watcher& descriptors) {
+result<> shared_receive_queue::acquire() {
   auto pages = home_->adapter().map_nearby(stride_ * buffer_count());
   if (!pages) return pages.error();
   pages_ = std::move(*pages);
@@ -73,7 +74,7 @@ result<> shared_receive_queue::acquire(watcher& descriptors) {
   queue_.reset(::ibv_create_srq(&home_->adapter().domain(), &attributes));
   if (!queue_) return from_pinning_errno("ibv_create_srq", errno);
   home_->events().follow(native());
-  return ticker_.open(descriptors, callback::to<&shared_receive_queue::tick>(this));
+  return {};
 }
 
 // Its earlier key, if it has one, must be dead before any of its buffers is used again.
@@ -95,7 +96,7 @@ result<> shared_receive_queue::register_group(std::uint32_t group) {
 void shared_receive_queue::close() {
   if (home_ == nullptr) return;
   unlink();
-  ticker_.close();
+  ticker_.set_running(false);
   if (queue_) home_->events().unfollow(native());
   queue_.reset();
   if (seat_.queue != nullptr) home_->leave(seat_.id);

@@ -14,7 +14,7 @@
 #include <cordma/lib/base/list.hpp>
 #include <cordma/lib/flow/buffer_ledger.hpp>
 #include <cordma/lib/memory/mapping.hpp>
-#include <cordma/lib/transport/ticker.hpp>
+#include <cordma/lib/transport/transport.hpp>
 #include <cordma/lib/transport/verbs/device_queues.hpp>
 
 namespace cordma::detail {
@@ -46,9 +46,10 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   };
 
   static result<std::shared_ptr<shared_receive_queue>> open(device_queues& home,
-                                                            watcher& descriptors,
+                                                            timer_queue& timers,
                                                             const connection_options& options);
-  shared_receive_queue(device_queues& home, const connection_options& options, std::uint32_t count);
+  shared_receive_queue(device_queues& home, timer_queue& timers, const connection_options& options,
+                       std::uint32_t count);
   ~shared_receive_queue() { close(); }
 
   bool serves(const device_queues& home, const connection_options& options) const;
@@ -78,7 +79,7 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
     ibv_sge entry;
   };
 
-  result<> acquire(watcher& descriptors);
+  result<> acquire();
   result<> register_group(std::uint32_t group);
   void renew_groups();
   ibv_recv_wr& prepare(std::uint32_t index);
@@ -108,7 +109,7 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   std::vector<request> requests_;
   std::vector<parcel> parcels_;
   std::unordered_map<std::uint32_t, member*> members_;
-  ticker ticker_;
+  periodic_timer ticker_;
   std::shared_ptr<std::size_t> unread_bytes_ = std::make_shared<std::size_t>(0);
   std::size_t withheld_ = 0;
   bool renewal_failed_ = false;  // since the last tick

@@ -97,6 +97,8 @@ void verbs_link::note_early_data() {
 
 void verbs_link::establish() {
   established_ = true;
+  native_ = {queue_pair_.native(), id_.native()};
+  keepalive_.set_running(true);
   if (is_set(early_flush_)) on_flush(std::exchange(early_flush_, {}));
   notify();
 }

@@ -37,8 +37,11 @@ verbs_link::verbs_link(verbs_transport& owner, cm_id id, settings wanted)
   id_.set_handler(this);
 }
 
-submit_result verbs_link::add_send(std::span<const std::byte> bytes, immediate_value immediate) {
-  if (immediate || !sends_->takes_plain_send(bytes.size())) return add_any_send(bytes, immediate);
+submit_result verbs_link::send(std::span<const std::byte> bytes, immediate_value immediate,
+                               const message_tail* tail) {
+  if (immediate || tail != nullptr || !sends_->takes_plain_send(bytes.size())) {
+    return add_any_send(bytes, immediate, tail);
+  }
   sends_->add_plain_send(bytes);
   return submit_result::copied;
 }
@@ -50,28 +53,20 @@ bool verbs_link::pin_staging() {
   return pinned.has_value();
 }
 
-submit_result verbs_link::add_any_send(std::span<const std::byte> bytes,
-                                       immediate_value immediate) {
-  if (!can_stage(bytes.size())) return submit_result::refused;
-  return sends_->add_copy<verb::send>(bytes.size(), {}, immediate,
-                                      [bytes](std::byte* out) { copy_bytes(bytes, out); });
-}
-
-submit_result verbs_link::add_joined(std::span<const std::byte> head,
-                                     std::span<const std::byte> tail) {
-  const std::size_t size = head.size() + tail.size();
+submit_result verbs_link::add_any_send(std::span<const std::byte> bytes, immediate_value immediate,
+                                       const message_tail* tail) {
+  const std::size_t size = size_of(bytes, tail);
+  // A short send would be copied by the post anyway; copying it now spares the caller a wait.
+  if (tail != nullptr && !tail->slices.empty() && size > traits_.info.max_inline &&
+      tail->slices.size() <= traits_.info.max_gather) {
+    return add_gather(tail->slices, immediate);
+  }
   if (!can_stage(size)) return submit_result::refused;
-  return sends_->add_copy<verb::send>(size, {}, {}, [=](std::byte* out) { join(head, tail, out); });
+  return sends_->add_copy<verb::send>(size, {}, immediate,
+                                      [=](std::byte* out) { copy_message(bytes, tail, out); });
 }
 
 submit_result verbs_link::add_gather(std::span<const slice> parts, immediate_value immediate) {
-  const std::size_t size = size_of(parts);
-  // A short send would be copied by the post anyway; copying it now spares the caller a wait.
-  if (size <= traits_.info.max_inline || parts.size() > traits_.info.max_gather) {
-    if (!can_stage(size)) return submit_result::refused;
-    return sends_->add_copy<verb::send>(size, {}, immediate,
-                                        [parts](std::byte* out) { gather(parts, out); });
-  }
   if (!sends_->has_room()) return submit_result::no_room;
   int used = 0;
   for (const slice& part : parts) {
@@ -80,27 +75,31 @@ submit_result verbs_link::add_gather(std::span<const slice> parts, immediate_val
     if (!entry) return refuse(entry.error());
     sends_->next_entries()[used++] = *entry;
   }
-  return sends_->add_borrowed<verb::send>(used, size, {}, immediate);
+  return sends_->add_borrowed<verb::send>(used, size_of(parts), {}, immediate);
 }
 
-submit_result verbs_link::add_copied_write(std::span<const std::byte> from, remote_place to,
-                                           immediate_value immediate) {
-  if (has_wide_key(to)) return refuse(wide_key());
-  if (!can_stage(from.size())) return submit_result::refused;
-  return sends_->add_copy<verb::write>(from.size(), to, immediate,
-                                       [from](std::byte* out) { copy_bytes(from, out); });
-}
-
-submit_result verbs_link::add_write(const slice& from, remote_place to, immediate_value immediate) {
-  if (immediate || has_wide_key(to) || !sends_->takes_plain_write(from.size())) {
-    return add_transfer<verb::write>(from, to, immediate);
+submit_result verbs_link::one_sided(one_sided_kind kind, const slice& local, remote_place remote,
+                                    immediate_value immediate) {
+  if (!slice_access::is_registered(local)) return add_unregistered(kind, local, remote, immediate);
+  if (kind == one_sided_kind::read) return add_transfer<verb::read>(local, remote, {});
+  if (immediate || has_wide_key(remote) || !sends_->takes_plain_write(local.size())) {
+    return add_transfer<verb::write>(local, remote, immediate);
   }
-  sends_->add_plain_write(from.bytes(), to);
+  sends_->add_plain_write(local.bytes(), remote);
   return submit_result::borrowed;
 }
 
-submit_result verbs_link::add_read(const slice& into, remote_place from) {
-  return add_transfer<verb::read>(into, from, {});
+// An atomic or a copied write, which both go through staging memory.
+submit_result verbs_link::add_unregistered(one_sided_kind kind, const slice& local,
+                                           remote_place remote, immediate_value immediate) {
+  if (has_wide_key(remote)) return refuse(wide_key());
+  if (is_atomic(kind)) {
+    if (sends_->lacks_staging() && !pin_staging()) return submit_result::refused;
+    return sends_->add_atomic(kind, atomic_operands::in(local), remote);
+  }
+  if (!can_stage(local.size())) return submit_result::refused;
+  return sends_->add_copy<verb::write>(local.size(), remote, immediate,
+                                       [&](std::byte* out) { copy_bytes(local.bytes(), out); });
 }
 
 template <verb Verb>
@@ -129,25 +128,21 @@ template <verb Verb>
   return entry ? add_transfer<Verb>(memory, target, immediate) : refuse(entry.error());
 }
 
-submit_result verbs_link::add_atomic(const atomic_update& update) {
-  if (has_wide_key(update.target)) return refuse(wide_key());
-  if (sends_->lacks_staging() && !pin_staging()) return submit_result::refused;
-  return sends_->add_atomic(update);
-}
-
-submit_result verbs_link::add_exposure(const slice& memory, rights access, exposure_options options,
-                                       grant& granted) {
+submit_result verbs_link::expose(const slice& memory, rights access, exposure_options options,
+                                 grant& granted) {
   const auto outcome = windows_.add(memory, access, options, granted, *adapter_, *sends_);
   return outcome ? *outcome : refuse(outcome.error());
 }
 
 // Other work shows a dead peer just as well.
-bool verbs_link::probe() {
-  return counters.added == counters.finished &&
-         sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {}) == submit_result::copied;
+void verbs_link::probe() {
+  if (is_set(fault_) || counters.added != counters.finished) return;
+  sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {});
+  counters.last_probe = counters.added;
+  post();
 }
 
-submit_result verbs_link::add_receive(const slice& into) {
+submit_result verbs_link::post_receive(const slice& into) {
   receives_->take_back(std::exchange(released_, nullptr));
   if (!receives_->has_room()) return submit_result::no_room;
   result<ibv_sge> entry = ibv_sge{};
@@ -159,12 +154,14 @@ submit_result verbs_link::add_receive(const slice& into) {
   return submit_result::borrowed;
 }
 
-void verbs_link::absorb_arrivals() {
+void verbs_link::begin_close() {
   absorbing_ = true;
   if (inbox_ && queue_pair_) inbox_->absorb();
 }
 
-receive_slot* verbs_link::fetch_from_inbox() {
+receive_slot* verbs_link::next_message(receive_mode mode) {
+  if (!inbox_) return nullptr;  // Those of its own receive queue are all in `ready_`.
+  if (mode == receive_mode::peek) return inbox_->peek();
   inbox_->take_back(std::exchange(released_, nullptr));
   return inbox_->lend();
 }
@@ -283,6 +280,8 @@ void verbs_link::shut_down() {
   const bool disconnecting = (established_ || accepted_) && id_.disconnect();
   if (disconnecting && !id_is_finished_) owner_.await_disconnection(std::move(id_));
   id_ = {};
+  native_ = {};
+  keepalive_.set_running(false);
 }
 
 // It never waits for flush entries, which some devices do not send: destroying the queue pair is

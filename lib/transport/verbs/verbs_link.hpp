@@ -25,26 +25,19 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   result<> connect(const socket_address& peer);
   result<> accept(cm_event& request);
 
-  submit_result add_send(std::span<const std::byte> bytes, immediate_value immediate) override;
-  submit_result add_joined(std::span<const std::byte> head,
-                           std::span<const std::byte> tail) override;
-  submit_result add_gather(std::span<const slice> parts, immediate_value immediate) override;
-  submit_result add_copied_write(std::span<const std::byte> from, remote_place to,
-                                 immediate_value immediate) override;
-  submit_result add_write(const slice& from, remote_place to, immediate_value immediate) override;
-  submit_result add_read(const slice& into, remote_place from) override;
-  submit_result add_atomic(const atomic_update& update) override;
-  submit_result add_exposure(const slice& memory, rights access, exposure_options options,
-                             grant& granted) override;
-  bool probe() override;
+  submit_result send(std::span<const std::byte> bytes, immediate_value immediate,
+                     const message_tail* tail) override;
+  submit_result one_sided(one_sided_kind kind, const slice& local, remote_place remote,
+                          immediate_value immediate) override;
+  submit_result expose(const slice& memory, rights access, exposure_options options,
+                       grant& granted) override;
+  result<bool> revoke(const grant& granted) override { return windows_.revoke(granted.id); }
+  submit_result post_receive(const slice& into) override;
   void post() override;
-  const receive_slot* peek() override { return inbox_ ? inbox_->peek() : ready_; }
-  void skip() override { inbox_ ? inbox_->skip() : release(*lend()); }
-  submit_result add_receive(const slice& into) override;
-  void absorb_arrivals() override;
-  result<bool> try_revoke(const grant& granted) override { return windows_.revoke(granted.id); }
+  receive_slot* next_message(receive_mode mode) override;
+  void consume() override { inbox_ ? inbox_->skip() : release(*lend()); }
+  void begin_close() override;
   void shut_down() override;
-  native_handles native() const override { return {queue_pair_.native(), id_.native()}; }
 
  private:
   // The handshake, in verbs_handshake.cpp.
@@ -63,15 +56,17 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   bool can_stage(std::size_t size) { return !sends_->lacks_staging_for(size) || pin_staging(); }
   [[gnu::noinline]] bool pin_staging();
   [[gnu::noinline]] submit_result add_any_send(std::span<const std::byte> bytes,
-                                               immediate_value immediate);
+                                               immediate_value immediate, const message_tail* tail);
+  submit_result add_gather(std::span<const slice> parts, immediate_value immediate);
+  [[gnu::noinline]] submit_result add_unregistered(one_sided_kind kind, const slice& local,
+                                                   remote_place remote, immediate_value immediate);
   template <verb Verb>
   submit_result add_transfer(const slice& memory, remote_place target, immediate_value immediate);
   template <verb Verb>
   submit_result add_first_transfer(const slice& memory, remote_place target,
                                    immediate_value immediate);
 
-  receive_slot* fetch() override { return inbox_ ? fetch_from_inbox() : nullptr; }
-  [[gnu::noinline]] receive_slot* fetch_from_inbox();
+  void probe();
   void on_parcel(parcel& arrived) override;
   void on_tick() override { inbox_->tick(); }
   [[gnu::noinline]] void post_with_shared_receives();
@@ -101,6 +96,8 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   std::optional<receive_queue> receives_;  // or else the next
   std::unique_ptr<shared_inbox> inbox_;
   window_table windows_;
+  periodic_timer keepalive_{owner_.timers(), wanted_.options.keepalive,
+                            callback::to<&verbs_link::probe>(this)};
   error early_flush_;  // seen before it was established
   bool accepted_ = false;
   bool id_is_finished_ = false;  // It has had its last event.

@@ -121,7 +121,7 @@ result<std::shared_ptr<shared_receive_queue>> verbs_transport::shared_receives_o
   for (shared_receive_queue& each : shared_receives_) {
     if (each.serves(queues, options)) return each.shared_from_this();
   }
-  auto opened = shared_receive_queue::open(queues, descriptors_, options);
+  auto opened = shared_receive_queue::open(queues, timers(), options);
   if (opened) shared_receives_.push_back(**opened);
   return opened;
 }

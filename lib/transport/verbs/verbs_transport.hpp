@@ -31,6 +31,7 @@ class verbs_transport final : public transport {
   void close() override;
 
   // For links.
+  timer_queue& timers() const { return descriptors_.timers(); }
   result<device_queues*> queues_on(ibv_context& context);
   result<std::shared_ptr<shared_receive_queue>> shared_receives_on(
       device_queues& queues, const connection_options& options);
