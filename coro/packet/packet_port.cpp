@@ -66,7 +66,7 @@ result<std::unique_ptr<packet_port_state>> open_port(const std::shared_ptr<sched
   if (!wanted) return wanted.error();
   const auto options = completed(given, *where);
   if (!options) return options.error();
-  auto known = presence::open(*where, *wanted, options->answer_arp);
+  auto known = address_claim::open(*where, *wanted, options->answer_arp);
   if (!known) return known.error();
   auto queue = open_best_queue(*where, *wanted, *options);
   if (!queue) return queue.error();

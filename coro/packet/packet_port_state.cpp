@@ -4,7 +4,7 @@
 namespace cordma::detail {
 
 packet_port_state::packet_port_state(std::shared_ptr<scheduler> sched, network_interface where,
-                                     presence known, std::shared_ptr<frame_ring> ring,
+                                     address_claim known, std::shared_ptr<frame_ring> ring,
                                      const packet_port_options& options)
     : scheduler_(std::move(sched)),
       interface_(std::move(where)),

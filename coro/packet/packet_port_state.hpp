@@ -5,8 +5,8 @@
 #include <vector>
 
 #include <cordma/coro/core/operation.hpp>
+#include <cordma/coro/packet/address_claim.hpp>
 #include <cordma/coro/packet/frame_ring.hpp>
-#include <cordma/coro/packet/presence.hpp>
 #include <cordma/lib/flow/spin_timer.hpp>
 
 namespace cordma::detail {
@@ -16,7 +16,7 @@ namespace cordma::detail {
 class packet_port_state final : poller, immovable {
  public:
   // These three from any thread.
-  packet_port_state(std::shared_ptr<scheduler> sched, network_interface where, presence known,
+  packet_port_state(std::shared_ptr<scheduler> sched, network_interface where, address_claim known,
                     std::shared_ptr<frame_ring> ring, const packet_port_options& options);
   const std::shared_ptr<scheduler>& get_scheduler() const { return scheduler_; }
   operation_target target() { return {scheduler_.get(), this, life_.watch()}; }
@@ -48,7 +48,7 @@ class packet_port_state final : poller, immovable {
   std::shared_ptr<scheduler> scheduler_;
   liveness life_;
   network_interface interface_;
-  std::optional<presence> presence_;
+  std::optional<address_claim> presence_;
   std::shared_ptr<frame_ring> ring_;  // null once closed
   std::chrono::milliseconds announce_interval_;
   spin_timer spin_;

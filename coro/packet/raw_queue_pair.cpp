@@ -62,8 +62,8 @@ class raw_queue_pair final : public frame_queue {
   // Receives complete in the order of their posting, which is the ring's.
   result<std::size_t> take(std::size_t first, std::span<ethernet_frame> frames) override {
     std::size_t count = 0;
-    while (count < frames.size() && !arrivals_failed_) {
-      const auto entries = poll(*parts_->arrivals, frames.size() - count, "a receive");
+    while (count < frames.size() && !receives_failed_) {
+      const auto entries = poll(*parts_->receive_cq, frames.size() - count, "a receive");
       if (entries.empty()) break;
       const auto now = std::chrono::system_clock::now();
       for (const ibv_wc& each : entries) {
@@ -78,12 +78,12 @@ class raw_queue_pair final : public frame_queue {
   void refill(slot_run slots) override {
     if (refill_errno_ != 0) return;  // Later slots would be out of order.
     refill_errno_ = post_receives(slots);
-    if (refill_errno_ != 0) ::eventfd_write(parts_->alarm.get(), 1);
+    if (refill_errno_ != 0) ::eventfd_write(parts_->refill_failure.get(), 1);
   }
 
   result<bool> try_send(std::span<const std::byte> frame) override {
     if (sends_posted_ - sends_done_ == raw_send_depth) {
-      sends_done_ += poll(*parts_->departures, raw_send_depth, "a send").size();
+      sends_done_ += poll(*parts_->send_cq, raw_send_depth, "a send").size();
     }
     if (is_set(fault_)) return fault_;
     if (sends_posted_ - sends_done_ == raw_send_depth) return false;
@@ -109,15 +109,15 @@ class raw_queue_pair final : public frame_queue {
 
   std::vector<int> descriptors() const override {
     return {parts_->channel->descriptor(), parts_->events->device_descriptor(),
-            parts_->events->relay_descriptor(), parts_->alarm.get()};
+            parts_->events->relay_descriptor(), parts_->refill_failure.get()};
   }
 
   result<> arm() override {
     const bool sends_may_wait = sends_posted_ - sends_done_ == raw_send_depth;
-    if (sends_may_wait && !parts_->departures->armed()) {
-      if (auto armed = parts_->departures->arm(); !armed) return armed;
+    if (sends_may_wait && !parts_->send_cq->armed()) {
+      if (auto armed = parts_->send_cq->arm(); !armed) return armed;
     }
-    return parts_->arrivals->armed() ? result<>() : parts_->arrivals->arm();
+    return parts_->receive_cq->armed() ? result<>() : parts_->receive_cq->arm();
   }
 
   result<> clear_descriptors() override {
@@ -149,11 +149,11 @@ class raw_queue_pair final : public frame_queue {
   struct parts {
     adapter_port port;
     std::optional<completion_channel> channel;
-    std::unique_ptr<completion_queue> arrivals, departures;
+    std::unique_ptr<completion_queue> receive_cq, send_cq;
     c_handle<ibv_qp, ibv_destroy_qp> pair;
     flow_rule flow;
     std::unique_ptr<device_events::subscription> events;
-    file_descriptor alarm;  // for a refill that failed, maybe on another thread
+    file_descriptor refill_failure;  // for a refill that failed, maybe on another thread
   };
 
   device& adapter() const { return *parts_->port.adapter; }
@@ -162,18 +162,18 @@ class raw_queue_pair final : public frame_queue {
     auto channel = completion_channel::open(adapter().native());
     if (!channel) return channel.error();
     parts_->channel.emplace(std::move(*channel));
-    auto arrivals = completion_queue::open(*parts_->channel, static_cast<int>(info.ring_frames));
-    if (!arrivals) return arrivals.error();
-    parts_->arrivals = std::move(*arrivals);
-    auto departures = completion_queue::open(*parts_->channel, raw_send_depth);
-    if (!departures) return departures.error();
-    parts_->departures = std::move(*departures);
+    auto receive_cq = completion_queue::open(*parts_->channel, static_cast<int>(info.ring_frames));
+    if (!receive_cq) return receive_cq.error();
+    parts_->receive_cq = std::move(*receive_cq);
+    auto send_cq = completion_queue::open(*parts_->channel, raw_send_depth);
+    if (!send_cq) return send_cq.error();
+    parts_->send_cq = std::move(*send_cq);
     return {};
   }
 
   result<> make_pair() {
-    ibv_qp_init_attr wanted{.send_cq = parts_->departures->native(),
-                            .recv_cq = parts_->arrivals->native(),
+    ibv_qp_init_attr wanted{.send_cq = parts_->send_cq->native(),
+                            .recv_cq = parts_->receive_cq->native(),
                             .cap = {.max_send_wr = raw_send_depth,
                                     .max_recv_wr = static_cast<std::uint32_t>(info.ring_frames),
                                     .max_send_sge = 1,
@@ -201,14 +201,14 @@ class raw_queue_pair final : public frame_queue {
   }
 
   result<> subscribe() {
-    parts_->alarm = file_descriptor(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
-    if (!parts_->alarm) return from_errno("eventfd", errno);
+    parts_->refill_failure = file_descriptor(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (!parts_->refill_failure) return from_errno("eventfd", errno);
     auto events = adapter().events().subscribe();
     if (!events) return events.error();
     parts_->events = std::move(*events);
     parts_->events->follow(parts_->pair.get());
-    parts_->events->follow(parts_->arrivals->native());
-    parts_->events->follow(parts_->departures->native());
+    parts_->events->follow(parts_->receive_cq->native());
+    parts_->events->follow(parts_->send_cq->native());
     return {};
   }
 
@@ -233,21 +233,21 @@ class raw_queue_pair final : public frame_queue {
   // The entries before the first that failed, which becomes the fault.
   std::span<const ibv_wc> poll(completion_queue& queue, std::size_t most, const char* request) {
     const int count = queue.poll(std::span(entries_).first(std::min(most, entries_.size())));
-    if (count < 0) note_fault(queue, "ibv_poll_cq failed");
+    if (count < 0) record_fault(queue, "ibv_poll_cq failed");
     const auto polled = std::span(entries_).first(std::max(count, 0));
     const auto failed = std::ranges::find_if(
         polled, [](const ibv_wc& each) { return each.status != IBV_WC_SUCCESS; });
     if (failed != polled.end()) {
       const bool too_long = failed->status == IBV_WC_LOC_LEN_ERR;
-      note_fault(queue, text(request, " failed: ", ::ibv_wc_status_str(failed->status),
-                             too_long ? "; after a change of the MTU, open the port again" : ""));
+      record_fault(queue, text(request, " failed: ", ::ibv_wc_status_str(failed->status),
+                               too_long ? "; after a change of the MTU, open the port again" : ""));
     }
     return {polled.begin(), failed};
   }
 
   // After a send has failed, the frames that arrived are still to be taken.
-  void note_fault(const completion_queue& queue, std::string words) {
-    if (&queue == parts_->arrivals.get()) arrivals_failed_ = true;
+  void record_fault(const completion_queue& queue, std::string words) {
+    if (&queue == parts_->receive_cq.get()) receives_failed_ = true;
     if (!is_set(fault_)) fault_ = error(errc::device_error, std::move(words));
   }
 
@@ -260,7 +260,7 @@ class raw_queue_pair final : public frame_queue {
   std::uint64_t dropped_ = 0;
   std::atomic<int> refill_errno_ = 0;
   error fault_;  // the first
-  bool arrivals_failed_ = false;
+  bool receives_failed_ = false;
 };
 
 }  // namespace

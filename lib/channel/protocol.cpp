@@ -4,7 +4,7 @@
 
 namespace cordma::detail {
 
-void channel_protocol::note_sent_without_data(frame_kind kind) {
+void channel_protocol::record_sent_without_data(frame_kind kind) {
   awaits_ack_ |= needs_ack(kind);
   ended_ |= kind == frame_kind::end;
   if (kind == frame_kind::offer) {

@@ -63,7 +63,7 @@ class channel_protocol {
     answer_due_ = offer_answer::none;
     if (costs_a_credit(sent.kind)) --credits_;
     if (sent.kind >= frame_kind::offer) [[unlikely]] {
-      note_sent_without_data(sent.kind);
+      record_sent_without_data(sent.kind);
     }
   }
   // The note, grant or ack that must go now, if any. Try other frames first, as they say the same.
@@ -121,7 +121,7 @@ class channel_protocol {
 
  private:
   std::uint32_t owed(std::size_t held) const { return in_use_ - static_cast<std::uint32_t>(held); }
-  void note_sent_without_data(frame_kind kind);
+  void record_sent_without_data(frame_kind kind);
   // Each gives the violation, or null.
   const char* take_trailer(const frame_trailer& trailer, news& found);
   const char* take_answer(offer_answer given);

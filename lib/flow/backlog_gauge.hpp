@@ -16,7 +16,7 @@ class backlog_gauge {
   static constexpr std::size_t least_allowance = std::size_t{1} << 20;
   static constexpr std::size_t headroom = std::size_t{16} << 20;
   static constexpr std::size_t limits_in_all = 4;
-  static constexpr std::size_t brisk_reads_per_tick = 10;
+  static constexpr std::size_t fast_reads_per_tick = 10;
 
   // All the buffers can fill before withholding them has any effect.
   backlog_gauge(std::size_t message_size, std::uint32_t recv_depth, std::uint32_t buffers)
@@ -26,25 +26,25 @@ class backlog_gauge {
   // `in_all` is what all connections of the queue have unread. Once that is much, the headroom
   // goes, or each further connection could take as much again.
   std::size_t limit(std::size_t in_all) const {
-    return in_all > limits_in_all * limit_ && pace_ != pace::brisk ? allowance_ : limit_;
+    return in_all > limits_in_all * limit_ && pace_ != pace::fast ? allowance_ : limit_;
   }
   std::size_t unread() const { return unread_; }
   std::size_t withheld() const { return withheld_; }
 
-  void note_arrival(std::size_t size) {
+  void record_arrival(std::size_t size) {
     unread_ += cost_of(size);
-    if (unread_ > allowance_ && pace_ == pace::brisk) ++withheld_;
+    if (unread_ > allowance_ && pace_ == pace::fast) ++withheld_;
   }
-  void note_read(std::size_t size) {
+  void record_read(std::size_t size) {
     unread_ -= cost_of(size);
-    if (++reads_ >= brisk_reads_per_tick || pace_ == pace::unknown) pace_ = pace::brisk;
+    if (++reads_ >= fast_reads_per_tick || pace_ == pace::unknown) pace_ = pace::fast;
     if (withheld_ != 0) --withheld_;
     if (unread_ <= allowance_) withheld_ = 0;
   }
   // Due at a steady rate while it withholds any.
   void tick() {
     if (withheld_ == 0) return;
-    if (reads_ < brisk_reads_per_tick) stop_withholding();
+    if (reads_ < fast_reads_per_tick) stop_withholding();
     reads_ = 0;
   }
   void stop_withholding() {
@@ -53,7 +53,7 @@ class backlog_gauge {
   }
 
  private:
-  enum class pace : std::uint8_t { unknown, brisk, slow };
+  enum class pace : std::uint8_t { unknown, fast, slow };
 
   static std::size_t cost_of(std::size_t size) { return size + message_overhead; }
 

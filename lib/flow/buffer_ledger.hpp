@@ -73,7 +73,7 @@ class buffer_ledger {
     }
     return closed_;
   }
-  void note_renewal() {
+  void record_renewal() {
     for (std::uint32_t index = *closed_ * group_size_; is_in_closed_group(index); ++index) {
       entry& each = buffers_[index];
       if (each.where == place::held) continue;

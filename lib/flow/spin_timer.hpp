@@ -41,14 +41,14 @@ class spin_timer {
 
   void follow_peer(time_point now, bool peer_is_waking) {
     if (peer_is_waking && state_ == peer::awake) {
-      state_ = patience_.should_try() ? peer::awaited : peer::given_up;
+      state_ = backoff_.should_try() ? peer::awaited : peer::given_up;
       awaited_until_ = now + longest_wake_up;
     }
     if (state_ == peer::awaited) {
       const bool in_time = now < awaited_until_;
       active_ = in_time;
       // A peer that needs our own core cannot get up while we spin.
-      if (!peer_is_waking || !in_time) patience_.note(in_time);
+      if (!peer_is_waking || !in_time) backoff_.note(in_time);
       if (!in_time) state_ = peer::given_up;
     }
     if (!peer_is_waking) state_ = peer::awake;
@@ -57,7 +57,7 @@ class spin_timer {
   std::chrono::nanoseconds spin_;
   time_point last_activity_, awaited_until_;
   peer state_ = peer::awake;
-  backoff patience_;
+  backoff backoff_;
   bool active_ = false;
 };
 

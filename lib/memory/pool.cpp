@@ -40,8 +40,8 @@ result<pool::piece> pool::allocate(std::size_t size, memory_options options,
   const std::size_t piece_size = std::bit_ceil(std::max(size, smallest_piece));
 
   std::unique_lock lock(mutex_);
-  shelf& slabs = shelves_[{options.numa_node, options.huge_pages}]
-                         [std::countr_zero(piece_size / smallest_piece)];
+  slab_list& slabs = size_classes_[{options.numa_node, options.huge_pages}]
+                                  [std::countr_zero(piece_size / smallest_piece)];
   if (slabs.empty() || slabs.front().unused.empty()) {
     if (auto grown = grow(slabs, piece_size, where()); !grown) return grown.error();
   }
@@ -60,7 +60,7 @@ result<pool::piece> pool::allocate(std::size_t size, memory_options options,
 }
 
 // Slabs double in size, so a program that allocates little pins little.
-result<> pool::grow(shelf& slabs, std::size_t piece_size, const placement& where) {
+result<> pool::grow(slab_list& slabs, std::size_t piece_size, const placement& where) {
   const std::size_t doublings = std::min<std::size_t>(slabs.size(), 10);
   auto pages = block::allocate(
       std::min(std::max(piece_size, page_size()) << doublings, largest_slab), where);
@@ -69,8 +69,8 @@ result<> pool::grow(shelf& slabs, std::size_t piece_size, const placement& where
   return {};
 }
 
-void pool::give_back(shelf& slabs, shelf::iterator from, std::byte* start) {
-  shelf released;  // Deregistering is slow, so it happens after the unlock.
+void pool::give_back(slab_list& slabs, slab_list::iterator from, std::byte* start) {
+  slab_list released;  // Deregistering is slow, so it happens after the unlock.
   const std::lock_guard lock(mutex_);
   from->unused.push_back(start);
   slabs.splice(slabs.begin(), slabs, from);

@@ -46,15 +46,15 @@ class pool : public std::enable_shared_from_this<pool> {
     std::size_t in_use = 0;
   };
   // Slabs with room stand first.
-  using shelf = std::list<slab>;
+  using slab_list = std::list<slab>;
 
-  static result<> grow(shelf& slabs, std::size_t piece_size, const placement& where);
-  void give_back(shelf& slabs, shelf::iterator from, std::byte* start);
+  static result<> grow(slab_list& slabs, std::size_t piece_size, const placement& where);
+  void give_back(slab_list& slabs, slab_list::iterator from, std::byte* start);
 
   process_mark process_;  // A forked child shares the blocks, and needs a pool of its own.
   std::mutex mutex_;
   // By node and size of pages, one for each power of two.
-  std::map<std::pair<std::optional<int>, bool>, std::array<shelf, 11>> shelves_;
+  std::map<std::pair<std::optional<int>, bool>, std::array<slab_list, 11>> size_classes_;
   static_assert(smallest_piece << 10 == largest_piece);
 };
 

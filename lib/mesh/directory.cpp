@@ -8,10 +8,10 @@ namespace {
 
 // An IPv4 address may come dressed as IPv6.
 socket_address plain(const socket_address& ip) {
-  constexpr std::string_view dress = "::ffff:";
+  constexpr std::string_view mapped_prefix = "::ffff:";
   const std::string host = ip.host();
-  if (!host.starts_with(dress)) return ip;
-  const auto bare = socket_address::from_numeric(host.substr(dress.size()), ip.port());
+  if (!host.starts_with(mapped_prefix)) return ip;
+  const auto bare = socket_address::from_numeric(host.substr(mapped_prefix.size()), ip.port());
   return bare && bare->family() == AF_INET ? *bare : ip;
 }
 

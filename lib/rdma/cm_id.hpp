@@ -68,7 +68,7 @@ class cm_id {
   result<> connect(const cm_offer& offer);
   result<> accept(const cm_offer& offer);
   void reject(std::span<const std::byte> reason);  // cut to the limit
-  void note_established();                         // for data that overtook the handshake
+  void notify_established();                       // for data that overtook the handshake
   bool disconnect();
   // For a request that is not accepted yet, whose events the kernel drops.
   bool is_abandoned() const;

@@ -75,8 +75,8 @@ device::registered_block::~registered_block() {
   if (!owner) region.reset();  // Nothing else keeps its domain meanwhile.
 }
 
-void device::note_removal() {
-  events_.announce_removal();
+void device::on_removal() {
+  events_.notify_removal();
   const std::lock_guard lock(registered_blocks_mutex);
   removed_ = true;
   for (registered_block& each : blocks_) each.owner.reset();

@@ -48,7 +48,7 @@ class device : public std::enable_shared_from_this<device>, immovable {
   void hold_open_with(std::shared_ptr<ibv_context> context) { context_ = std::move(context); }
   // Tells the subscribers to its events. From now on registered blocks do not keep it alive: the
   // kernel may hold a removal up until the device is closed.
-  void note_removal();
+  void on_removal();
 
   ibv_context& native() const { return *domain_->context; }
   ibv_pd& domain() const { return *domain_; }
@@ -69,7 +69,7 @@ class device : public std::enable_shared_from_this<device>, immovable {
   }
 
   // No query gives the inline limit, so queue pairs ask for this much, and lower it if refused.
-  std::atomic<std::uint32_t> inline_wish = 128;
+  std::atomic<std::uint32_t> inline_size_to_try = 128;
 
  private:
   struct registered_block final : registration, list_hook<> {

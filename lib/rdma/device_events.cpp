@@ -55,7 +55,7 @@ result<std::unique_ptr<device_events::subscription>> device_events::subscribe() 
   return made;
 }
 
-void device_events::announce_removal() {
+void device_events::notify_removal() {
   const std::lock_guard lock(mutex_);
   publish({.type = IBV_EVENT_DEVICE_FATAL});
 }

@@ -65,7 +65,7 @@ class device_events : immovable {
 
   result<std::unique_ptr<subscription>> subscribe();
   // As IBV_EVENT_DEVICE_FATAL, which Soft-RoCE does not raise.
-  void announce_removal();
+  void notify_removal();
 
  private:
   void read_all();

@@ -69,7 +69,7 @@ void forget_removed_device(const ibv_context* context) {
   known.opened.clear();
   for (const auto& each : in_use) {
     if (&each->native() == context) {
-      each->note_removal();
+      each->on_removal();
       continue;
     }
     known.opened.push_back(each);

@@ -15,8 +15,8 @@ constexpr std::uint32_t least_useful_inline = 32;
 
 result<queue_pair> queue_pair::open(cm_id& id, device& adapter, completion_queue& completions,
                                     const queue_pair_shape& shape) {
-  for (std::uint32_t wish = adapter.inline_wish;;
-       wish = wish > least_useful_inline ? wish / 2 : 0) {
+  for (std::uint32_t size = adapter.inline_size_to_try;;
+       size = size > least_useful_inline ? size / 2 : 0) {
     ibv_qp_init_attr attributes{};
     attributes.qp_type = IBV_QPT_RC;
     attributes.send_cq = attributes.recv_cq = completions.native();
@@ -26,15 +26,15 @@ result<queue_pair> queue_pair::open(cm_id& id, device& adapter, completion_queue
                       .max_recv_wr = shape.receive_depth,
                       .max_send_sge = shape.max_gather,
                       .max_recv_sge = 1,
-                      .max_inline_data = wish};
+                      .max_inline_data = size};
     if (::rdma_create_qp(id.native(), &adapter.domain(), &attributes) == 0) {
-      adapter.inline_wish = wish;
+      adapter.inline_size_to_try = size;
       queue_pair made;
       made.owner_.reset(id.native());
       made.max_inline_ = attributes.cap.max_inline_data;
       return made;
     }
-    if (errno != EINVAL || wish == 0) return from_pinning_errno("rdma_create_qp", errno);
+    if (errno != EINVAL || size == 0) return from_pinning_errno("rdma_create_qp", errno);
   }
 }
 

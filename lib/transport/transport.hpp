@@ -62,7 +62,7 @@ class incoming : immovable {
 };
 
 // What a client is told when this side cannot take it.
-inline std::vector<std::byte> excuse_for(const error& cause) {
+inline std::vector<std::byte> rejection_reason(const error& cause) {
   const std::string words =
       "the server failed: " + cause.code().message() +
       (cause == errc::resource_limit ? "; check its backlog, `ulimit -l` and `ulimit -n`" : "");
@@ -91,7 +91,7 @@ class acceptor : immovable {
   // A kernel's backlog counts only the clients not yet fetched, so there is a limit here too.
   void offer(std::unique_ptr<incoming> client) {
     while (!waiting_.empty() && waiting_.front()->has_left()) waiting_.pop_front();
-    if (waiting_.size() == backlog) return client->reject(excuse_for(errc::resource_limit));
+    if (waiting_.size() == backlog) return client->reject(rejection_reason(errc::resource_limit));
     waiting_.push_back(std::move(client));
     on_ready();
   }

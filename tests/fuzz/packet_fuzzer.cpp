@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <vector>
 
-#include <cordma/lib/transport/ofi/note.hpp>
+#include <cordma/lib/transport/ofi/connect_data.hpp>
 
 #include "tests/ofi_peer/bare_exchange.hpp"
 
@@ -43,7 +43,7 @@ class session {
                    grants_[0]);
     victim_.expose(read_only_.whole(), rights::read, {true}, grants_[1]);
     victim_.say();
-    hear({{record_kind::welcome, {}, message_size}});
+    hear({{record_kind::hello, {}, message_size}});
     victim_.say();
     while (input_.remaining_bytes() != 0 && !is_set(victim_.fault())) take_step();
     const link_counters& counters = victim_.counters;
@@ -51,7 +51,7 @@ class session {
         counters.finished > counters.added) {
       std::abort();
     }
-    victim_.say_goodbye();
+    victim_.say_disconnect();
   }
 
  private:
@@ -123,12 +123,12 @@ class session {
 };
 
 // What it reads, it writes the same.
-void read_note(FuzzedDataProvider& input) {
-  std::vector<std::byte> bytes = note{note::word::hello}.write();
+void read_connect_data(FuzzedDataProvider& input) {
+  std::vector<std::byte> bytes = connect_data{connect_data::type::hello}.write();
   bytes.resize(input.ConsumeIntegralInRange(8, 10));
   for (const auto each : input.ConsumeBytes<std::uint8_t>(200)) bytes.push_back(std::byte{each});
   bytes.shrink_to_fit();
-  const auto said = note::read(bytes);
+  const auto said = connect_data::read(bytes);
   if (!said) return;
   const std::vector<std::byte> again = said->write();
   if (!std::ranges::equal(again, std::span(bytes).first(again.size()))) std::abort();
@@ -138,6 +138,6 @@ void read_note(FuzzedDataProvider& input) {
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   FuzzedDataProvider input(data, size);
-  input.ConsumeIntegralInRange(0, 7) == 7 ? read_note(input) : session(input).run();
+  input.ConsumeIntegralInRange(0, 7) == 7 ? read_connect_data(input) : session(input).run();
   return 0;
 }

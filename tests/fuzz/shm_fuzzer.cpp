@@ -70,17 +70,17 @@ class session {
 
   void scribble() {
     shm::segment& shared = input_.ConsumeBool() ? peer_.other() : peer_.own();
-    shm::errand& errand = shared.request;
+    shm::one_sided_request& request = shared.request;
     shm::grant_entry& entry = shared.grants[0];
     const auto any_word_of = [this](std::span<std::byte> bytes) {
       return reinterpret_cast<shm::word*>(bytes.data()) + below(bytes.size() / 8);
     };
     switch (below(7)) {
       case 0:
-        for (shm::word* each : {&errand.kind, &errand.key, &errand.address, &errand.length}) {
+        for (shm::word* each : {&request.kind, &request.key, &request.address, &request.length}) {
           *each = value();
         }
-        ++errand.asked;
+        ++request.asked;
         break;
       case 1:
         for (shm::word* each : {&entry.key, &entry.rights, &entry.address, &entry.length,
@@ -90,7 +90,7 @@ class session {
         break;
       case 2:
         *input_.PickValueInArray({&shared.wanted, &shared.ended, &shared.consumed,
-                                  &shared.key_in_use, &errand.asked, &errand.answered}) = value();
+                                  &shared.key_in_use, &request.asked, &request.answered}) = value();
         break;
       case 3:
         peer_.put_header(below<std::size_t>(256) * shm::line, shm::record_header::unpack(value()));

@@ -1,6 +1,6 @@
 // The protocol with no I/O: its bytes, its credits, and what it refuses.
-#include <cordma/lib/transport/exchange/vigil.hpp>
-#include <cordma/lib/transport/ofi/note.hpp>
+#include <cordma/lib/transport/exchange/dead_peer_detector.hpp>
+#include <cordma/lib/transport/ofi/connect_data.hpp>
 
 #include "tests/ofi_peer/bare_exchange.hpp"
 #include "tests/support/harness.hpp"
@@ -50,15 +50,17 @@ struct two_ends {
 
 }  // namespace
 
-TEST_CASE("the notes of version 1 have these bytes") {
+TEST_CASE("the connection data of version 1 has these bytes") {
   const std::string tag = "636f72646d6f6669 0100 ";
-  CHECK(hex(note{note::word::hello, bytes_of("hi")}.write()) == packed(tag + "01 02 6869"));
-  CHECK(hex(note{note::word::rejection, bytes_of("no"), 0x0a0b0c0d, 9}.write()) ==
+  CHECK(hex(connect_data{connect_data::type::hello, bytes_of("hi")}.write()) ==
+        packed(tag + "01 02 6869"));
+  CHECK(hex(connect_data{connect_data::type::rejection, bytes_of("no"), 0x0a0b0c0d, 9}.write()) ==
         packed(tag + "02 02 0d0c0b0a 09 6e6f"));
-  CHECK(hex(note{note::word::question, {}, 1, 9}.write()) == packed(tag + "03 00 01000000 09"));
-  auto newer = note{note::word::hello}.write();
+  CHECK(hex(connect_data{connect_data::type::continuation, {}, 1, 9}.write()) ==
+        packed(tag + "03 00 01000000 09"));
+  auto newer = connect_data{connect_data::type::hello}.write();
   newer[8] = std::byte{2};
-  CHECK(mentions(note::read(newer).error(),
+  CHECK(mentions(connect_data::read(newer).error(),
                  "speaks version 2 of the libfabric protocol, and this side 1"));
 }
 
@@ -106,7 +108,7 @@ TEST_CASE("the packets of version 1 have these bytes") {
                                        "07 00 0800 00000000 00000000 0500000000000000"
                                        "07 00 0800 00000000 00000000 0600000000000000"));
   CHECK(client.counters.finished == 5);
-  CHECK(hex(server.say_goodbye()) ==
+  CHECK(hex(server.say_disconnect()) ==
         packed("0500000000000000 0300000000000000 09 00 0000 01000000 00000000"));
 
   const auto long_message = pattern(300, 0);
@@ -134,7 +136,7 @@ TEST_CASE("each number of a packet has its full width") {
   CHECK(found.key == 0x3132333435363738);
 }
 
-TEST_CASE("version 1 has these limits, and these reasons for a goodbye") {
+TEST_CASE("version 1 has these limits, and these reasons for a disconnect") {
   CHECK(packet_size == 65'536);
   CHECK(longest_transfer == 1'048'576);
   CHECK(read_depth == 128);
@@ -142,10 +144,10 @@ TEST_CASE("version 1 has these limits, and these reasons for a goodbye") {
       {{record_kind::read, {}, 1}, errc::access_denied, "09 00 0000 02000000 00000000"},
       {{record_kind::send, {}, 8193}, errc::message_too_large, "09 00 0000 03000000 00000000"},
       {{record_kind::reply}, errc::protocol_error, "09 00 0000 04000000 00000000"}};
-  for (const auto& [offence, meaning, goodbye] : rows) {
+  for (const auto& [offence, meaning, disconnect] : rows) {
     two_ends both;
     CHECK(both.server_hears({offence}) == meaning);
-    CHECK(hex(both.server.say_goodbye()).substr(32) == packed(goodbye));
+    CHECK(hex(both.server.say_disconnect()).substr(32) == packed(disconnect));
   }
 }
 
@@ -183,7 +185,7 @@ TEST_CASE("a revocation stops a write or a read that is under way") {
     const std::span<const std::byte> reached = writes ? both.target : own;
     CHECK_FALSE(is_zero(reached.first(100)));
     CHECK(is_zero(reached.subspan(packet_size)));
-    both.client.take(both.server.say_goodbye());
+    both.client.take(both.server.say_disconnect());
     CHECK(both.client.fault() == errc::access_denied);
     CHECK(both.client.counters.finished == 0);
   }
@@ -209,7 +211,7 @@ TEST_CASE("a peer that breaks the protocol is told how") {
       {std::vector(read_depth + 1, record{record_kind::read}), "too many reads"},
       {{{record_kind::fetch_add, sixteen, 0}}, "wrong length"},
       {{{record_kind::reply}}, "answers nothing"},
-      {{{record_kind::welcome}}, "out of order"},
+      {{{record_kind::hello}}, "out of order"},
       {{{record_kind::read, {}, 0, 1}}, "flags"},
       {{{record_kind{10}}}, "no known kind"}};
   for (const auto& [records, words] : offences) {
@@ -230,16 +232,17 @@ TEST_CASE("what the peer's host holds is delivered only if it is a send that is 
                   : client.one_sided(one_sided_kind::write, slice_access::unregistered({}), {}, {});
     client.send(bytes_of("fit"), {});
     client.say();
-    client.note_held_by_peer(3);
+    client.record_delivery(3);
     CHECK(client.counters.finished == 1);
   }
 }
 
 TEST_CASE("a link is lost after three looks in a row at an answer that is overdue") {
-  CHECK(vigil::interval_for(5s) == 1s);
-  CHECK(vigil::interval_for(1ms) == 200ms);
-  vigil watch(5s);
-  for (const vigil::look relief : {vigil::look{999ms, true}, {1h, false}}) {
+  CHECK(dead_peer_detector::interval_for(5s) == 1s);
+  CHECK(dead_peer_detector::interval_for(1ms) == 200ms);
+  dead_peer_detector watch(5s);
+  for (const dead_peer_detector::sample relief :
+       {dead_peer_detector::sample{999ms, true}, {1h, false}}) {
     CHECK_FALSE(watch.is_lost({1s, true}));
     CHECK_FALSE(watch.is_lost({2s, true}));
     CHECK_FALSE(watch.is_lost(relief));

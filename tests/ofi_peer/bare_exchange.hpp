@@ -13,18 +13,18 @@ class bare_exchange final : public cordma::detail::ofi::exchange {
       : exchange(cordma::detail::settings::from(options).value(),
                  memory::for_options(options).value(), is_initiator) {}
 
-  using exchange::note_held_by_peer;
+  using exchange::record_delivery;
   using exchange::take;
 
   // Empty if it has nothing to say.
   std::vector<std::byte> say(std::size_t room = cordma::detail::ofi::packet_size) {
-    std::vector<std::byte> packet(has_something_to_say() ? room : 0);
+    std::vector<std::byte> packet(has_output() ? room : 0);
     if (!packet.empty()) packet.resize(compose(packet));
     return packet;
   }
-  std::vector<std::byte> say_goodbye() {
+  std::vector<std::byte> say_disconnect() {
     std::vector<std::byte> packet(64);
-    packet.resize(compose_goodbye(packet));
+    packet.resize(compose_disconnect(packet));
     return packet;
   }
   // Until both are silent.

@@ -178,7 +178,7 @@ TASK_CASE("a listener with no descriptor left turns a client away, and goes on",
   const result<> heard = co_await answered.outcome();
   shortage.reset();
   must(heard);
-  const shm::greeting answer = must(shm::decode(must(client.socket.receive())->bytes));
+  const shm::handshake_message answer = must(shm::decode(must(client.socket.receive())->bytes));
   CHECK(text_of(answer.private_data).find("ulimit -n") != std::string::npos);
   ends both = co_await t.connect_to(t.door);
   co_await expect_healthy(both);

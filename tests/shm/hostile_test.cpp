@@ -62,7 +62,7 @@ TASK_CASE("a header that changes while it is read harms nothing", shm_bed& t) {
       const std::jthread fickle([&](const std::stop_token& stop) {
         for (unsigned flips = 0; !stop.stop_requested(); ++flips) {
           peer.put_header(0, {flips % 2 == 0, 8});
-          if (flips % 1024 == 0) shm::doorbell::in(peer.other_doorbell).ring(peer.button);
+          if (flips % 1024 == 0) shm::doorbell::in(peer.other_doorbell).ring(peer.doorbell_bit);
           if (flips % 65536 == 0) peer.ring();
         }
       });

@@ -2,7 +2,7 @@
 #include <deque>
 #include <random>
 
-#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/handshake_message.hpp>
 #include <cordma/lib/transport/shm/ring.hpp>
 
 #include "tests/support/harness.hpp"
@@ -23,7 +23,8 @@ struct ring {
 
 }  // namespace
 
-TEST_CASE_FIXTURE(ring, "the ring gives what was written, and never takes old payload for news") {
+TEST_CASE_FIXTURE(ring,
+                  "the ring gives what was written, and never takes old payload for a record") {
   std::mt19937 random(3);
   std::deque<std::pair<std::size_t, std::uint32_t>> unread;
   for (std::uint32_t number = 0; number < 30'000; ++number) {
@@ -49,7 +50,7 @@ TEST_CASE_FIXTURE(ring, "the ring gives what was written, and never takes old pa
 }
 
 TEST_CASE_FIXTURE(ring,
-                  "old payload is no news either once the writer's count of laps starts over") {
+                  "old payload is no record either once the writer's count of laps starts over") {
   // Each line starts a record once, and then holds payload that looks like a header of either lap.
   std::uint64_t messages = 0;
   const auto pass = [&](std::size_t size) {
@@ -57,7 +58,7 @@ TEST_CASE_FIXTURE(ring,
     writer.write(size, {},
                  [&](std::byte* out) { std::memset(out, ++messages % 3 == 1 ? 1 : 0, size); });
     reader.pop(reader.front().value().size);
-    if (reader.has_news()) FAIL("news after message ", messages);
+    if (reader.has_record()) FAIL("a record after message ", messages);
     reader.hand_back();
   };
   const auto laps = [&] { return writer.position() / cells.size(); };
@@ -81,7 +82,7 @@ TEST_CASE("the bytes of the protocol's first version stay as they are") {
   const std::string_view wire(
       "cordmash\1\0\0\0\2\0\0\0\0\x20\0\0\x20\0\0\0\7\0\0\0\1\2\0\0\0\0\0\0\3\4\0\0\0\0\0\0hi", 46);
   CHECK(text_of(encode(
-            {step::welcome, 8192, 32, 7, 0x201, 0x403, {std::byte{'h'}, std::byte{'i'}}})) == wire);
+            {step::reply, 8192, 32, 7, 0x201, 0x403, {std::byte{'h'}, std::byte{'i'}}})) == wire);
   CHECK(must(decode(bytes_of(wire))).proof == 0x403);
   CHECK(record_header{true, 5, 0xaabbccdd}.pack() == 0xaabbccdd00000017);
   CHECK(offsetof(segment, consumed) == 128);

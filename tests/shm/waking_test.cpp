@@ -184,12 +184,12 @@ TASK_CASE("a sender with no room and a receiver with no message both sleep", shm
 
 TEST_CASE("one peer's ring does not stand in for another's, as its socket may be closed") {
   cordma::detail::shm::doorbell bell{};
-  REQUIRE(bell.fall_asleep());
+  REQUIRE(bell.prepare_to_sleep());
   CHECK(bell.ring(1));
   CHECK(bell.ring(2));
   bell.wake_up();
   CHECK_FALSE(bell.ring(3));
-  CHECK_FALSE(bell.fall_asleep());
+  CHECK_FALSE(bell.prepare_to_sleep());
 }
 
 TEST_CASE("only active connections are polled") {

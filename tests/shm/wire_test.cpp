@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include <cordma/lib/memory/memory_file.hpp>
-#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/handshake_message.hpp>
 #include <cordma/lib/transport/shm/socket.hpp>
 
 #include "tests/shm/shm_bed.hpp"
@@ -24,7 +24,7 @@ constexpr std::size_t wanted = 0, ended = 8, consumed = 128, taken = 256, key_in
 constexpr std::size_t asked = 512, kind = 520, key = 528, address = 536, length = 544;
 constexpr std::size_t operand = 552, desired = 560, answered = 640, old_value = 648, data = 768;
 constexpr std::size_t grants = 33'536, ring = 90'880;
-constexpr std::size_t asleep = 0, summary = 128, buttons = 256;
+constexpr std::size_t asleep = 0, summary = 128, doorbell_bits = 256;
 }  // namespace at
 constexpr std::size_t grant_size = 56, least_ring = 131'072;
 
@@ -63,7 +63,7 @@ struct wire_bed : shm_bed {
   using shm_bed::shm_bed;
 
   task<> shake_hands(connection_options options = {}) {
-    // Messages of 64 KiB, a depth of 1, button 67, no proof, and private data.
+    // Messages of 64 KiB, a depth of 1, doorbell bit 67, no proof, and private data.
     const std::string hello =
         version_1 + "\1\0\0\0\0\0\1\0\1\0\0\0\x43\0\0\0"s + std::string(16, '\0') + "hi";
     must(socket.send(bytes_of(hello),
@@ -72,7 +72,7 @@ struct wire_bed : shm_bed {
     CHECK(text_of(request.private_data()) == "hi");
     started accepting(loop, request.accept(options));
     auto answer = must(socket.receive()).value();
-    welcome = text_of(answer.bytes);
+    reply = text_of(answer.bytes);
     REQUIRE(answer.files.size() == 3);
     far.emplace(std::move(answer.files[0]));
     far_bell.emplace(std::move(answer.files[1]));
@@ -82,10 +82,11 @@ struct wire_bed : shm_bed {
   }
 
   void ring() const {
-    std::uint32_t button = 0;
-    std::memcpy(&button, &welcome[24], sizeof button);
-    (*far_bell)[at::buttons + std::size_t{button} / 64 * 8] |= 1ULL << button % 64;
-    (*far_bell)[at::summary] |= 1ULL << button / 64;
+    std::uint32_t doorbell_bit = 0;
+    std::memcpy(&doorbell_bit, &reply[24], sizeof doorbell_bit);
+    (*far_bell)[at::doorbell_bits + std::size_t{doorbell_bit} / 64 * 8] |= 1ULL
+                                                                           << doorbell_bit % 64;
+    (*far_bell)[at::summary] |= 1ULL << doorbell_bit / 64;
     must(socket.send(bytes_of("\0"s)));
   }
 
@@ -98,25 +99,25 @@ struct wire_bed : shm_bed {
   shared_file own{at::ring + 131'264}, bell{4096}, arena{8192};
   std::optional<shared_file> far, far_bell;
   detail::file_descriptor far_arena;
-  std::string welcome;
+  std::string reply;
   connection server;
 };
 
 }  // namespace
 
-TEST_CASE("a greeting of version 1 has these bytes") {
+TEST_CASE("a handshake message of version 1 has these bytes") {
   using enum detail::shm::step;
   for (const auto& [step, code] :
-       {std::pair{hello, '\1'}, {welcome, '\2'}, {ready, '\3'}, {rejection, '\4'}}) {
+       {std::pair{hello, '\1'}, {reply, '\2'}, {ready, '\3'}, {rejection, '\4'}}) {
     const std::string wire = version_1 + code + "\0\0\0\4\3\2\0\6\5\0\0\x0a\x09\x08\7"s +
                              "\x18\x17\x16\x15\x14\x13\x12\x11\x28\x27\x26\x25\x24\x23\x22\x21!";
-    const detail::shm::greeting said{step,
-                                     0x020304,
-                                     0x0506,
-                                     0x0708090a,
-                                     0x1112131415161718,
-                                     0x2122232425262728,
-                                     {std::byte{'!'}}};
+    const detail::shm::handshake_message said{step,
+                                              0x020304,
+                                              0x0506,
+                                              0x0708090a,
+                                              0x1112131415161718,
+                                              0x2122232425262728,
+                                              {std::byte{'!'}}};
     CHECK(text_of(encode(said)) == wire);
     CHECK(text_of(encode(must(detail::shm::decode(bytes_of(wire))))) == wire);
   }
@@ -130,13 +131,13 @@ TASK_CASE("a port's socket has this name", shm_bed& t) {
   co_return;
 }
 
-TASK_CASE("a welcome brings a segment, a doorbell and an arena", wire_bed& t) {
+TASK_CASE("the reply to a hello brings a segment, a doorbell and an arena", wire_bed& t) {
   co_await t.shake_hands(
       {.max_message_size = 0x2000, .recv_depth = 32, .private_data = bytes_of("ok")});
-  CHECK(t.welcome.substr(0, 24) == version_1 + "\2\0\0\0\0\x20\0\0\x20\0\0\0"s);
-  CHECK(t.welcome.substr(44) == "ok");
+  CHECK(t.reply.substr(0, 24) == version_1 + "\2\0\0\0\0\x20\0\0\x20\0\0\0"s);
+  CHECK(t.reply.substr(44) == "ok");
   std::array<const std::uint64_t*, 2> proof{};
-  std::memcpy(static_cast<void*>(proof.data()), &t.welcome[28], 16);
+  std::memcpy(static_cast<void*>(proof.data()), &t.reply[28], 16);
   CHECK(*proof[0] == reinterpret_cast<std::uintptr_t>(proof[1]));
   CHECK(t.far->size == at::ring + 272'512);  // 33 records of 8,256 bytes, and a line
 }
@@ -154,7 +155,7 @@ TASK_CASE("the records that it writes have these bytes", wire_bed& t) {
   CHECK(t.own[at::ring + 192] == 0x1);
 
   co_await t.expect_word(t.own, at::wanted, 0);
-  CHECK(t.bell[at::buttons + 8] == 0x8);
+  CHECK(t.bell[at::doorbell_bits + 8] == 0x8);
   CHECK(t.bell[at::summary] == 0x2);
   CHECK(text_of(must(t.socket.receive()).value().bytes) == "\0"s);
 
@@ -251,7 +252,7 @@ TASK_CASE("it uses the last entry, and asks for what is beyond in these words", 
   CHECK(must(co_await swapping.outcome()) == 6);
 }
 
-TASK_CASE("it carries out these errands", wire_bed& t) {
+TASK_CASE("it carries out these one-sided requests", wire_bed& t) {
   co_await t.shake_hands();
   const shared_file& far = *t.far;
   const shared_memory target =

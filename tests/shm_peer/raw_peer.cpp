@@ -28,10 +28,10 @@ void raw_peer::say_hello() const {
 
 result<> raw_peer::finish_handshake() {
   shm::packet answer = socket.receive().value().value();
-  const shm::greeting said = shm::decode(answer.bytes).value();
+  const shm::handshake_message said = shm::decode(answer.bytes).value();
   if (said.kind == shm::step::rejection) return error_access::rejection("no", said.private_data);
   other_files = std::move(answer.files);
-  button = said.button;
+  doorbell_bit = said.doorbell_bit;
   other_pages = map_from_peer(other_files[0].get(), 0,
                               shm::segment_size(said.max_message_size, said.recv_depth))
                     .value();
@@ -40,7 +40,7 @@ result<> raw_peer::finish_handshake() {
 }
 
 void raw_peer::ring() const {
-  shm::doorbell::in(other_doorbell).ring(button);
+  shm::doorbell::in(other_doorbell).ring(doorbell_bit);
   socket.send_wake_up();
 }
 

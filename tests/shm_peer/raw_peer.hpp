@@ -3,7 +3,7 @@
 #include <string>
 
 #include <cordma/lib/transport/shm/doorbell.hpp>
-#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/handshake_message.hpp>
 #include <cordma/lib/transport/shm/ring.hpp>
 #include <cordma/lib/transport/shm/socket.hpp>
 
@@ -21,7 +21,7 @@ struct raw_peer {
 
   void send_with_files(std::span<const std::byte> bytes) const;
   void say_hello() const;
-  // Takes the welcome, maps the other end's memory, and says that it is ready.
+  // Takes the reply, maps the other end's memory, and says that it is ready.
   cordma::result<> finish_handshake();
   // Has the other end look at the connection, as after any change.
   void ring() const;
@@ -33,7 +33,7 @@ struct raw_peer {
   shm::packet_socket socket;
   std::vector<cordma::detail::file_descriptor> files, other_files;
   cordma::detail::mapping own_pages, other_pages, other_doorbell;
-  std::uint32_t button = 0;
+  std::uint32_t doorbell_bit = 0;
 };
 
 }  // namespace test

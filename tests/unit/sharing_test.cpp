@@ -35,7 +35,7 @@ TEST_CASE("a lost buffer is used again only after its patience, and its group's 
   CHECK_FALSE(ledger.group_to_renew());
   ledger.complete(5);
   REQUIRE(ledger.group_to_renew() == 1);
-  ledger.note_renewal();
+  ledger.record_renewal();
   CHECK(post_all(ledger) == std::vector{4U, 3U});
   CHECK(ledger.generation(4) == 1);
   CHECK(ledger.generation(3) + ledger.generation(9) == 0);
@@ -44,28 +44,28 @@ TEST_CASE("a lost buffer is used again only after its patience, and its group's 
 
 TEST_CASE("a peer that keeps to recv_depth is neither held back nor ended") {
   backlog_gauge gauge(1 << 20, 100, 4);
-  gauge.note_arrival(1);
-  gauge.note_read(1);
-  for (int sent = 0; sent < 100; ++sent) gauge.note_arrival(1 << 20);
+  gauge.record_arrival(1);
+  gauge.record_read(1);
+  for (int sent = 0; sent < 100; ++sent) gauge.record_arrival(1 << 20);
   CHECK(gauge.withheld() == 0);
   CHECK(gauge.unread() <= gauge.limit(0));
 }
 
-TEST_CASE("only a brisk reader withholds buffers") {
+TEST_CASE("only a fast reader withholds buffers") {
   backlog_gauge gauge(8192, 32, 64);
-  for (int sent = 0; sent < 1000; ++sent) gauge.note_arrival(8192);
+  for (int sent = 0; sent < 1000; ++sent) gauge.record_arrival(8192);
   CHECK(gauge.withheld() == 0);
   const auto read_and_receive = [&](std::size_t reads) {
-    for (; reads != 0; --reads) gauge.note_read(8192);
-    for (int sent = 0; sent < 20; ++sent) gauge.note_arrival(8192);
+    for (; reads != 0; --reads) gauge.record_read(8192);
+    for (int sent = 0; sent < 20; ++sent) gauge.record_arrival(8192);
   };
-  read_and_receive(backlog_gauge::brisk_reads_per_tick);
+  read_and_receive(backlog_gauge::fast_reads_per_tick);
   gauge.tick();
   CHECK(gauge.withheld() == 20);
-  read_and_receive(backlog_gauge::brisk_reads_per_tick - 1);
+  read_and_receive(backlog_gauge::fast_reads_per_tick - 1);
   CHECK(gauge.withheld() == 31);
   gauge.tick();
-  read_and_receive(backlog_gauge::brisk_reads_per_tick - 1);
+  read_and_receive(backlog_gauge::fast_reads_per_tick - 1);
   CHECK(gauge.withheld() == 0);
   read_and_receive(1);
   CHECK(gauge.withheld() == 20);
@@ -73,6 +73,6 @@ TEST_CASE("only a brisk reader withholds buffers") {
 
 TEST_CASE("empty messages count towards a backlog's limit") {
   backlog_gauge gauge(64, 1, 4);
-  for (std::size_t sent = 0; sent <= gauge.limit(0) / 128; ++sent) gauge.note_arrival(0);
+  for (std::size_t sent = 0; sent <= gauge.limit(0) / 128; ++sent) gauge.record_arrival(0);
   CHECK(gauge.unread() > gauge.limit(0));
 }

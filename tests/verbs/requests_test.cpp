@@ -34,9 +34,9 @@ URING_CASE("an inline size that is refused is lowered once, and sends around it 
   constexpr std::uint32_t beyond_any_device = 1 << 16;
   const ends first = co_await t.connect();
   const auto adapter = must(detail::shared_device(*first.server.native_handle().id->verbs));
-  const std::uint32_t usual = adapter->inline_wish.exchange(beyond_any_device);
+  const std::uint32_t usual = adapter->inline_size_to_try.exchange(beyond_any_device);
   ends both = co_await t.connect();
-  const std::uint32_t remembered = adapter->inline_wish.exchange(usual);
+  const std::uint32_t remembered = adapter->inline_size_to_try.exchange(usual);
   const std::size_t limit = both.server.info().max_inline;
   CHECK(remembered < beyond_any_device);
   CHECK(limit >= remembered);

@@ -3,7 +3,7 @@
 
 #include <cordma/lib/address/endpoint.hpp>
 #include <cordma/lib/base/little_endian.hpp>
-#include <cordma/lib/transport/ending.hpp>
+#include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/exchange/exchange.hpp>
 
 namespace cordma::detail::ofi {
@@ -37,10 +37,10 @@ exchange::exchange(const settings& wanted, memory pages, bool is_initiator)
     : link(wanted.options.recv_depth),
       pages_(std::move(pages)),
       max_message_size_(wanted.options.max_message_size),
-      welcome_(is_initiator ? std::vector<std::byte>() : wanted.private_data),
+      hello_data_(is_initiator ? std::vector<std::byte>() : wanted.private_data),
       requests_(queue_depth(wanted.options), pages_.staging.bytes()),
       posted_(slots().empty() ? queue_depth(wanted.options) : 0),
-      owes_welcome_(is_initiator) {
+      owes_hello_(is_initiator) {
   traits_ = {.is_initiator = is_initiator,
              .info = {.numa_node = -1,
                       .max_inline = 0,
@@ -61,11 +61,11 @@ exchange::exchange(const settings& wanted, memory pages, bool is_initiator)
 // Requests.
 
 submit_result exchange::add_copy(const requester::request& next, std::size_t size, auto fill) {
-  return note_outcome(!is_set(fault_) && requests_.add_copy(next, size, fill),
-                      submit_result::copied);
+  return record_outcome(!is_set(fault_) && requests_.add_copy(next, size, fill),
+                        submit_result::copied);
 }
 
-submit_result exchange::note_outcome(bool was_added, submit_result if_added) {
+submit_result exchange::record_outcome(bool was_added, submit_result if_added) {
   counters.added = requests_.added();
   awaits_room_ |= !was_added;
   return was_added ? if_added : submit_result::no_room;
@@ -91,7 +91,7 @@ submit_result exchange::one_sided(one_sided_kind kind, const slice& local, remot
   } else {
     return add_copy(next, local.size(), [&](std::byte* out) { copy_bytes(local.bytes(), out); });
   }
-  return note_outcome(!is_set(fault_) && requests_.add(next), submit_result::borrowed);
+  return record_outcome(!is_set(fault_) && requests_.add(next), submit_result::borrowed);
 }
 
 submit_result exchange::add_atomic(one_sided_kind kind, atomic_operands& operands,
@@ -144,7 +144,7 @@ submit_result exchange::post_receive(const slice& into) {
 }
 
 void exchange::begin_close() {
-  absorbing_ = true;
+  discarding_ = true;
   allowed_ = std::numeric_limits<std::uint64_t>::max() / 2;
 }
 
@@ -157,7 +157,7 @@ void exchange::reclaim_slots() {
 }
 
 result<std::byte*> exchange::begin_message(std::size_t size) {
-  if (messages_begun_++ >= told_.allowed) return bad_packet("a message had no credit");
+  if (messages_begun_++ >= advertised_.allowed) return bad_packet("a message had no credit");
   std::span<std::byte> place;
   filling_ = free_;
   if (filling_ != nullptr) {
@@ -169,7 +169,7 @@ result<std::byte*> exchange::begin_message(std::size_t size) {
     dropping_ = true;  // Only a link that absorbs gives more credits than it has places.
     return nullptr;
   }
-  if (size > place.size()) return error_for(ending::too_large);
+  if (size > place.size()) return error_for(disconnect_reason::too_large);
   return place.data();
 }
 
@@ -207,15 +207,15 @@ result<> exchange::take_records(packet_reader records) {
 }
 
 result<> exchange::take_record(const record& next) {
-  if (next.kind == record_kind::goodbye) {
-    heard_goodbye_ = true;
-    return error_for(static_cast<ending>(next.total));
+  if (next.kind == record_kind::disconnect) {
+    peer_disconnected_ = true;
+    return error_for(static_cast<disconnect_reason>(next.total));
   }
-  if (established_ && next.kind != record_kind::welcome) {
+  if (established_ && next.kind != record_kind::hello) {
     return next.kind == record_kind::reply ? requests_.take_reply(next.bytes)
                                            : peer_requests_.take(next);
   }
-  if (next.kind != record_kind::welcome || std::exchange(heard_welcome_, true) ||
+  if (next.kind != record_kind::hello || std::exchange(received_hello_, true) ||
       next.bytes.size() > (traits_.is_initiator ? max_accept_data : 0)) {
     return bad_packet("its handshake is out of order");
   }
@@ -224,34 +224,35 @@ result<> exchange::take_record(const record& next) {
     traits_.peer_private_data.assign(next.bytes.begin(), next.bytes.end());
     established_ = true;
   } else {
-    owes_welcome_ = true;
+    owes_hello_ = true;
   }
   return {};
 }
 
-void exchange::note_held_by_peer(std::uint64_t last_request) {
-  requests_.note_held(last_request, peer_message_size_);
+void exchange::record_delivery(std::uint64_t last_request) {
+  requests_.record_delivery(last_request, peer_message_size_);
   if (std::exchange(counters.finished, requests_.finished()) != requests_.finished()) notify();
 }
 
 // While the peer has half its credits left, new ones wait for a packet that goes anyway.
-bool exchange::has_something_to_say() {
+bool exchange::has_output() {
   if (is_set(fault_)) return false;
-  if (owes_welcome_ || owes_packet_) return true;
+  if (owes_hello_ || owes_packet_) return true;
   if (!established_) return false;
   reclaim_slots();
   const bool needs_credits =
-      slots().empty() || absorbing_ || told_.allowed - messages_begun_ <= slots().size() / 2;
-  return requests_.can_pack() || peer_requests_.can_pack() || told_.done != peer_requests_.done() ||
-         (told_.allowed != allowed_ && needs_credits);
+      slots().empty() || discarding_ || advertised_.allowed - messages_begun_ <= slots().size() / 2;
+  return requests_.can_pack() || peer_requests_.can_pack() ||
+         advertised_.done != peer_requests_.done() ||
+         (advertised_.allowed != allowed_ && needs_credits);
 }
 
 std::size_t exchange::compose(std::span<std::byte> room) {
   packet_writer packet(room);
-  if (std::exchange(owes_welcome_, false)) {
+  if (std::exchange(owes_hello_, false)) {
     const auto size = static_cast<std::uint32_t>(slots().empty() ? 0 : max_message_size_);
-    packet.add({record_kind::welcome, welcome_, size});
-    established_ |= heard_welcome_;
+    packet.add({record_kind::hello, hello_data_, size});
+    established_ |= received_hello_;
     notify();
   }
   // In turn, so that neither starves the other.
@@ -262,14 +263,14 @@ std::size_t exchange::compose(std::span<std::byte> room) {
   if (packet.has_records() && std::exchange(awaits_room_, false)) notify();
   owes_packet_ = false;
   reclaim_slots();
-  told_ = {peer_requests_.done(), allowed_};
-  return packet.finish(told_);
+  advertised_ = {peer_requests_.done(), allowed_};
+  return packet.finish(advertised_);
 }
 
-std::size_t exchange::compose_goodbye(std::span<std::byte> room) {
+std::size_t exchange::compose_disconnect(std::span<std::byte> room) {
   packet_writer packet(room);
-  packet.add({record_kind::goodbye, {}, static_cast<std::uint32_t>(ending_for(fault_))});
-  return packet.finish({peer_requests_.done(), told_.allowed});
+  packet.add({record_kind::disconnect, {}, static_cast<std::uint32_t>(reason_for(fault_))});
+  return packet.finish({peer_requests_.done(), advertised_.allowed});
 }
 
 void exchange::fail(error cause) {

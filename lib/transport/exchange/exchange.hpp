@@ -39,21 +39,21 @@ class exchange : public link, message_sink {
   exchange(const settings& wanted, memory pages, bool is_initiator);
 
   void take(std::span<const std::byte> packet);
-  bool has_something_to_say();
+  bool has_output();
   // These write a packet, and give its size.
   std::size_t compose(std::span<std::byte> room);
-  std::size_t compose_goodbye(std::span<std::byte> room);
+  std::size_t compose_disconnect(std::span<std::byte> room);
 
   // Requests that have left, and are not finished, go up to this one; 0 if there are none.
   std::uint64_t last_unconfirmed() const {
     return requests_.packed() > requests_.finished() ? requests_.packed() : 0;
   }
-  void note_held_by_peer(std::uint64_t last_request);
+  void record_delivery(std::uint64_t last_request);
   // The bytes of all the messages that the peer may send ahead.
   std::size_t window() const { return pages_.slots.bytes().size(); }
 
-  void insist_on_a_packet() { owes_packet_ = true; }
-  bool has_heard_goodbye() const { return heard_goodbye_; }
+  void force_packet() { owes_packet_ = true; }
+  bool has_peer_disconnected() const { return peer_disconnected_; }
   void fail(error cause);
 
  private:
@@ -66,7 +66,7 @@ class exchange : public link, message_sink {
 
   submit_result add_copy(const requester::request& next, std::size_t size, auto fill);
   submit_result add_atomic(one_sided_kind kind, atomic_operands& operands, remote_place target);
-  submit_result note_outcome(bool was_added, submit_result if_added);
+  submit_result record_outcome(bool was_added, submit_result if_added);
   result<> take_records(packet_reader records);
   result<> take_record(const record& next);
   result<std::byte*> begin_message(std::size_t size) override;
@@ -76,7 +76,7 @@ class exchange : public link, message_sink {
   memory pages_;
   std::size_t max_message_size_;
   std::size_t peer_message_size_ = 0;
-  std::vector<std::byte> welcome_;
+  std::vector<std::byte> hello_data_;
   requester requests_;
   responder peer_requests_{*this};
 
@@ -88,15 +88,15 @@ class exchange : public link, message_sink {
   receive_slot front_;
   std::uint64_t messages_begun_ = 0;
   std::uint64_t allowed_ = 0;
-  packet_header told_;
+  packet_header advertised_;
 
-  bool owes_welcome_;  // The client's goes first, as iWARP wants, and shows that it is still there.
-  bool heard_welcome_ = false;
-  bool heard_goodbye_ = false;
+  bool owes_hello_;  // The client's goes first, as iWARP wants, and shows that it is still there.
+  bool received_hello_ = false;
+  bool peer_disconnected_ = false;
   bool owes_packet_ = false;
   bool awaits_room_ = false;
   bool replies_go_first_ = false;
-  bool absorbing_ = false;
+  bool discarding_ = false;
   bool dropping_ = false;  // the message that is coming in
 };
 

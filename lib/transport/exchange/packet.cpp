@@ -66,7 +66,7 @@ result<packet_reader> packet_reader::open(std::span<const std::byte> packet) {
 
 result<record> packet_reader::next() {
   record found{static_cast<record_kind>(rest_[0])};
-  if (found.kind < record_kind::send || found.kind > record_kind::goodbye) {
+  if (found.kind < record_kind::send || found.kind > record_kind::disconnect) {
     return bad_packet("a record is of no known kind");
   }
   const std::size_t head = head_size(found.kind);
@@ -88,9 +88,9 @@ result<record> packet_reader::next() {
   return found;
 }
 
-bool is_goodbye(std::span<const std::byte> packet) {
+bool is_disconnect(std::span<const std::byte> packet) {
   return packet.size() > packet_header::size &&
-         static_cast<record_kind>(packet[packet_header::size]) == record_kind::goodbye;
+         static_cast<record_kind>(packet[packet_header::size]) == record_kind::disconnect;
 }
 
 }  // namespace cordma::detail::ofi

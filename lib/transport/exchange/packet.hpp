@@ -33,8 +33,8 @@ enum class record_kind : std::uint8_t {
   compare_swap,
   more,  // of the send or write before it
   reply,
-  welcome,
-  goodbye,
+  hello,
+  disconnect,
 };
 
 constexpr bool is_one_sided(record_kind kind) {
@@ -52,7 +52,7 @@ struct record {
   record_kind kind;
   std::span<const std::byte> bytes;
   // The length of the whole request. In a welcome, the size of each receive; in a goodbye, the
-  // `ending`.
+  // `disconnect_reason`.
   std::uint32_t total = 0;
   immediate_value immediate;
   std::uint64_t address = 0;
@@ -93,6 +93,6 @@ class packet_reader {
 };
 
 // Such a record has a packet to itself.
-bool is_goodbye(std::span<const std::byte> packet);
+bool is_disconnect(std::span<const std::byte> packet);
 
 }  // namespace cordma::detail::ofi

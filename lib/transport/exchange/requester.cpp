@@ -37,12 +37,12 @@ void requester::pack(packet_writer& packet) {
   }
 }
 
-result<> requester::take_header(const packet_header& said) {
-  if (said.done > packed_) return bad_packet("it confirms a request that was not sent");
-  if (said.done < peer_.done || said.allowed < peer_.allowed) {
+result<> requester::take_header(const packet_header& received) {
+  if (received.done > packed_) return bad_packet("it confirms a request that was not sent");
+  if (received.done < peer_.done || received.allowed < peer_.allowed) {
     return bad_packet("it takes back a confirmation or a credit");
   }
-  peer_ = said;
+  peer_ = received;
   drop_finished();
   return {};
 }
@@ -69,7 +69,7 @@ result<> requester::take_reply(std::span<const std::byte> bytes) {
   return {};
 }
 
-void requester::note_held(std::uint64_t number, std::size_t size_of_places) {
+void requester::record_delivery(std::uint64_t number, std::size_t size_of_places) {
   for (; finished_ < number; ++finished_, queue_.pop_front()) {
     const record& oldest = queue_.front().first;
     if (oldest.kind != record_kind::send || oldest.total > size_of_places) return;

@@ -40,12 +40,12 @@ class requester {
   void pack(packet_writer& packet);
 
   // From the peer.
-  result<> take_header(const packet_header& said);
+  result<> take_header(const packet_header& received);
   result<> take_reply(std::span<const std::byte> bytes);
 
   // The peer's host holds the requests up to that one. A send that is sure to have a place there
   // needs no more, unless one before it does.
-  void note_held(std::uint64_t number, std::size_t size_of_places);
+  void record_delivery(std::uint64_t number, std::size_t size_of_places);
 
   std::uint64_t packed() const { return packed_; }
   std::uint64_t added() const { return finished_ + queue_.size(); }

@@ -1,7 +1,7 @@
 #include <array>
 
 #include <cordma/lib/base/little_endian.hpp>
-#include <cordma/lib/transport/ending.hpp>
+#include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/exchange/responder.hpp>
 
 namespace cordma::detail::ofi {
@@ -33,7 +33,7 @@ result<> responder::take_piece(std::span<const std::byte> bytes) {
   if (bytes.size() > unfilled_.length) return bad_packet("a request is longer than it said");
   const bool is_send = transfer_.kind == record_kind::send;
   if (!is_send) {
-    const auto place = reach(one_sided_kind::write, unfilled_);
+    const auto place = resolve(one_sided_kind::write, unfilled_);
     if (!place) return place.error();
     copy_bytes(bytes, *place);
   } else if (message_place_ != nullptr) {
@@ -60,7 +60,7 @@ result<> responder::prepare_reply(const record& asked) {
                               : asked.kind == record_kind::fetch_add ? one_sided_kind::fetch_add
                                                                      : one_sided_kind::compare_swap;
   reply answer{{asked.key, asked.address, asked.total}};
-  const auto place = reach(kind, answer.read);
+  const auto place = resolve(kind, answer.read);
   if (!place) return place.error();
   if (!is_read) {
     const auto operand = load_little<std::uint64_t>(asked.bytes.data());
@@ -77,7 +77,7 @@ result<> responder::pack(packet_writer& packet) {
     auto& [read, old_value] = replies_.front();
     std::array<std::byte, sizeof(std::uint64_t)> word{};
     if (old_value) store_little(word.data(), *old_value);
-    const result<std::byte*> from = old_value ? word.data() : reach(one_sided_kind::read, read);
+    const result<std::byte*> from = old_value ? word.data() : resolve(one_sided_kind::read, read);
     if (!from) return from.error();
     const auto taken = packet.add({record_kind::reply, {*from, read.length}});
     if (!taken) break;
@@ -88,7 +88,7 @@ result<> responder::pack(packet_writer& packet) {
   return {};
 }
 
-result<std::byte*> responder::reach(one_sided_kind kind, const errand& wanted) {
+result<std::byte*> responder::resolve(one_sided_kind kind, const remote_range& wanted) {
   std::byte* const place = exposures_.place_for(kind, wanted.key, wanted.address, wanted.length);
   if (place == nullptr && wanted.length != 0) return forbidden_access();
   return place;

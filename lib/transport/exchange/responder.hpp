@@ -37,13 +37,13 @@ class responder {
 
  private:
   // What is left to do of one.
-  struct errand {
+  struct remote_range {
     std::uint64_t key = 0;
     std::uint64_t address = 0;
     std::size_t length = 0;
   };
   struct reply {
-    errand read;
+    remote_range read;
     std::optional<std::uint64_t> old_value;  // in its place, for an atomic
   };
 
@@ -51,7 +51,7 @@ class responder {
   result<> take_piece(std::span<const std::byte> bytes);
   result<> prepare_reply(const record& asked);
   // An empty access reaches nothing, and so needs no right, as on verbs.
-  result<std::byte*> reach(one_sided_kind kind, const errand& wanted);
+  result<std::byte*> resolve(one_sided_kind kind, const remote_range& wanted);
 
   message_sink& messages_;
   exposure_table exposures_;
@@ -60,7 +60,7 @@ class responder {
 
   // The send or write that is coming in.
   record transfer_{};
-  errand unfilled_;
+  remote_range unfilled_;
   std::byte* message_place_ = nullptr;
 };
 

@@ -127,7 +127,7 @@ bool adopted_descriptor::has_hung_up() const {
 
 void adopted_descriptor::shut_down() const { ::shutdown(fd_, SHUT_RDWR); }
 
-void adopted_descriptor::bound_reads_of_callers() const {
+void adopted_descriptor::limit_blocking_reads() const {
   const timeval shortest{0, 1};
   ::setsockopt(fd_, SOL_SOCKET, SO_RCVTIMEO, &shortest, sizeof shortest);
 }

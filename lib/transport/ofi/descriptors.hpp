@@ -48,7 +48,7 @@ class adopted_descriptor {
   bool has_hung_up() const;
   void shut_down() const;
   // For a listener: what it accepts inherits the shortest timeout, and so blocks no read for long.
-  void bound_reads_of_callers() const;
+  void limit_blocking_reads() const;
   // Whether the peer's host has all that was written to it.
   bool has_delivered_all() const;
   // Has the kernel take in so many bytes while nobody reads, as far as tcp_rmem allows.

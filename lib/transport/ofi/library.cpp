@@ -29,7 +29,7 @@ result<> load_library() {
 
   const signals_blocked until_restored;
   const handlers_restored afterwards;
-  const closed_on_exec whatever_it_opens;
+  const closed_on_exec close_on_exec;
   void* const opened = ::dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   entry_points calls{};
   if (opened == nullptr || !find_symbol(opened, "fi_getinfo", calls.getinfo) ||

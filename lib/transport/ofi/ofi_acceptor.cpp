@@ -6,39 +6,40 @@ namespace cordma::detail::ofi {
 namespace {
 
 // With no descriptor left for a caller, the provider's stays readable.
-constexpr int most_vain_wake_ups = 16;
+constexpr int most_spurious_wake_ups = 16;
 
 }  // namespace
 
-ofi_incoming::ofi_incoming(std::shared_ptr<door> source, door::caller client)
-    : door_(std::move(source)), client_(std::move(client)), scheme_(scheme_of(route())) {}
+ofi_incoming::ofi_incoming(std::shared_ptr<passive_endpoint> source,
+                           passive_endpoint::connect_request client)
+    : passive_(std::move(source)), client_(std::move(client)), scheme_(scheme_of(route())) {}
 
 ofi_incoming::~ofi_incoming() {
-  if (door_->is_inherited()) keep_for_ever(door_);
+  if (passive_->is_inherited()) keep_for_ever(passive_);
   reject({});
 }
 
 void ofi_incoming::reject(std::span<const std::byte> reason) {
-  if (client_.route && !door_->is_inherited()) door_->reject(client_, reason);
+  if (client_.route && !passive_->is_inherited()) passive_->reject(client_, reason);
 }
 
 ofi_acceptor::~ofi_acceptor() {
   watch_.reset();
-  if (door_) door_->shut();
+  if (passive_) passive_->shut_down();
 }
 
 result<> ofi_acceptor::open(fi_info& route, const endpoint& local) {
-  auto made = std::make_shared<door>();
+  auto made = std::make_shared<passive_endpoint>();
   if (auto opened = made->open(route); !opened) return opened;
-  door_ = std::move(made);
+  passive_ = std::move(made);
   local_ = local;
-  local_.ip = local.ip.with_port(door_->local().port());
+  local_.ip = local.ip.with_port(passive_->local().port());
   return start_watching();
 }
 
 result<> ofi_acceptor::start_watching() {
   auto watch =
-      descriptors_.watch(door_->descriptor(), callback::to<&ofi_acceptor::on_readable>(this));
+      descriptors_.watch(passive_->descriptor(), callback::to<&ofi_acceptor::on_readable>(this));
   if (!watch) return watch.error();
   watch_ = std::move(*watch);
   return {};
@@ -46,21 +47,21 @@ result<> ofi_acceptor::start_watching() {
 
 // Events that are left over need not make the descriptor readable again, so they are read now.
 void ofi_acceptor::on_readable() {
-  door::news found;
+  passive_endpoint::event_batch found;
   std::size_t rounds = 0;
   do {
-    found = door_->take_news();
-    vain_wake_ups_ = found.any ? 0 : vain_wake_ups_ + 1;
-    for (door::caller& each : found.callers) {
-      offer(std::make_unique<ofi_incoming>(door_, std::move(each)));
+    found = passive_->take_events();
+    spurious_wake_ups_ = found.any ? 0 : spurious_wake_ups_ + 1;
+    for (passive_endpoint::connect_request& each : found.requests) {
+      offer(std::make_unique<ofi_incoming>(passive_, std::move(each)));
     }
-  } while (found.has_more && ++rounds < most_vain_wake_ups);
-  if (found.has_more || vain_wake_ups_ >= most_vain_wake_ups) watch_.reset();
-  ticker_.set_running(!watch_ || found.has_silent_callers);
+  } while (found.has_more && ++rounds < most_spurious_wake_ups);
+  if (found.has_more || spurious_wake_ups_ >= most_spurious_wake_ups) watch_.reset();
+  ticker_.set_running(!watch_ || found.has_silent_clients);
 }
 
 void ofi_acceptor::on_tick() {
-  const bool any_silent = door_->dismiss_silent_callers(patience_);
+  const bool any_silent = passive_->drop_silent_clients(timeout_);
   if (watch_) return ticker_.set_running(any_silent);
   if (start_watching()) on_readable();
 }

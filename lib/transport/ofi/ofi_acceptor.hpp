@@ -3,14 +3,14 @@
 #include <memory>
 #include <string_view>
 
-#include <cordma/lib/transport/ofi/door.hpp>
+#include <cordma/lib/transport/ofi/passive_endpoint.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail::ofi {
 
 class ofi_incoming final : public incoming {
  public:
-  ofi_incoming(std::shared_ptr<door> source, door::caller client);
+  ofi_incoming(std::shared_ptr<passive_endpoint> source, passive_endpoint::connect_request client);
   ~ofi_incoming() override;
 
   std::string_view scheme() const override { return scheme_; }
@@ -20,26 +20,26 @@ class ofi_incoming final : public incoming {
 
   // Until it is answered.
   fi_info& route() const { return *client_.route; }
-  std::size_t connection_data_size() const { return door_->connection_data_size(); }
+  std::size_t connection_data_size() const { return passive_->connection_data_size(); }
   // Once `open` has made an endpoint of it, it can no longer be rejected.
   result<> answer(auto open, auto accept) {
-    const auto hold = door_->lock();
+    const auto hold = passive_->lock();
     if (auto opened = open(route()); !opened) return opened;
-    const door::caller taken = std::move(client_);
+    const passive_endpoint::connect_request taken = std::move(client_);
     return accept();
   }
 
  private:
-  std::shared_ptr<door> door_;
-  door::caller client_;
+  std::shared_ptr<passive_endpoint> passive_;
+  passive_endpoint::connect_request client_;
   std::string_view scheme_;
 };
 
 class ofi_acceptor final : public acceptor {
  public:
   // A caller that says nothing within the patience is hung up on.
-  ofi_acceptor(watcher& descriptors, std::chrono::milliseconds patience)
-      : descriptors_(descriptors), patience_(patience) {}
+  ofi_acceptor(watcher& descriptors, std::chrono::milliseconds timeout)
+      : descriptors_(descriptors), timeout_(timeout) {}
   ~ofi_acceptor() override;
 
   result<> open(fi_info& route, const endpoint& local);
@@ -50,12 +50,12 @@ class ofi_acceptor final : public acceptor {
   void on_tick();
 
   watcher& descriptors_;
-  std::chrono::milliseconds patience_;
-  std::shared_ptr<door> door_;
+  std::chrono::milliseconds timeout_;
+  std::shared_ptr<passive_endpoint> passive_;
   watcher::subscription watch_;
   periodic_timer ticker_{descriptors_.timers(), tick_period,
                          callback::to<&ofi_acceptor::on_tick>(this)};
-  int vain_wake_ups_ = 0;
+  int spurious_wake_ups_ = 0;
 };
 
 }  // namespace cordma::detail::ofi

@@ -4,19 +4,19 @@
 #include <string>
 #include <vector>
 
+#include <cordma/lib/transport/exchange/dead_peer_detector.hpp>
 #include <cordma/lib/transport/exchange/exchange.hpp>
-#include <cordma/lib/transport/exchange/vigil.hpp>
-#include <cordma/lib/transport/ofi/note.hpp>
-#include <cordma/lib/transport/ofi/wire.hpp>
+#include <cordma/lib/transport/ofi/buffered_endpoint.hpp>
+#include <cordma/lib/transport/ofi/connect_data.hpp>
 
 namespace cordma::detail::ofi {
 
 class ofi_incoming;
 
 // An exchange on a wire. A request is finished once the peer has confirmed it.
-class ofi_link final : public exchange, wire::user {
+class ofi_link final : public exchange, buffered_endpoint::user {
  public:
-  ofi_link(station& home, const settings& wanted, memory pages, bool is_initiator);
+  ofi_link(domain_queues& queues, const settings& wanted, memory pages, bool is_initiator);
   ~ofi_link() override { shut_down(); }
 
   // One of these begins the handshake.
@@ -27,7 +27,7 @@ class ofi_link final : public exchange, wire::user {
   void shut_down() override;
 
  private:
-  result<> open_wire(fi_info& route);
+  result<> open_endpoint(fi_info& route);
   void describe(const fi_info& route, std::size_t connection_data_size);
   void probe();
   void on_room() override;
@@ -36,9 +36,9 @@ class ofi_link final : public exchange, wire::user {
   bool on_tick() override;
   void on_refusal(const error& cause, std::span<const std::byte> data);
 
-  station& home_;
-  wire* wire_ = nullptr;
-  vigil vigil_;
+  domain_queues& queues_;
+  buffered_endpoint* endpoint_ = nullptr;
+  dead_peer_detector detector_;
   periodic_timer keepalive_;
   std::uint64_t seemed_delivered_ = 0;  // the last request that did, at the last tick
   bool lacks_packets_ = false;

@@ -1,10 +1,10 @@
 #include <algorithm>
 
+#include <cordma/lib/transport/ofi/domain_queues.hpp>
 #include <cordma/lib/transport/ofi/ofi_acceptor.hpp>
 #include <cordma/lib/transport/ofi/ofi_link.hpp>
 #include <cordma/lib/transport/ofi/ofi_transport.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>
-#include <cordma/lib/transport/ofi/station.hpp>
 
 namespace cordma::detail::ofi {
 
@@ -21,16 +21,16 @@ std::string_view ofi_transport::provider_in(const endpoint& place) const {
 
 result<std::unique_ptr<ofi_link>> ofi_transport::make_link(fi_info& route, const settings& wanted,
                                                            bool is_initiator) {
-  auto home =
-      std::ranges::find_if(stations_, [&](const auto& each) { return each->can_serve(route); });
-  if (home == stations_.end()) {
-    auto opened = station::open(route, descriptors_);
+  auto queues =
+      std::ranges::find_if(domains_, [&](const auto& each) { return each->can_serve(route); });
+  if (queues == domains_.end()) {
+    auto opened = domain_queues::open(route, descriptors_);
     if (!opened) return opened.error();
-    home = stations_.insert(home, std::move(*opened));
+    queues = domains_.insert(queues, std::move(*opened));
   }
   auto pages = exchange::memory::for_options(wanted.options);
   if (!pages) return pages.error();
-  return std::make_unique<ofi_link>(**home, wanted, std::move(*pages), is_initiator);
+  return std::make_unique<ofi_link>(**queues, wanted, std::move(*pages), is_initiator);
 }
 
 result<std::unique_ptr<link>> ofi_transport::connect(const endpoint& peer, const settings& wanted) {
@@ -53,7 +53,7 @@ result<std::unique_ptr<link>> ofi_transport::accept(std::unique_ptr<incoming> cl
   auto made = fits ? make_link(request.route(), wanted, false) : fits.error();
   const result<> begun = made ? (*made)->accept(request) : made.error();
   if (begun) return std::unique_ptr<link>(std::move(*made));
-  request.reject(excuse_for(begun.error()));
+  request.reject(rejection_reason(begun.error()));
   return begun.error();
 }
 
@@ -68,13 +68,13 @@ result<std::unique_ptr<acceptor>> ofi_transport::listen(const endpoint& local,
 }
 
 void ofi_transport::poll() {
-  for (const auto& each : stations_) each->poll();
+  for (const auto& each : domains_) each->poll();
 }
 
 bool ofi_transport::arm() {
-  return std::ranges::all_of(stations_, [](const auto& each) { return each->arm(); });
+  return std::ranges::all_of(domains_, [](const auto& each) { return each->arm(); });
 }
 
-void ofi_transport::close() { stations_.clear(); }
+void ofi_transport::close() { domains_.clear(); }
 
 }  // namespace cordma::detail::ofi

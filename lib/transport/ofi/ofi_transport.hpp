@@ -11,7 +11,7 @@ struct fi_info;
 namespace cordma::detail::ofi {
 
 class ofi_link;
-class station;
+class domain_queues;
 
 // libfabric's connected endpoints, on any provider that has them. The library must be loaded. It
 // opens nothing until it is used.
@@ -37,7 +37,7 @@ class ofi_transport final : public transport {
                                               bool is_initiator);
 
   watcher& descriptors_;
-  std::vector<std::unique_ptr<station>> stations_;
+  std::vector<std::unique_ptr<domain_queues>> domains_;
 };
 
 }  // namespace cordma::detail::ofi

@@ -18,9 +18,9 @@ bool try_wait(fid_fabric& fabric, fid& queue) {
 template <class Queue, class Entry, class Decode>
 reported_failure decoded(Queue* queue, const Entry& entry, Decode decode) {
   std::array<char, 256> room{};
-  const char* const said =
+  const char* const parsed =
       decode(queue, entry.prov_errno, entry.err_data, room.data(), room.size() - 1);
-  return {entry.err, {entry.prov_errno, said != nullptr ? said : ""}};
+  return {entry.err, {entry.prov_errno, parsed != nullptr ? parsed : ""}};
 }
 
 }  // namespace

@@ -31,21 +31,21 @@ namespace cordma::detail::shm {
 // One for each context, mapped by all its peers.
 class doorbell {
  public:
-  static constexpr std::uint32_t buttons = 64 * 64;
+  static constexpr std::uint32_t bit_count = 64 * 64;
 
   static doorbell& in(const mapping& pages) {
     return *reinterpret_cast<doorbell*>(pages.bytes().data());
   }
 
   // True if the caller must also wake the owner.
-  bool ring(std::uint32_t button) {
-    words_[button / 64 % 64] |= std::uint64_t{1} << button % 64;
-    summary_ |= std::uint64_t{1} << button / 64 % 64;
+  bool ring(std::uint32_t bit) {
+    words_[bit / 64 % 64] |= std::uint64_t{1} << bit % 64;
+    summary_ |= std::uint64_t{1} << bit / 64 % 64;
     return asleep_ != 0;
   }
 
   // False if it has been rung.
-  bool fall_asleep() {
+  bool prepare_to_sleep() {
     asleep_ = 1;
     return summary_ == 0;
   }
@@ -53,7 +53,7 @@ class doorbell {
   bool is_asleep() const { return asleep_ != 0; }
 
   template <class Visitor>
-  void take_pressed(Visitor visit) {
+  void take_rung_bits(Visitor visit) {
     if (summary_ == 0) return;
     for (std::uint64_t rows = summary_.exchange(0); rows != 0; rows &= rows - 1) {
       const int row = std::countr_zero(rows);
@@ -64,9 +64,9 @@ class doorbell {
   }
 
  private:
-  alignas(apart) word asleep_;
-  alignas(apart) word summary_;
-  alignas(apart) std::array<word, 64> words_;
+  alignas(line_pair) word asleep_;
+  alignas(line_pair) word summary_;
+  alignas(line_pair) std::array<word, 64> words_;
 };
 
 }  // namespace cordma::detail::shm

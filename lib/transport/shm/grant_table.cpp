@@ -2,7 +2,7 @@
 
 #include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/transport/ending.hpp>
+#include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/shm/grant_table.hpp>
 
 namespace cordma::detail::shm {
@@ -58,9 +58,9 @@ result<bool> grant_table::try_revoke(const grant& granted) {
     withdraw(*target);
     if (own_.key_in_use == target->region.key && !socket_.has_hung_up()) {
       if (std::exchange(awaited_key_, target->region.key) != target->region.key && !stuck_grant_) {
-        patience_ends_ = after(clock::now(), patience_);
+        deadline_ = after(clock::now(), timeout_);
       }
-      if (clock::now() < patience_ends_) return false;
+      if (clock::now() < deadline_) return false;
       quarantine(target->memory);
       stuck_grant_ = granted.id;
     }
@@ -68,7 +68,7 @@ result<bool> grant_table::try_revoke(const grant& granted) {
   }
   if (stuck_grant_ != granted.id) return true;
   return error(errc::timed_out,
-               text("the peer has been in one copy for over close_timeout (", patience_.count(),
+               text("the peer has been in one copy for over close_timeout (", timeout_.count(),
                     " ms), and may still touch the memory; it is probably stopped"));
 }
 
@@ -82,12 +82,12 @@ void grant_table::revoke_all() {
   });
 }
 
-result<> grant_table::serve_errand() {
-  errand& request = own_.request;
+result<> grant_table::serve_request() {
+  one_sided_request& request = own_.request;
   const std::uint64_t asked = request.asked.load(std::memory_order_acquire);
   const auto kind = static_cast<one_sided_kind>(request.kind.load(relaxed));
   const std::uint64_t length = is_atomic(kind) ? sizeof(word) : request.length.load(relaxed);
-  if (asked != ++errands_served_ || kind > one_sided_kind::compare_swap ||
+  if (asked != ++requests_served_ || kind > one_sided_kind::compare_swap ||
       length > request.data.size()) {
     return error(errc::protocol_error, "the peer asked for a malformed one-sided operation");
   }

@@ -18,8 +18,8 @@ namespace cordma::detail::shm {
 class grant_table : immovable {
  public:
   grant_table(segment& own, const arena& buffers, const packet_socket& socket,
-              std::chrono::milliseconds patience)
-      : own_(own), buffers_(buffers), socket_(socket), patience_(patience) {}
+              std::chrono::milliseconds timeout)
+      : own_(own), buffers_(buffers), socket_(socket), timeout_(timeout) {}
 
   result<grant> add(slice memory, rights access, exposure_options options);
 
@@ -28,11 +28,11 @@ class grant_table : immovable {
   // Blocks while a copy is under way.
   void revoke_all();
 
-  bool has_errand() const {
-    return own_.request.asked.load(std::memory_order_relaxed) != errands_served_;
+  bool has_request() const {
+    return own_.request.asked.load(std::memory_order_relaxed) != requests_served_;
   }
   // Carries out the peer's errand. An error must end the link.
-  result<> serve_errand();
+  result<> serve_request();
 
  private:
   using exposed = exposure_table::entry;
@@ -43,11 +43,11 @@ class grant_table : immovable {
   segment& own_;
   const arena& buffers_;
   const packet_socket& socket_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   exposure_table exposed_;
-  std::uint64_t errands_served_ = 0;
+  std::uint64_t requests_served_ = 0;
   std::uint64_t awaited_key_ = 0;
-  time_point patience_ends_;
+  time_point deadline_;
   std::optional<std::uint64_t> stuck_grant_;
 };
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include <cordma/lib/transport/ending.hpp>
+#include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/exposure_table.hpp>
 #include <cordma/lib/transport/shm/remote_access.hpp>
 
@@ -16,7 +16,7 @@ result<bool> remote_access::start(const access& wanted) {
     peer_.key_in_use.store(0, std::memory_order_release);
     if (!done || *done) return done;
   }
-  errand_ = wanted;
+  pending_ = wanted;
   ask();
   return false;
 }
@@ -56,37 +56,37 @@ result<bool> remote_access::try_directly(const access& wanted, const grant_entry
 }
 
 void remote_access::ask() {
-  errand& request = peer_.request;
-  const std::size_t length = std::min(errand_->length(), request.data.size());
-  if (errand_->kind == one_sided_kind::write) {
-    std::memcpy(request.data.data(), errand_->local.data(), length);
+  one_sided_request& request = peer_.request;
+  const std::size_t length = std::min(pending_->length(), request.data.size());
+  if (pending_->kind == one_sided_kind::write) {
+    std::memcpy(request.data.data(), pending_->local.data(), length);
   }
-  request.kind.store(static_cast<std::uint64_t>(errand_->kind), relaxed);
-  request.key.store(errand_->key, relaxed);
-  request.address.store(errand_->address, relaxed);
+  request.kind.store(static_cast<std::uint64_t>(pending_->kind), relaxed);
+  request.key.store(pending_->key, relaxed);
+  request.address.store(pending_->address, relaxed);
   request.length.store(length, relaxed);
-  request.operand.store(errand_->operand, relaxed);
-  request.desired.store(errand_->desired, relaxed);
-  request.asked.store(++errands_asked_, std::memory_order_release);
+  request.operand.store(pending_->operand, relaxed);
+  request.desired.store(pending_->desired, relaxed);
+  request.asked.store(++requests_asked_, std::memory_order_release);
 }
 
 result<bool> remote_access::advance() {
-  const errand& request = peer_.request;
+  const one_sided_request& request = peer_.request;
   const std::uint64_t answered = request.answered.load(std::memory_order_acquire);
-  if (answered == errands_asked_ - 1) return false;
-  if (answered != errands_asked_) {
+  if (answered == requests_asked_ - 1) return false;
+  if (answered != requests_asked_) {
     return error(errc::protocol_error, "the peer answered what it was not asked");
   }
-  const std::size_t length = std::min(errand_->local.size(), request.data.size());
-  if (is_atomic(errand_->kind)) {
-    *errand_->old_value = request.old_value.load(relaxed);
-  } else if (errand_->kind == one_sided_kind::read) {
-    std::memcpy(errand_->local.data(), request.data.data(), length);
+  const std::size_t length = std::min(pending_->local.size(), request.data.size());
+  if (is_atomic(pending_->kind)) {
+    *pending_->old_value = request.old_value.load(relaxed);
+  } else if (pending_->kind == one_sided_kind::read) {
+    std::memcpy(pending_->local.data(), request.data.data(), length);
   }
-  errand_->local = errand_->local.subspan(length);
-  errand_->address += length;
-  if (errand_->local.empty()) {
-    errand_.reset();
+  pending_->local = pending_->local.subspan(length);
+  pending_->address += length;
+  if (pending_->local.empty()) {
+    pending_.reset();
   } else {
     ask();
   }

@@ -33,7 +33,7 @@ class remote_access : immovable {
   // Copied bytes must fit one errand.
   result<bool> start(const access& wanted);
 
-  bool is_busy() const { return errand_.has_value(); }
+  bool is_busy() const { return pending_.has_value(); }
   // Takes the peer's answer, if it is there, and asks for the next piece. True if it was there.
   result<bool> advance();
 
@@ -44,8 +44,8 @@ class remote_access : immovable {
   segment& peer_;
   std::shared_ptr<peer_arena> buffers_;
   peer_process process_;
-  std::optional<access> errand_;  // what is left of it
-  std::uint64_t errands_asked_ = 0;
+  std::optional<access> pending_;  // what is left of it
+  std::uint64_t requests_asked_ = 0;
 };
 
 }  // namespace cordma::detail::shm

@@ -48,7 +48,7 @@ std::optional<ring_reader::record> ring_reader::front() {
     if (header.odd_lap != odd_lap_) break;
     if (header.size == record_header::skip_to_start && offset_ != 0) {
       offset_ = cells_.size();
-      pass_milestone();
+      pass_checkpoint();
     } else if (header.size > max_message_size_ || record_size(header.size) > left_in_lap()) {
       corrupt_ = true;
     } else {
@@ -58,9 +58,9 @@ std::optional<ring_reader::record> ring_reader::front() {
   return std::nullopt;
 }
 
-void ring_reader::pass_milestone() {
+void ring_reader::pass_checkpoint() {
   if (offset_ == cells_.size()) start_next_lap();
-  milestone_ = std::min(offset_ + cells_.size() / 4, cells_.size());
+  checkpoint_ = std::min(offset_ + cells_.size() / 4, cells_.size());
   hand_back();
 }
 

@@ -158,7 +158,7 @@ class ring_reader : public ring_cursor {
 
   // Whether `front` is worth a call. While it waits it fetches the record's second line too, so
   // that the two travel side by side.
-  bool has_news() const {
+  bool has_record() const {
     prefetch_to_read(&cells_[offset_] + line);
     return next_header().odd_lap == odd_lap_;
   }
@@ -171,7 +171,7 @@ class ring_reader : public ring_cursor {
   bool take_ahead(record& taken) {
     const record_header header = next_header();
     const std::size_t end = offset_ + record_size(header.size);
-    if (header.odd_lap != odd_lap_ || header.size > max_message_size_ || end >= milestone_) {
+    if (header.odd_lap != odd_lap_ || header.size > max_message_size_ || end >= checkpoint_) {
       return false;
     }
     taken = {&cells_[offset_] + header_size, header.size, header.immediate};
@@ -183,8 +183,8 @@ class ring_reader : public ring_cursor {
 
   void pop(std::size_t size) {
     offset_ += record_size(size);
-    if (offset_ >= milestone_) [[unlikely]] {
-      pass_milestone();
+    if (offset_ >= checkpoint_) [[unlikely]] {
+      pass_checkpoint();
     }
   }
 
@@ -195,12 +195,12 @@ class ring_reader : public ring_cursor {
   record_header next_header() const {
     return record_header::unpack(header_here().load(std::memory_order_acquire));
   }
-  void pass_milestone();
+  void pass_checkpoint();
 
   word& consumed_;
   std::size_t max_message_size_;
   std::uint64_t handed_back_ = 0;
-  std::size_t milestone_ = cells_.size() / 4;  // where room goes back, or the lap ends
+  std::size_t checkpoint_ = cells_.size() / 4;  // where room goes back, or the lap ends
 };
 
 }  // namespace cordma::detail::shm

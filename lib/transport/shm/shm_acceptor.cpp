@@ -34,8 +34,8 @@ void shm_acceptor::on_clients() {
     if (!client) {
       const bool no_descriptor = errno == EMFILE || errno == ENFILE;
       if (!no_descriptor ||
-          !socket_.turn_away(
-              encode({.kind = step::rejection, .private_data = excuse_for(errc::resource_limit)})))
+          !socket_.turn_away(encode(
+              {.kind = step::rejection, .private_data = rejection_reason(errc::resource_limit)})))
         return;
       continue;
     }
@@ -54,21 +54,21 @@ void shm_acceptor::on_clients() {
   }
 }
 
-void shm_acceptor::hear(std::list<pending_client>::iterator speaker) {
-  auto taken = speaker->socket.peek();
+void shm_acceptor::read_hello(std::list<pending_client>::iterator pending) {
+  auto taken = pending->socket.peek();
   if (taken && !*taken) return;
-  speaker->watch.reset();
+  pending->watch.reset();
   auto client = std::make_unique<shm_incoming>();
-  client->socket = std::move(speaker->socket);
-  pending_clients_.erase(speaker);
+  client->socket = std::move(pending->socket);
+  pending_clients_.erase(pending);
 
   // The rejection carries our version, so a client of another one can name both.
-  result<greeting> said = taken ? decode((*taken)->bytes) : taken.error();
-  if (!said) return client->reject(excuse_for(said.error()));
-  if (said->kind != step::hello) return client->reject(excuse_for(errc::protocol_error));
-  client->hello = std::move(*said);
+  result<handshake_message> received = taken ? decode((*taken)->bytes) : taken.error();
+  if (!received) return client->reject(rejection_reason(received.error()));
+  if (received->kind != step::hello) return client->reject(rejection_reason(errc::protocol_error));
+  client->hello = std::move(*received);
   // A client has no address of its own, but programs tell their clients apart by it.
-  client->address = text(shm_transport::name, "://", local_.to_string(), "#", ++clients_heard_);
+  client->address = text(shm_transport::name, "://", local_.to_string(), "#", ++client_count_);
   offer(std::move(client));
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/handshake_message.hpp>
 #include <cordma/lib/transport/shm/socket.hpp>
 #include <cordma/lib/transport/shm/socket_set.hpp>
 #include <cordma/lib/transport/transport.hpp>
@@ -21,7 +21,7 @@ struct shm_incoming final : incoming {
   bool has_left() const override { return socket.has_hung_up(); }
 
   packet_socket socket;
-  greeting hello{};  // still queued on the socket
+  handshake_message hello{};  // still queued on the socket
   std::string address;
 };
 
@@ -34,7 +34,7 @@ class shm_acceptor final : public acceptor {
  private:
   // A client that has connected, but not yet said hello.
   struct pending_client {
-    void on_readable() { owner->hear(self); }
+    void on_readable() { owner->read_hello(self); }
 
     shm_acceptor* owner;
     std::list<pending_client>::iterator self;
@@ -43,13 +43,13 @@ class shm_acceptor final : public acceptor {
   };
 
   void on_clients();
-  void hear(std::list<pending_client>::iterator speaker);
+  void read_hello(std::list<pending_client>::iterator pending);
 
   socket_set& sockets_;
   listening_socket socket_;
   watcher::subscription watch_;
   std::list<pending_client> pending_clients_;
-  std::uint64_t clients_heard_ = 0;
+  std::uint64_t client_count_ = 0;
 };
 
 }  // namespace cordma::detail::shm

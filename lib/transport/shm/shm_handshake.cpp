@@ -12,15 +12,16 @@ error out_of_turn() { return {errc::protocol_error, "the peer's handshake is out
 
 }  // namespace
 
-shm_link::peer_parts::peer_parts(mapping segment_pages, mapping bell_pages, const greeting& said,
+shm_link::peer_parts::peer_parts(mapping segment_pages, mapping bell_pages,
+                                 const handshake_message& received,
                                  std::shared_ptr<peer_arena> buffers, pid_t process)
     : pages(std::move(segment_pages)),
       doorbell_pages(std::move(bell_pages)),
       shared(segment::in(pages)),
-      button(said.button),
-      max_message_size(said.max_message_size),
+      doorbell_bit(received.doorbell_bit),
+      max_message_size(received.max_message_size),
       ring(segment::ring_in(pages), shared.consumed),
-      memory(shared, std::move(buffers), {process, said.proof_address, said.proof}) {}
+      memory(shared, std::move(buffers), {process, received.proof_address, received.proof}) {}
 
 shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
                    std::string peer_address)
@@ -38,7 +39,7 @@ shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
                       .has_immediates = true,
                       .has_atomics = true,
                       .has_memory_windows = false},
-             .max_copied_write = sizeof(errand::data),
+             .max_copied_write = sizeof(one_sided_request::data),
              .max_transfer = std::size_t{1} << 20,  // which bounds the wait of a revocation
              .has_found_listener = true,
              .peer_address = std::move(peer_address)};
@@ -48,27 +49,27 @@ result<> shm_link::connect() {
   traits_.is_initiator = true;
   if (auto fits = check_private_data(wanted_, max_connect_data); !fits) return fits;
   if (auto trusted = socket_.trusted_peer(); !trusted) return trusted.error();
-  auto greeted = greet(step::hello);
-  if (greeted.error() == errc::closed) return error(errc::refused, "the listener has closed");
-  return greeted;
+  auto sent = send_handshake(step::hello);
+  if (sent.error() == errc::closed) return error(errc::refused, "the listener has closed");
+  return sent;
 }
 
-result<> shm_link::accept(const greeting& hello) {
+result<> shm_link::accept(const handshake_message& hello) {
   awaited_step_ = step::ready;
   result<> answered = check_private_data(wanted_, max_accept_data);
   auto queued = socket_.receive();
   if (answered && !queued) answered = queued.error();
-  if (answered) answered = take_in(hello, std::move(*queued).value_or(packet{}).files);
-  if (answered) answered = greet(step::welcome);
+  if (answered) answered = map_peer_memory(hello, std::move(*queued).value_or(packet{}).files);
+  if (answered) answered = send_handshake(step::reply);
   if (!answered) {
     (void)socket_.send(
-        encode({.kind = step::rejection, .private_data = excuse_for(answered.error())}));
+        encode({.kind = step::rejection, .private_data = rejection_reason(answered.error())}));
   }
   return answered;
 }
 
 // Makes our own memory, and offers it.
-result<> shm_link::greet(step kind) {
+result<> shm_link::send_handshake(step kind) {
   const connection_options& options = wanted_.options;
   if (!is_possible_ring(options.max_message_size, options.recv_depth)) {
     return error(
@@ -101,53 +102,55 @@ result<> shm_link::greet(step kind) {
   own_pages_ = std::move(*pages);
   segment& own = segment::in(own_pages_);
   inbox_.emplace(segment::ring_in(own_pages_), own.consumed, options.max_message_size);
-  deaf_ = false;
+  receive_disabled_ = false;
   grants_.emplace(own, owner_.buffers(), socket_, options.close_timeout);
-  seat_ = owner_.add(*this);
-  const greeting offer{kind,
-                       static_cast<std::uint32_t>(options.max_message_size),
-                       options.recv_depth,
-                       shm_transport::button_of(seat_),
-                       reinterpret_cast<std::uintptr_t>(&proof_),
-                       proof_,
-                       wanted_.private_data};
+  slot_id_ = owner_.add(*this);
+  const handshake_message offer{kind,
+                                static_cast<std::uint32_t>(options.max_message_size),
+                                options.recv_depth,
+                                shm_transport::doorbell_bit_of(slot_id_),
+                                reinterpret_cast<std::uintptr_t>(&proof_),
+                                proof_,
+                                wanted_.private_data};
   return socket_.send(encode(offer), std::array{file->get(), owner_.doorbell_descriptor(),
                                                 owner_.buffers().descriptor()});
 }
 
-result<> shm_link::take_in(const greeting& said, std::vector<file_descriptor> files) {
+result<> shm_link::map_peer_memory(const handshake_message& received,
+                                   std::vector<file_descriptor> files) {
   if (files.size() != file_count) {
     return error(errc::protocol_error, "the peer's handshake lacks its shared memory");
   }
   const auto process = socket_.trusted_peer();
   if (!process) return process.error();
   auto pages = map_from_peer(files[segment_file].get(), 0,
-                             segment_size(said.max_message_size, said.recv_depth));
+                             segment_size(received.max_message_size, received.recv_depth));
   if (!pages) return pages.error();
   auto bell = map_from_peer(files[doorbell_file].get(), 0, sizeof(doorbell));
   if (!bell) return bell.error();
-  peer_.emplace(std::move(*pages), std::move(*bell), said,
+  peer_.emplace(std::move(*pages), std::move(*bell), received,
                 owner_.arena_behind(std::move(files[arena_file])), *process);
-  traits_.peer_private_data = said.private_data;
+  traits_.peer_private_data = received.private_data;
   return {};
 }
 
 result<> shm_link::continue_handshake() {
-  const bool is_client = awaited_step_ == step::welcome;
+  const bool is_client = awaited_step_ == step::reply;
   auto taken = socket_.receive();
   if (taken.error() == errc::closed && is_client) {
     return error(errc::refused, "the listener closed without an answer");
   }
   if (!taken) return taken.error();
   if (!*taken) return {};
-  const auto said = decode((*taken)->bytes);
-  if (!said) return said.error();
-  if (is_client && said->kind == step::rejection) {
-    return rejection("the listener said no", said->private_data);
+  const auto received = decode((*taken)->bytes);
+  if (!received) return received.error();
+  if (is_client && received->kind == step::rejection) {
+    return rejection("the listener said no", received->private_data);
   }
-  if (said->kind != awaited_step_) return out_of_turn();
+  if (received->kind != awaited_step_) return out_of_turn();
   if (is_client) {
-    if (auto mapped = take_in(*said, std::move((*taken)->files)); !mapped) return mapped;
+    if (auto mapped = map_peer_memory(*received, std::move((*taken)->files)); !mapped)
+      return mapped;
     if (auto sent = socket_.send(encode({.kind = step::ready})); !sent) return sent;
   }
   established_ = true;

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/transport/ending.hpp>
+#include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/shm/shm_link.hpp>
 
 namespace cordma::detail::shm {
@@ -11,8 +11,8 @@ namespace {
 
 // Copies take the reactor's own time, so beyond this they wait for the next turn.
 constexpr std::size_t most_moved_in_a_turn = std::size_t{4} << 20;
-constexpr int looks_in_a_brief_wait = 1024;
-constexpr int most_absorbed_in_a_turn = 1024;
+constexpr int polls_in_a_brief_wait = 1024;
+constexpr int most_discarded_in_a_turn = 1024;
 
 error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the ring of messages"}; }
 
@@ -25,7 +25,7 @@ submit_result shm_link::send(std::span<const std::byte> bytes, immediate_value i
       [[unlikely]] {
     return send_slow(bytes, immediate, tail);
   }
-  news_for_peer_ |= wants_messages;
+  events_for_peer_ |= wants_messages;
   finish_at_once();
   peer_->ring.write_ahead(bytes.size(), immediate,
                           [bytes](std::byte* out) { copy_bytes(bytes, out); });
@@ -45,7 +45,7 @@ submit_result shm_link::send_slow(std::span<const std::byte> bytes, immediate_va
   }
   if (!has_room(size)) return submit_result::no_room;
   peer_->ring.write(size, immediate, [=](std::byte* out) { copy_message(bytes, tail, out); });
-  news_for_peer_ |= wants_messages;
+  events_for_peer_ |= wants_messages;
   return finish_at_once();
 }
 
@@ -69,8 +69,8 @@ submit_result shm_link::one_sided(one_sided_kind kind, const slice& local, remot
   } else if (*done) {
     finish(immediate);
   } else {
-    errand_immediate_ = immediate;
-    news_for_peer_ |= wants_attention;
+    pending_immediate_ = immediate;
+    events_for_peer_ |= wants_control;
     owner_.keep_polling(*this);
   }
   return is_atomic(kind) || slice_access::is_registered(local) ? submit_result::borrowed
@@ -111,55 +111,55 @@ bool shm_link::has_room(std::size_t size) {
 void shm_link::finish(immediate_value immediate) {
   if (immediate) {
     peer_->ring.write(0, immediate, [](std::byte*) {});
-    news_for_peer_ |= wants_messages;
+    events_for_peer_ |= wants_messages;
   }
   counters.finished = counters.added;
 }
 
 void shm_link::post() {
   if (std::exchange(moved_this_turn_, 0) >= most_moved_in_a_turn) notify();
-  tell_peer();
+  notify_peer();
 }
 
 // doorbell.hpp says why this loses no wake-up.
-void shm_link::tell_peer() {
-  const std::uint64_t news = std::exchange(news_for_peer_, 0);
-  if (news == 0 || !peer_) return;
+void shm_link::notify_peer() {
+  const std::uint64_t events = std::exchange(events_for_peer_, 0);
+  if (events == 0 || !peer_) return;
   inbox_->hand_back();
   std::atomic_thread_fence(std::memory_order_seq_cst);
   word& wanted = peer_->shared.wanted;
-  if ((wanted.load(std::memory_order_relaxed) & news) == 0 || wanted.exchange(0) == 0) return;
-  if (doorbell::in(peer_->doorbell_pages).ring(peer_->button)) {
+  if ((wanted.load(std::memory_order_relaxed) & events) == 0 || wanted.exchange(0) == 0) return;
+  if (doorbell::in(peer_->doorbell_pages).ring(peer_->doorbell_bit)) {
     ++counters.posts;
     socket_.send_wake_up();
-    owner_.note_wake_up(*this);
+    owner_.record_wake_up(*this);
   }
 }
 
-void shm_link::ask_to_be_rung() {
+void shm_link::arm_doorbell() {
   segment::in(own_pages_)
-      .wanted.store(wants_attention | (hungry_ || absorbing_ ? wants_messages : 0) |
+      .wanted.store(wants_control | (awaiting_message_ || discarding_ ? wants_messages : 0) |
                         (blocked_size_ ? wants_room : 0),
                     std::memory_order_relaxed);
 }
 
-void shm_link::stop_asking_to_be_rung() {
+void shm_link::disarm_doorbell() {
   segment::in(own_pages_).wanted.store(0, std::memory_order_relaxed);
 }
 
 receive_slot* shm_link::peek_at_ring() {
-  if (deaf_) return nullptr;
+  if (receive_disabled_) return nullptr;
   const auto next = inbox_->front();
   if (!next) {
-    hungry_ = true;
-    deaf_ = !socket_;  // so that nothing follows the news of the end
+    awaiting_message_ = true;
+    receive_disabled_ = !socket_;  // so that nothing follows the news of the end
     if (socket_) owner_.keep_polling(*this);
     return nullptr;
   }
   if (!posted_sizes_.empty() && next->size > posted_sizes_.front()) [[unlikely]] {
-    deaf_ = true;
+    receive_disabled_ = true;
     if (fault_ == errc::closed) fault_ = {};  // which would say that all was delivered
-    fail(error_for(ending::too_large));
+    fail(error_for(disconnect_reason::too_large));
     return nullptr;
   }
   front_ = {next->data, next->size, next->immediate};
@@ -169,16 +169,16 @@ receive_slot* shm_link::peek_at_ring() {
 void shm_link::consume() {
   if (!posted_sizes_.empty()) posted_sizes_.pop_front();
   inbox_->pop(front_.size);
-  note_taken();
+  record_taken();
 }
 
 receive_slot* shm_link::next_message(receive_mode mode) {
   ring_reader::record next;
-  if (mode != receive_mode::lend || deaf_ || released_ == nullptr || !inbox_->take_ahead(next))
-      [[unlikely]] {
+  if (mode != receive_mode::lend || receive_disabled_ || released_ == nullptr ||
+      !inbox_->take_ahead(next)) [[unlikely]] {
     return next_message_slow(mode);
   }
-  note_taken();
+  record_taken();
   return copy_to_slot(next);
 }
 
@@ -195,9 +195,9 @@ receive_slot* shm_link::next_message_slow(receive_mode mode) {
 
 // True if a message may have come.
 bool shm_link::wait_briefly() {
-  tell_peer();
-  for (int left = deaf_ ? 0 : looks_in_a_brief_wait; left != 0; --left) {
-    if (inbox_->has_news()) return true;
+  notify_peer();
+  for (int left = receive_disabled_ ? 0 : polls_in_a_brief_wait; left != 0; --left) {
+    if (inbox_->has_record()) return true;
   }
   return false;
 }
@@ -210,76 +210,77 @@ inline receive_slot* shm_link::copy_to_slot(const ring_reader::record& next) {
   return lent;
 }
 
-inline void shm_link::note_taken() {
+inline void shm_link::record_taken() {
   segment::in(own_pages_).taken.store(inbox_->position(), std::memory_order_relaxed);
-  news_for_peer_ |= wants_room;
+  events_for_peer_ |= wants_room;
 }
 
 // The caller copies the message out of the ring, so only the size matters here.
 submit_result shm_link::post_receive(const slice& into) {
   if (posted_sizes_.full()) return submit_result::no_room;
   posted_sizes_.push_back(into.size());
-  hungry_ = true;
+  awaiting_message_ = true;
   owner_.keep_polling(*this);
   return submit_result::borrowed;
 }
 
 void shm_link::begin_close() {
-  absorbing_ = true;
+  discarding_ = true;
   owner_.keep_polling(*this);
 }
 
 bool shm_link::poll() {
   if (is_set(fault_) || !established_) return false;
-  bool news = poll_messages();
-  if (grants_->has_errand() || peer_->memory.is_busy()) [[unlikely]] {
-    news |= advance_errands();
+  bool events = poll_messages();
+  if (grants_->has_request() || peer_->memory.is_busy()) [[unlikely]] {
+    events |= advance_requests();
   }
   if (blocked_size_ && peer_->ring.has_room(*blocked_size_)) {
     blocked_size_.reset();
-    news = true;
+    events = true;
   }
   if (inbox_->is_corrupt() || peer_->ring.is_corrupt()) [[unlikely]] {
     fail(corrupt_ring());
   }
-  if (news) notify();  // which also leads to `post`
-  return peer_has_ended() || news;
+  if (events) notify();  // which also leads to `post`
+  return peer_has_ended() || events;
 }
 
 bool shm_link::poll_messages() {
-  if (absorbing_ && posted_sizes_.empty()) [[unlikely]] {
+  if (discarding_ && posted_sizes_.empty()) [[unlikely]] {
     int dropped = 0;
-    for (; dropped < most_absorbed_in_a_turn; ++dropped) {
+    for (; dropped < most_discarded_in_a_turn; ++dropped) {
       const auto next = inbox_->front();
       if (!next) break;
       inbox_->pop(next->size);
-      note_taken();
+      record_taken();
     }
     return dropped != 0;
   }
-  if (!hungry_ || !inbox_->has_news() || !inbox_->front()) return false;
-  hungry_ = false;
+  if (!awaiting_message_ || !inbox_->has_record() || !inbox_->front()) return false;
+  awaiting_message_ = false;
   return true;
 }
 
-bool shm_link::advance_errands() {
-  const bool asked = grants_->has_errand();
-  const result<> served = asked ? grants_->serve_errand() : result<>();
+bool shm_link::advance_requests() {
+  const bool asked = grants_->has_request();
+  const result<> served = asked ? grants_->serve_request() : result<>();
   const result<bool> answered = peer_->memory.is_busy() ? peer_->memory.advance() : false;
   if (!served || !answered) [[unlikely]] {
     fail(served ? answered.error() : served.error());
     return true;
   }
-  if (*answered && !peer_->memory.is_busy()) finish(errand_immediate_);
+  if (*answered && !peer_->memory.is_busy()) finish(pending_immediate_);
   if (!asked && !*answered) return false;
-  news_for_peer_ |= wants_attention;
+  events_for_peer_ |= wants_control;
   return true;
 }
 
 // A peer that was killed has set nothing, and shows through the socket instead.
 bool shm_link::peer_has_ended() {
-  const auto reason = static_cast<ending>(peer_->shared.ended.load(std::memory_order_acquire));
-  if (reason == ending::not_yet) [[likely]] {
+  const auto reason =
+      static_cast<disconnect_reason>(peer_->shared.ended.load(std::memory_order_acquire));
+  if (reason == disconnect_reason::not_yet) [[likely]] {
     return false;
   }
   fail(error_for(reason));
@@ -291,7 +292,7 @@ void shm_link::fail(error cause) {
   // An errand that was answered just before the end is finished, not lost.
   if (peer_ && peer_->memory.is_busy() && peer_->memory.advance().has_value() &&
       !peer_->memory.is_busy()) {
-    finish(errand_immediate_);
+    finish(pending_immediate_);
   }
   fault_ = std::move(cause);
   socket_watch_.reset();
@@ -307,11 +308,11 @@ void shm_link::shut_down() {
     fail({errc::closed, "the peer's process ended with messages unread"});
   }
   if (inbox_) {
-    segment::in(own_pages_).ended = static_cast<std::uint64_t>(ending_for(fault_));
-    news_for_peer_ |= wants_attention;
-    tell_peer();
+    segment::in(own_pages_).ended = static_cast<std::uint64_t>(reason_for(fault_));
+    events_for_peer_ |= wants_control;
+    notify_peer();
     grants_->revoke_all();
-    owner_.remove(seat_);
+    owner_.remove(slot_id_);
   }
   keepalive_.set_running(false);
   revocation_retry_.cancel();

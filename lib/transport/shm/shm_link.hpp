@@ -8,7 +8,7 @@
 
 #include <cordma/lib/transport/link.hpp>
 #include <cordma/lib/transport/shm/grant_table.hpp>
-#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/handshake_message.hpp>
 #include <cordma/lib/transport/shm/remote_access.hpp>
 #include <cordma/lib/transport/shm/ring.hpp>
 #include <cordma/lib/transport/shm/shm_transport.hpp>
@@ -25,7 +25,7 @@ class shm_link final : public link, polled_link {
 
   // One of these begins the handshake. `accept` tells the client why, if it fails.
   result<> connect();
-  result<> accept(const greeting& hello);
+  result<> accept(const handshake_message& hello);
 
   submit_result send(std::span<const std::byte> bytes, immediate_value immediate = {},
                      const message_tail* tail = nullptr) override;
@@ -47,28 +47,28 @@ class shm_link final : public link, polled_link {
  private:
   // What is known only once the peer has spoken.
   struct peer_parts {
-    peer_parts(mapping segment_pages, mapping bell_pages, const greeting& said,
+    peer_parts(mapping segment_pages, mapping bell_pages, const handshake_message& received,
                std::shared_ptr<peer_arena> buffers, pid_t process);
 
     mapping pages, doorbell_pages;
     segment& shared;
-    std::uint32_t button;
+    std::uint32_t doorbell_bit;
     std::size_t max_message_size;
     ring_writer ring;
     remote_access memory;
   };
 
   // The handshake, in shm_handshake.cpp.
-  result<> greet(step kind);
-  result<> take_in(const greeting& said, std::vector<file_descriptor> files);
+  result<> send_handshake(step kind);
+  result<> map_peer_memory(const handshake_message& received, std::vector<file_descriptor> files);
   result<> continue_handshake();
   void on_socket_readable();
 
   // The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
   void probe() { owner_.keep_polling(*this); }
   bool poll() override;
-  void ask_to_be_rung() override;
-  void stop_asking_to_be_rung() override;
+  void arm_doorbell() override;
+  void disarm_doorbell() override;
   bool is_peer_asleep() const override { return doorbell::in(peer_->doorbell_pages).is_asleep(); }
 
   bool can_add() const {
@@ -83,17 +83,17 @@ class shm_link final : public link, polled_link {
   receive_slot* peek_at_ring();
   bool wait_briefly();
   receive_slot* copy_to_slot(const ring_reader::record& next);
-  void note_taken();
+  void record_taken();
   // All but the usual case, which is quicker for their being out of line.
   [[gnu::noinline]] submit_result send_slow(std::span<const std::byte> bytes,
                                             immediate_value immediate, const message_tail* tail);
   [[gnu::noinline]] receive_slot* next_message_slow(receive_mode mode);
   bool has_room(std::size_t size);
   void finish(immediate_value immediate);
-  bool advance_errands();
+  bool advance_requests();
   bool poll_messages();
   bool peer_has_ended();
-  void tell_peer();
+  void notify_peer();
   void fail(error cause);
 
   shm_transport& owner_;
@@ -101,8 +101,8 @@ class shm_link final : public link, polled_link {
   watcher::subscription socket_watch_;
   settings wanted_;
   std::uint64_t proof_ = random_word();
-  std::uint64_t seat_ = 0;
-  step awaited_step_ = step::welcome;
+  std::uint64_t slot_id_ = 0;
+  step awaited_step_ = step::reply;
   periodic_timer keepalive_{owner_.timers(), wanted_.options.keepalive,
                             callback::to<&shm_link::probe>(this)};
   timer revocation_retry_{callback::to<&shm_link::notify>(this)};
@@ -117,13 +117,13 @@ class shm_link final : public link, polled_link {
   boost::circular_buffer<std::size_t> posted_sizes_;  // with recv_depth 0
   receive_slot front_;
 
-  std::uint64_t news_for_peer_ = 0;          // in the bits of segment::wanted
+  std::uint64_t events_for_peer_ = 0;        // in the bits of segment::wanted
   std::optional<std::size_t> blocked_size_;  // of the message that found no room
-  immediate_value errand_immediate_;
+  immediate_value pending_immediate_;
   std::size_t moved_this_turn_ = 0;
-  bool hungry_ = false;  // The last look found no message.
-  bool absorbing_ = false;
-  bool deaf_ = true;  // No message is delivered yet, or any more.
+  bool awaiting_message_ = false;  // The last look found no message.
+  bool discarding_ = false;
+  bool receive_disabled_ = true;  // No message is delivered yet, or any more.
 };
 
 }  // namespace cordma::detail::shm

@@ -96,7 +96,7 @@ result<std::unique_ptr<link>> shm_transport::accept(std::unique_ptr<incoming> cl
                                                     const settings& wanted) {
   auto& request = static_cast<shm_incoming&>(*client);
   if (auto opened = open(); !opened) {
-    request.reject(excuse_for(opened.error()));
+    request.reject(rejection_reason(opened.error()));
     return opened.error();
   }
   auto made = std::make_unique<shm_link>(*this, std::move(request.socket), wanted, request.address);
@@ -149,18 +149,19 @@ void shm_transport::close() {
   buffers_.reset();
 }
 
-void shm_transport::remove(std::uint64_t seat) {
-  polled_link* const leaving = *links_.find(seat);
+void shm_transport::remove(std::uint64_t slot_id) {
+  polled_link* const leaving = *links_.find(slot_id);
   if (last_woken_ == leaving) last_woken_ = nullptr;
   leaving->unlink();
-  links_.erase(seat);
+  links_.erase(slot_id);
 }
 
 void shm_transport::poll() {
   if (doorbell_ == nullptr) return;
   if (std::exchange(asleep_, false)) doorbell_->wake_up();
-  doorbell_->take_pressed([this](std::uint32_t button) {
-    for (std::size_t index = button; index < links_.capacity(); index += doorbell::buttons) {
+  doorbell_->take_rung_bits([this](std::uint32_t doorbell_bit) {
+    for (std::size_t index = doorbell_bit; index < links_.capacity();
+         index += doorbell::bit_count) {
       if (polled_link** rung = links_.at_index(index)) keep_polling(**rung);
     }
   });
@@ -174,10 +175,10 @@ void shm_transport::poll() {
 
 // False if news came first. doorbell.hpp says why none is missed.
 bool shm_transport::stop_polling(polled_link& member) {
-  member.ask_to_be_rung();
+  member.arm_doorbell();
   std::atomic_thread_fence(std::memory_order_seq_cst);
   if (member.poll()) {
-    member.stop_asking_to_be_rung();
+    member.disarm_doorbell();
     member.quiet_polls = 0;
     return false;
   }
@@ -197,7 +198,7 @@ bool shm_transport::arm() {
     if (!stop_polling(polled_.front())) return false;
   }
   asleep_ = true;
-  return doorbell_->fall_asleep();
+  return doorbell_->prepare_to_sleep();
 }
 
 std::shared_ptr<peer_arena> shm_transport::arena_behind(file_descriptor file) {

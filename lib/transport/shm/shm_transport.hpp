@@ -21,8 +21,8 @@ namespace cordma::detail::shm {
 class polled_link : public list_hook<polled_link> {
  public:
   virtual bool poll() = 0;  // whether there was news
-  virtual void ask_to_be_rung() = 0;
-  virtual void stop_asking_to_be_rung() = 0;
+  virtual void arm_doorbell() = 0;
+  virtual void disarm_doorbell() = 0;
   virtual bool is_peer_asleep() const = 0;
 
   std::size_t quiet_polls = 0;
@@ -51,18 +51,18 @@ class shm_transport final : public transport {
 
   // For links.
   timer_queue& timers() const { return descriptors_.timers(); }
-  static std::uint32_t button_of(std::uint64_t seat) {
-    return slot_table<int>::index_of(seat) % doorbell::buttons;
+  static std::uint32_t doorbell_bit_of(std::uint64_t slot_id) {
+    return slot_table<int>::index_of(slot_id) % doorbell::bit_count;
   }
   std::uint64_t add(polled_link& member) { return links_.insert(&member); }
-  void remove(std::uint64_t seat);
+  void remove(std::uint64_t slot_id);
   void keep_polling(polled_link& member) {
     member.quiet_polls = 0;
     if (member.is_linked()) return;
-    member.stop_asking_to_be_rung();
+    member.disarm_doorbell();
     polled_.push_back(member);
   }
-  void note_wake_up(const polled_link& member) { last_woken_ = &member; }
+  void record_wake_up(const polled_link& member) { last_woken_ = &member; }
   socket_set& sockets() { return sockets_; }
   const arena& buffers() const { return *buffers_; }
   int doorbell_descriptor() const { return doorbell_file_.get(); }

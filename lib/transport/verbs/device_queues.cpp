@@ -39,7 +39,8 @@ result<std::unique_ptr<device_queues>> device_queues::open(std::shared_ptr<devic
   return made;
 }
 
-result<device_queues::seat> device_queues::join(completion_sink& sink, std::uint32_t entries) {
+result<device_queues::reservation> device_queues::join(completion_sink& sink,
+                                                       std::uint32_t entries) {
   drop_broken_queues();
   const auto has_room = [&](const shared_queue& each) {
     return !each.broken && each.unreserved >= entries;
@@ -51,7 +52,7 @@ result<device_queues::seat> device_queues::join(completion_sink& sink, std::uint
   shared_queue& chosen = queues_[index];
   chosen.unreserved -= entries;
   ++chosen.users;
-  return seat{members_.insert({&sink, chosen.queue.get(), entries}), chosen.queue.get()};
+  return reservation{members_.insert({&sink, chosen.queue.get(), entries}), chosen.queue.get()};
 }
 
 result<> device_queues::add_queue(std::uint32_t least_entries) {
@@ -81,8 +82,8 @@ void device_queues::leave(std::uint64_t id) {
   drop_broken_queues();
 }
 
-device_queues::shared_queue& device_queues::queue_of(const member& seated) {
-  return *std::ranges::find(queues_, seated.queue,
+device_queues::shared_queue& device_queues::queue_of(const member& joined) {
+  return *std::ranges::find(queues_, joined.queue,
                             [](const shared_queue& each) { return each.queue.get(); });
 }
 
@@ -160,7 +161,7 @@ void device_queues::fail_queue(const void* queue, const error& cause) {
 // A dead device's descriptors stay readable for ever, so they are no longer watched.
 void device_queues::fail_all(const error& cause) {
   if (is_dead()) return;
-  death_ = cause;
+  fault_ = cause;
   watches_.clear();
   members_.for_each([&](std::uint64_t, member& each) { each.sink->on_failure(cause); });
 }

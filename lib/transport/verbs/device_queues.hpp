@@ -29,7 +29,7 @@ class completion_sink {
 // What one context has on one device: one completion channel, and the queues that its links share.
 class device_queues : immovable {
  public:
-  struct seat {
+  struct reservation {
     std::uint64_t id;  // the owner in each request_id
     completion_queue* queue;
   };
@@ -39,11 +39,11 @@ class device_queues : immovable {
 
   device& adapter() const { return *adapter_; }
   device_events::subscription& events() const { return *events_; }
-  bool is_dead() const { return is_set(death_); }
+  bool is_dead() const { return is_set(fault_); }
   bool is_empty() const { return members_.empty(); }
 
   // Reserves an entry for each request that the queue pair can hold, so no queue can overrun.
-  result<seat> join(completion_sink& sink, std::uint32_t entries);
+  result<reservation> join(completion_sink& sink, std::uint32_t entries);
   // After the queue pair is destroyed.
   void leave(std::uint64_t id);
 
@@ -70,7 +70,7 @@ class device_queues : immovable {
   device_queues(std::shared_ptr<device> adapter, completion_channel channel,
                 std::unique_ptr<device_events::subscription> events);
   result<> add_queue(std::uint32_t least_entries);
-  shared_queue& queue_of(const member& seated);
+  shared_queue& queue_of(const member& joined);
   void drop_broken_queues();
   int poll_batch(shared_queue& source);
   void fail_queue(const void* queue, const error& cause);
@@ -81,7 +81,7 @@ class device_queues : immovable {
   std::unique_ptr<device_events::subscription> events_;
   std::vector<shared_queue> queues_;
   slot_table<member> members_;
-  error death_;
+  error fault_;
   std::vector<watcher::subscription> watches_;
 };
 

@@ -6,7 +6,7 @@
 namespace cordma::detail {
 namespace {
 
-receive_slot& show(const parcel& content, receive_slot& slot) {
+receive_slot& fill_slot(const shared_receive& content, receive_slot& slot) {
   slot.data = content.bytes.data();
   slot.size = content.bytes.size();
   slot.immediate = content.immediate;
@@ -30,7 +30,7 @@ shared_inbox::~shared_inbox() {
   *unread_in_all_ -= gauge_.unread();
   while (!backlog_.empty()) dispose_of(take_front(backlog_));
   for (const receive_slot& each : slots_) {
-    if (each.request != nullptr) dispose_of(*static_cast<parcel*>(each.request));
+    if (each.request != nullptr) dispose_of(*static_cast<shared_receive*>(each.request));
   }
   replenish();
 }
@@ -44,13 +44,13 @@ void shared_inbox::adjust_gauge(Change change) {
   if (source_) source_->change_withheld(before, gauge_.withheld());
 }
 
-result<> shared_inbox::add(parcel& arrived) {
+result<> shared_inbox::add(shared_receive& arrived) {
   ++buffers_held_;
-  if (absorbing_) {
+  if (discarding_) {
     dispose_of(arrived);
     return {};
   }
-  adjust_gauge([&] { gauge_.note_arrival(arrived.bytes.size()); });
+  adjust_gauge([&] { gauge_.record_arrival(arrived.bytes.size()); });
   const bool stays = buffers_held_ <= slots_.size() && !source_->is_short();
   backlog_.push_back(stays ? arrived : copy_out(arrived));
   const std::size_t limit = gauge_.limit(*unread_in_all_);
@@ -65,8 +65,8 @@ void shared_inbox::tick() {
   adjust_gauge([this] { gauge_.tick(); });
 }
 
-void shared_inbox::absorb() {
-  absorbing_ = true;
+void shared_inbox::start_discarding() {
+  discarding_ = true;
   adjust_gauge([this] { gauge_.stop_withholding(); });
 }
 
@@ -75,7 +75,7 @@ void shared_inbox::leave() {
   has_left_ = true;
   adjust_gauge([this] { gauge_.stop_withholding(); });
   for (auto next = backlog_.begin(); next != backlog_.end();) {
-    parcel& each = *next++;
+    shared_receive& each = *next++;
     if (each.copy) continue;
     each.unlink();
     backlog_.insert(next, copy_out(each));
@@ -84,7 +84,7 @@ void shared_inbox::leave() {
 }
 
 receive_slot* shared_inbox::peek() {
-  return is_empty(backlog_) ? nullptr : &show(backlog_.front(), oldest_);
+  return is_empty(backlog_) ? nullptr : &fill_slot(backlog_.front(), oldest_);
 }
 
 void shared_inbox::skip() { dispose_of(take_oldest()); }
@@ -92,15 +92,15 @@ void shared_inbox::skip() { dispose_of(take_oldest()); }
 receive_slot* shared_inbox::lend() {
   if (is_empty(backlog_) || unused_slots_ == nullptr) return nullptr;
   receive_slot& slot = *std::exchange(unused_slots_, unused_slots_->next);
-  parcel& content = take_oldest();
+  shared_receive& content = take_oldest();
   slot.request = &content;
-  return &show(content, slot);
+  return &fill_slot(content, slot);
 }
 
 void shared_inbox::take_back(receive_slot* released) {
   while (released != nullptr) {
     receive_slot& slot = *std::exchange(released, released->next);
-    dispose_of(*static_cast<parcel*>(std::exchange(slot.request, nullptr)));
+    dispose_of(*static_cast<shared_receive*>(std::exchange(slot.request, nullptr)));
     slot.next = std::exchange(unused_slots_, &slot);
   }
   if (has_left_) replenish();  // No post follows.
@@ -111,14 +111,14 @@ void shared_inbox::replenish() {
   if (has_left_ && buffers_held_ == 0) source_.reset();
 }
 
-parcel& shared_inbox::take_oldest() {
-  parcel& oldest = take_front(backlog_);
-  adjust_gauge([&] { gauge_.note_read(oldest.bytes.size()); });
+shared_receive& shared_inbox::take_oldest() {
+  shared_receive& oldest = take_front(backlog_);
+  adjust_gauge([&] { gauge_.record_read(oldest.bytes.size()); });
   return oldest;
 }
 
-parcel& shared_inbox::copy_out(parcel& in_buffer) {
-  auto made = std::make_unique<parcel>();
+shared_receive& shared_inbox::copy_out(shared_receive& in_buffer) {
+  auto made = std::make_unique<shared_receive>();
   made->copy = std::make_unique_for_overwrite<std::byte[]>(in_buffer.bytes.size());
   copy_bytes(in_buffer.bytes, made->copy.get());
   made->bytes = {made->copy.get(), in_buffer.bytes.size()};
@@ -127,7 +127,7 @@ parcel& shared_inbox::copy_out(parcel& in_buffer) {
   return *made.release();
 }
 
-void shared_inbox::dispose_of(parcel& done) {
+void shared_inbox::dispose_of(shared_receive& done) {
   if (done.copy) {
     delete &done;
   } else {

@@ -24,10 +24,10 @@ class shared_inbox : immovable {
 
   // These, down to `leave`, need the queue.
   // The message is kept even if it overruns the backlog, as its sender was told that it arrived.
-  result<> add(parcel& arrived);
+  result<> add(shared_receive& arrived);
   void tick();
   // From now on it drops what comes.
-  void absorb();
+  void start_discarding();
   void drain() { source_->drain(); }
   // After the queue pair is destroyed. Messages can still be taken afterwards.
   void leave();
@@ -44,19 +44,19 @@ class shared_inbox : immovable {
  private:
   template <class Change>
   void adjust_gauge(Change change);
-  parcel& take_oldest();
-  parcel& copy_out(parcel& in_buffer);
-  void dispose_of(parcel& done);
+  shared_receive& take_oldest();
+  shared_receive& copy_out(shared_receive& in_buffer);
+  void dispose_of(shared_receive& done);
 
   std::shared_ptr<shared_receive_queue> source_;  // until it has left, and holds no buffer
   std::shared_ptr<std::size_t> unread_in_all_ = source_->unread_bytes();
   std::uint32_t queue_pair_number_;
   std::span<receive_slot> slots_;  // The `request` of a lent one is its parcel.
   receive_slot* unused_slots_ = nullptr;
-  list<parcel> backlog_;  // It owns those that are copies.
+  list<shared_receive> backlog_;  // It owns those that are copies.
   backlog_gauge gauge_;
   std::size_t buffers_held_ = 0;
-  bool absorbing_ = false;
+  bool discarding_ = false;
   bool has_left_ = false;
   receive_slot oldest_;
 };

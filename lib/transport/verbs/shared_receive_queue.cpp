@@ -27,9 +27,9 @@ __attribute__((no_sanitize("thread"), noinline)) std::uint64_t first_word_of(
 
 }  // namespace
 
-shared_receive_queue::shared_receive_queue(device_queues& home, timer_queue& timers,
+shared_receive_queue::shared_receive_queue(device_queues& queues, timer_queue& timers,
                                            const connection_options& options, std::uint32_t count)
-    : home_(&home),
+    : queues_(&queues),
       message_size_(options.max_message_size),
       memory_wanted_(options.shared_receive_memory),
       stride_(receive_stride(message_size_)),
@@ -37,12 +37,12 @@ shared_receive_queue::shared_receive_queue(device_queues& home, timer_queue& tim
       ledger_(count),
       regions_((count + ledger_.group_size() - 1) / ledger_.group_size()),
       requests_(count),
-      parcels_(count),
+      receives_(count),
       ticker_(timers, tick_period, callback::to<&shared_receive_queue::tick>(this)) {}
 
 result<std::shared_ptr<shared_receive_queue>> shared_receive_queue::open(
-    device_queues& home, timer_queue& timers, const connection_options& options) {
-  const device_traits& own = home.adapter().traits();
+    device_queues& queues, timer_queue& timers, const connection_options& options) {
+  const device_traits& own = queues.adapter().traits();
   if (own.max_shared_receives == 0) {
     return error(errc::unsupported,
                  text(own.name, " has no shared receive queues; leave shared_receive_memory at 0"));
@@ -50,7 +50,7 @@ result<std::shared_ptr<shared_receive_queue>> shared_receive_queue::open(
   const auto count = static_cast<std::uint32_t>(std::min<std::size_t>(
       {options.shared_receive_memory / receive_stride(options.max_message_size),
        most_shared_buffers, own.max_shared_receives, own.max_completion_entries}));
-  auto made = std::make_shared<shared_receive_queue>(home, timers, options, count);
+  auto made = std::make_shared<shared_receive_queue>(queues, timers, options, count);
   if (auto acquired = made->acquire(); !acquired) return acquired.error();
   made->replenish();
   if (is_set(made->fault_)) return made->fault_;
@@ -58,7 +58,7 @@ result<std::shared_ptr<shared_receive_queue>> shared_receive_queue::open(
 }
 
 result<> shared_receive_queue::acquire() {
-  auto pages = home_->adapter().map_nearby(stride_ * buffer_count());
+  auto pages = queues_->adapter().map_nearby(stride_ * buffer_count());
   if (!pages) return pages.error();
   pages_ = std::move(*pages);
   for (std::uint32_t group = 0; group < regions_.size(); ++group) {
@@ -66,14 +66,14 @@ result<> shared_receive_queue::acquire() {
       return concerning("shared_receive_memory", registered.error());
     }
   }
-  const auto seat = home_->join(*this, buffer_count());
-  if (!seat) return seat.error();
-  seat_ = *seat;
+  const auto reserved = queues_->join(*this, buffer_count());
+  if (!reserved) return reserved.error();
+  reservation_ = *reserved;
   ibv_srq_init_attr attributes{};
   attributes.attr = {.max_wr = buffer_count(), .max_sge = 1, .srq_limit = 0};
-  queue_.reset(::ibv_create_srq(&home_->adapter().domain(), &attributes));
+  queue_.reset(::ibv_create_srq(&queues_->adapter().domain(), &attributes));
   if (!queue_) return from_pinning_errno("ibv_create_srq", errno);
-  home_->events().follow(native());
+  queues_->events().follow(native());
   return {};
 }
 
@@ -86,27 +86,27 @@ result<> shared_receive_queue::register_group(std::uint32_t group) {
   }
   const std::size_t size = ledger_.group_size() * stride_;
   const std::span<std::byte> rest = pages_.bytes().subspan(group * size);
-  auto made = make_memory_region(home_->adapter().domain(), rest.first(std::min(size, rest.size())),
-                                 IBV_ACCESS_LOCAL_WRITE);
+  auto made = make_memory_region(queues_->adapter().domain(),
+                                 rest.first(std::min(size, rest.size())), IBV_ACCESS_LOCAL_WRITE);
   if (!made) return made.error();
   region = std::move(*made);
   return {};
 }
 
 void shared_receive_queue::close() {
-  if (home_ == nullptr) return;
+  if (queues_ == nullptr) return;
   unlink();
   ticker_.set_running(false);
-  if (queue_) home_->events().unfollow(native());
+  if (queue_) queues_->events().unfollow(native());
   queue_.reset();
-  if (seat_.queue != nullptr) home_->leave(seat_.id);
+  if (reservation_.queue != nullptr) queues_->leave(reservation_.id);
   regions_.clear();
-  home_ = nullptr;
+  queues_ = nullptr;
 }
 
-bool shared_receive_queue::serves(const device_queues& home,
+bool shared_receive_queue::serves(const device_queues& queues,
                                   const connection_options& options) const {
-  return &home == home_ && options.max_message_size == message_size_ &&
+  return &queues == queues_ && options.max_message_size == message_size_ &&
          options.shared_receive_memory == memory_wanted_;
 }
 
@@ -125,7 +125,7 @@ void shared_receive_queue::leave(std::uint32_t queue_pair_number) {
 
 void shared_receive_queue::change_withheld(std::size_t from, std::size_t to) {
   // On iWARP a message that finds no buffer ends its connection, whichever that is.
-  if (from == to || home_ == nullptr || home_->adapter().traits().is_iwarp) return;
+  if (from == to || queues_ == nullptr || queues_->adapter().traits().is_iwarp) return;
   withheld_ = withheld_ - from + to;
   if (withheld_ != 0) ticker_.set_running(true);
 }
@@ -149,7 +149,7 @@ void shared_receive_queue::renew_groups() {
   while (const std::optional<std::uint32_t> group = ledger_.group_to_renew()) {
     renewal_failed_ = renewal_failed_ || !register_group(*group);
     if (renewal_failed_) return ticker_.set_running(true);
-    ledger_.note_renewal();
+    ledger_.record_renewal();
   }
 }
 
@@ -165,18 +165,19 @@ ibv_recv_wr& shared_receive_queue::prepare(std::uint32_t index) {
 
 std::uint64_t shared_receive_queue::id_of(std::uint32_t index) const {
   const std::uint64_t generation = ledger_.generation(index);
-  return request_id{seat_.id, true, generation * most_shared_buffers + index}.pack();
+  return request_id{reservation_.id, true, generation * most_shared_buffers + index}.pack();
 }
 
 std::size_t shared_receive_queue::on_completions(std::span<const ibv_wc> entries) {
   std::size_t taken = 0;
-  while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == seat_.id) {
-    take_in(entries[taken++]);
+  while (taken != entries.size() &&
+         request_id::unpack(entries[taken].wr_id).owner == reservation_.id) {
+    on_entry(entries[taken++]);
   }
   return taken;
 }
 
-void shared_receive_queue::take_in(const ibv_wc& entry) {
+void shared_receive_queue::on_entry(const ibv_wc& entry) {
   const auto index = static_cast<std::uint32_t>(entry.wr_id % most_shared_buffers);
   const auto found = members_.find(entry.qp_num);
   member* const receiver = found != members_.end() ? found->second : nullptr;
@@ -192,12 +193,12 @@ void shared_receive_queue::take_in(const ibv_wc& entry) {
     if (receiver != nullptr) receiver->on_failed_entry(entry, from_completion(entry, "receive"));
     return;
   }
-  parcel& arrived = parcels_[index];
+  shared_receive& arrived = receives_[index];
   // For a write with an immediate, byte_len is the length of the write.
   arrived.bytes = {buffer_at(index), entry.opcode == IBV_WC_RECV ? entry.byte_len : 0};
   arrived.immediate = {};
   if ((entry.wc_flags & IBV_WC_WITH_IMM) != 0) arrived.immediate = be32toh(entry.imm_data);
-  receiver->on_parcel(arrived);
+  receiver->on_shared_receive(arrived);
 }
 
 void shared_receive_queue::tick() {

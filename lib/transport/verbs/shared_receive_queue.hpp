@@ -20,7 +20,7 @@
 namespace cordma::detail {
 
 // A message from a shared receive queue: in one of its buffers, or copied out of that.
-struct parcel : list_hook<> {
+struct shared_receive : list_hook<> {
   std::span<const std::byte> bytes;
   immediate_value immediate;
   std::unique_ptr<std::byte[]> copy;
@@ -36,7 +36,7 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   // These calls only take note; they never join or leave.
   class member {
    public:
-    virtual void on_parcel(parcel& arrived) = 0;  // to be given back
+    virtual void on_shared_receive(shared_receive& arrived) = 0;  // to be given back
     virtual void on_failed_entry(const ibv_wc& entry, error cause) = 0;
     virtual void on_failure(error cause) = 0;
     virtual void on_tick() = 0;
@@ -45,30 +45,30 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
     ~member() = default;
   };
 
-  static result<std::shared_ptr<shared_receive_queue>> open(device_queues& home,
+  static result<std::shared_ptr<shared_receive_queue>> open(device_queues& queues,
                                                             timer_queue& timers,
                                                             const connection_options& options);
-  shared_receive_queue(device_queues& home, timer_queue& timers, const connection_options& options,
-                       std::uint32_t count);
+  shared_receive_queue(device_queues& queues, timer_queue& timers,
+                       const connection_options& options, std::uint32_t count);
   ~shared_receive_queue() { close(); }
 
-  bool serves(const device_queues& home, const connection_options& options) const;
+  bool serves(const device_queues& queues, const connection_options& options) const;
   ibv_srq* native() const { return queue_.get(); }
   // It has room for all the buffers, so every member must receive through it.
-  completion_queue& completions() const { return *seat_.queue; }
-  std::uint32_t buffer_count() const { return static_cast<std::uint32_t>(parcels_.size()); }
+  completion_queue& completions() const { return *reservation_.queue; }
+  std::uint32_t buffer_count() const { return static_cast<std::uint32_t>(receives_.size()); }
   bool is_short() const { return ledger_.is_short(); }
   // Of all inboxes, with those that have left but are still unread.
   const std::shared_ptr<std::size_t>& unread_bytes() const { return unread_bytes_; }
 
   void join(std::uint32_t queue_pair_number, member& joining);
   // Delivers every entry so far.
-  void drain() { home_->drain(seat_.id); }
+  void drain() { queues_->drain(reservation_.id); }
   // After the queue pair is destroyed.
   void leave(std::uint32_t queue_pair_number);
 
   // These two take effect at the next `replenish`.
-  void give_back(parcel& done) { ledger_.give_back(index_of(done)); }
+  void give_back(shared_receive& done) { ledger_.give_back(index_of(done)); }
   void change_withheld(std::size_t from, std::size_t to);
   // Posts the idle buffers.
   void replenish();
@@ -85,10 +85,10 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   ibv_recv_wr& prepare(std::uint32_t index);
   std::uint64_t id_of(std::uint32_t index) const;
   std::byte* buffer_at(std::size_t index) const { return pages_.bytes().data() + index * stride_; }
-  std::uint32_t index_of(const parcel& own) const {
-    return static_cast<std::uint32_t>(&own - parcels_.data());
+  std::uint32_t index_of(const shared_receive& own) const {
+    return static_cast<std::uint32_t>(&own - receives_.data());
   }
-  void take_in(const ibv_wc& entry);
+  void on_entry(const ibv_wc& entry);
   void tick();
   void close();
 
@@ -96,7 +96,7 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   void on_device_event(const device_event& event) override;
   void on_failure(error cause) override;
 
-  device_queues* home_;
+  device_queues* queues_;
   std::size_t message_size_;
   std::size_t memory_wanted_;
   std::size_t stride_;
@@ -104,10 +104,10 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   buffer_ledger ledger_;
   mapping pages_;
   std::vector<memory_region> regions_;  // one for each group
-  device_queues::seat seat_{};
+  device_queues::reservation reservation_{};
   c_handle<ibv_srq, ibv_destroy_srq> queue_;
   std::vector<request> requests_;
-  std::vector<parcel> parcels_;
+  std::vector<shared_receive> receives_;
   std::unordered_map<std::uint32_t, member*> members_;
   periodic_timer ticker_;
   std::shared_ptr<std::size_t> unread_bytes_ = std::make_shared<std::size_t>(0);

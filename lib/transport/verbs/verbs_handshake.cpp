@@ -31,7 +31,7 @@ result<> verbs_link::connect(const socket_address& peer) {
 result<> verbs_link::accept(cm_event& request) {
   traits_.peer_private_data = std::move(request.private_data);
   auto answered = answer(request);
-  if (!answered) id_.reject(excuse_for(answered.error()));
+  if (!answered) id_.reject(rejection_reason(answered.error()));
   return answered;
 }
 
@@ -89,9 +89,9 @@ result<> verbs_link::advance(cm_event& event) {
 }
 
 // A client's first message can overtake the last step of its handshake.
-void verbs_link::note_early_data() {
+void verbs_link::on_early_data() {
   if (established_ || !accepted_) return;
-  id_.note_established();
+  id_.notify_established();
   establish();
 }
 
@@ -125,21 +125,22 @@ result<> verbs_link::open_queues() {
   const queue_pair_shape shape{send_depth, shares ? 0 : receive_depth,
                                std::min(own.max_gather, preferred_gather)};
 
-  const auto seat = (*queues)->join(*this, shape.send_depth + shape.receive_depth);
-  if (!seat) return seat.error();
+  const auto reserved = (*queues)->join(*this, shape.send_depth + shape.receive_depth);
+  if (!reserved) return reserved.error();
   queues_ = *queues;
   adapter_ = &adapter;
-  seat_ = seat->id;
+  slot_id_ = reserved->id;
   const std::size_t staging_size = send_queue::staging_size(options);
   auto staging = shares ? registered_pages::reserve(adapter, staging_size)
                         : registered_pages::make(adapter, staging_size);
   if (!staging) return staging.error();
-  auto opened = shares ? open_with_shared_receives(*seat->queue, shape)
-                       : open_with_own_receives(*seat->queue, shape);
+  auto opened = shares ? open_with_shared_receives(*reserved->queue, shape)
+                       : open_with_own_receives(*reserved->queue, shape);
   if (!opened) return opened;
   queues_->events().follow(queue_pair_.native());
-  sends_.emplace(send_queue::shape{seat_, send_depth, shape.max_gather, queue_pair_.max_inline()},
-                 std::move(*staging), counters);
+  sends_.emplace(
+      send_queue::shape{slot_id_, send_depth, shape.max_gather, queue_pair_.max_inline()},
+      std::move(*staging), counters);
   describe(shape.max_gather);
   post();
   if (is_set(fault_)) return fault_;
@@ -149,7 +150,7 @@ result<> verbs_link::open_queues() {
 result<> verbs_link::open_with_own_receives(completion_queue& completions,
                                             const queue_pair_shape& shape) {
   const connection_options& options = wanted_.options;
-  receives_.emplace(receive_queue::shape{seat_, shape.receive_depth, options.max_message_size});
+  receives_.emplace(receive_queue::shape{slot_id_, shape.receive_depth, options.max_message_size});
   if (options.recv_depth != 0) {
     if (auto allocated = receives_->allocate_slots(*adapter_, slots()); !allocated)
       return allocated;

@@ -155,8 +155,8 @@ submit_result verbs_link::post_receive(const slice& into) {
 }
 
 void verbs_link::begin_close() {
-  absorbing_ = true;
-  if (inbox_ && queue_pair_) inbox_->absorb();
+  discarding_ = true;
+  if (inbox_ && queue_pair_) inbox_->start_discarding();
 }
 
 receive_slot* verbs_link::next_message(receive_mode mode) {
@@ -171,7 +171,7 @@ void verbs_link::post() {
   if (inbox_) return post_with_shared_receives();
   if (!queue_pair_ || is_set(fault_)) return;
   receives_->take_back(std::exchange(released_, nullptr));
-  if (absorbing_) receives_->absorb(*adapter_);
+  if (discarding_) receives_->absorb(*adapter_);
   post_chain("ibv_post_recv", receives_->take_chain());
   post_chain("ibv_post_send", sends_->take_chain());
 }
@@ -198,10 +198,10 @@ inline void verbs_link::post_chain(const char* call, Request* chain) {
 
 std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
   std::size_t taken = 0;
-  while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == seat_) {
+  while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == slot_id_) {
     if (const std::size_t messages =
             receives_ ? receives_->take_in(entries.subspan(taken), ready_) : 0) {
-      if (!established_) note_early_data();
+      if (!established_) on_early_data();
       taken += messages;
     } else {
       on_other_entry(entries[taken++]);
@@ -212,15 +212,15 @@ std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
   return taken;
 }
 
-void verbs_link::on_parcel(parcel& arrived) {
+void verbs_link::on_shared_receive(shared_receive& arrived) {
   ++counters.completions;
-  if (!established_) note_early_data();
+  if (!established_) on_early_data();
   if (const result<> added = inbox_->add(arrived); !added) on_failure(added.error());
   notify();
 }
 
 void verbs_link::drain() {
-  queues_->drain(seat_);
+  queues_->drain(slot_id_);
   if (inbox_) inbox_->drain();
 }
 
@@ -257,7 +257,7 @@ void verbs_link::on_flush(error cause) {
 
 void verbs_link::on_device_event(const device_event& event) {
   if (event.subject != queue_pair_.native()) return;
-  if (event.type == IBV_EVENT_COMM_EST) return note_early_data();
+  if (event.type == IBV_EVENT_COMM_EST) return on_early_data();
   // A queue pair that fails flushes no shared receives, so this is the only sign.
   if (event.type == IBV_EVENT_QP_LAST_WQE_REACHED) {
     return on_flush(from_completion({.status = IBV_WC_WR_FLUSH_ERR}, "receive"));
@@ -278,7 +278,7 @@ void verbs_link::shut_down() {
   if (queues_ != nullptr) close_queues();
   id_.set_handler(nullptr);
   const bool disconnecting = (established_ || accepted_) && id_.disconnect();
-  if (disconnecting && !id_is_finished_) owner_.await_disconnection(std::move(id_));
+  if (disconnecting && !id_is_finished_) owner_.linger(std::move(id_));
   id_ = {};
   native_ = {};
   keepalive_.set_running(false);
@@ -300,7 +300,7 @@ void verbs_link::close_queues() {
     inbox_->leave();
   }
   windows_.close(queues_->is_dead());
-  queues_->leave(seat_);
+  queues_->leave(slot_id_);
   sends_.reset();
   if (receives_) receives_->deregister();
   queues_ = nullptr;

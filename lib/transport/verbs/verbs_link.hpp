@@ -49,7 +49,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   result<> open_with_own_receives(completion_queue& completions, const queue_pair_shape& shape);
   result<> open_with_shared_receives(completion_queue& completions, queue_pair_shape shape);
   void describe(std::uint32_t max_gather);
-  void note_early_data();
+  void on_early_data();
   void establish();
 
   // If not, the refusal is noted.
@@ -67,7 +67,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
                                    immediate_value immediate);
 
   void probe();
-  void on_parcel(parcel& arrived) override;
+  void on_shared_receive(shared_receive& arrived) override;
   void on_tick() override { inbox_->tick(); }
   [[gnu::noinline]] void post_with_shared_receives();
 
@@ -90,7 +90,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   int address_attempts_ = 0;
   device_queues* queues_ = nullptr;
   device* adapter_ = nullptr;  // that of the queues
-  std::uint64_t seat_ = 0;
+  std::uint64_t slot_id_ = 0;
   queue_pair queue_pair_;
   std::optional<send_queue> sends_;
   std::optional<receive_queue> receives_;  // or else the next
@@ -101,7 +101,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   error early_flush_;  // seen before it was established
   bool accepted_ = false;
   bool id_is_finished_ = false;  // It has had its last event.
-  bool absorbing_ = false;
+  bool discarding_ = false;
   bool fault_is_a_flush_ = false;  // and so gives way to an error that says more
 };
 

@@ -9,7 +9,7 @@ namespace cordma::detail {
 namespace {
 
 constexpr int events_per_wake_up = 64;
-constexpr std::size_t most_departures = 1024;
+constexpr std::size_t most_lingering = 1024;
 
 error on_no_device(std::string_view host) {
   return {errc::unreachable, text(host,
@@ -49,7 +49,7 @@ result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> 
   result<> moved = open_channel();
   if (moved) moved = request.request.move_to(channel_);
   if (!moved) {
-    client->reject(excuse_for(moved.error()));
+    client->reject(rejection_reason(moved.error()));
     return moved.error();
   }
   auto made = std::make_unique<verbs_link>(*this, std::move(request.request), wanted);
@@ -99,7 +99,7 @@ bool verbs_transport::arm() {
 }
 
 void verbs_transport::close() {
-  departures_.clear();
+  lingering_.clear();
   devices_.clear();
   channel_watch_.reset();
   channel_.reset();
@@ -126,14 +126,14 @@ result<std::shared_ptr<shared_receive_queue>> verbs_transport::shared_receives_o
   return opened;
 }
 
-void verbs_transport::await_disconnection(cm_id id) {
-  if (departures_.size() == most_departures) departures_.pop_back();
-  departure& added = departures_.emplace_front(departures_, std::move(id));
-  added.self = departures_.begin();
+void verbs_transport::linger(cm_id id) {
+  if (lingering_.size() == most_lingering) lingering_.pop_back();
+  lingering_id& added = lingering_.emplace_front(lingering_, std::move(id));
+  added.self = lingering_.begin();
   added.id.set_handler(&added);
 }
 
-void verbs_transport::departure::on_event(cm_event& event) {
+void verbs_transport::lingering_id::on_event(cm_event& event) {
   if (is_set(failure_in(event))) all.erase(self);
 }
 

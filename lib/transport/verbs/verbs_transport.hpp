@@ -36,15 +36,16 @@ class verbs_transport final : public transport {
   result<std::shared_ptr<shared_receive_queue>> shared_receives_on(
       device_queues& queues, const connection_options& options);
   // Keeps the id until the peer has answered, so that the kernel repeats a request that gets lost.
-  void await_disconnection(cm_id id);
+  void linger(cm_id id);
 
  private:
-  struct departure final : cm_handler {
-    departure(std::list<departure>& others, cm_id leaving) : all(others), id(std::move(leaving)) {}
+  struct lingering_id final : cm_handler {
+    lingering_id(std::list<lingering_id>& others, cm_id leaving)
+        : all(others), id(std::move(leaving)) {}
     void on_event(cm_event& event) override;
 
-    std::list<departure>& all;
-    std::list<departure>::iterator self;
+    std::list<lingering_id>& all;
+    std::list<lingering_id>::iterator self;
     cm_id id;
   };
 
@@ -58,7 +59,7 @@ class verbs_transport final : public transport {
   watcher::subscription channel_watch_;
   std::vector<std::unique_ptr<device_queues>> devices_;
   list<shared_receive_queue> shared_receives_;
-  std::list<departure> departures_;
+  std::list<lingering_id> lingering_;
 };
 
 }  // namespace cordma::detail

@@ -23,11 +23,11 @@ result<submit_result> window_table::add(const slice& memory, rights access,
   auto opened = open(memory, access, options, granted.region, adapter, sends);
   if (!opened) return opened.error();
   const bool bind_is_queued = opened->window != nullptr;
-  granted.id = openings_.insert(std::move(*opened));
+  granted.id = bindings_.insert(std::move(*opened));
   return bind_is_queued ? submit_result::borrowed : submit_result::copied;
 }
 
-result<window_table::opening> window_table::open(const slice& memory, rights access,
+result<window_table::binding> window_table::open(const slice& memory, rights access,
                                                  exposure_options options,
                                                  remote_region& advertised, device& adapter,
                                                  send_queue& sends) {
@@ -43,7 +43,7 @@ result<window_table::opening> window_table::open(const slice& memory, rights acc
                                          "from zero must start on a page"));
   }
   block& whole = slice_access::block_of(memory);
-  opening made;
+  binding made;
   if (!traits.has_windows ||
       (traits.windows_ignore_bounds && memory.size() != whole.bytes().size())) {
     const unsigned own = traits.has_windows ? unsigned{IBV_ACCESS_MW_BIND} : flags;
@@ -68,7 +68,7 @@ result<window_table::opening> window_table::open(const slice& memory, rights acc
 
 result<bool> window_table::revoke(std::uint64_t id) {
   if (unrevoked_.contains(id)) return unrevoked_[id];
-  opening* found = openings_.find(id);
+  binding* found = bindings_.find(id);
   if (found == nullptr) return true;
   const bool has_window = found->window != nullptr;
   const int number =
@@ -82,21 +82,21 @@ result<bool> window_table::revoke(std::uint64_t id) {
   } else {
     std::ignore = found->region.release();
   }
-  openings_.erase(id);
+  bindings_.erase(id);
   return true;
 }
 
 void window_table::revoke_all() {
-  openings_.for_each([&](std::uint64_t id, opening&) { std::ignore = revoke(id); });
+  bindings_.for_each([&](std::uint64_t id, binding&) { std::ignore = revoke(id); });
 }
 
 // A window reaches nothing without its queue pair, but a region's key works on every other.
 void window_table::close(bool device_is_gone) {
-  openings_.for_each([&](std::uint64_t id, opening& each) {
+  bindings_.for_each([&](std::uint64_t id, binding& each) {
     if (!each.window && !device_is_gone) {
       if (const auto revoked = revoke(id); !revoked) unrevoked_[id] = revoked.error();
     }
-    openings_.erase(id);
+    bindings_.erase(id);
   });
 }
 

@@ -23,15 +23,15 @@ class window_table {
   void close(bool device_is_gone);
 
  private:
-  struct opening {
+  struct binding {
     memory_region region;  // of exactly that slice, where a window is missing or keeps no bounds
     memory_window window;
   };
 
-  static result<opening> open(const slice& memory, rights access, exposure_options options,
+  static result<binding> open(const slice& memory, rights access, exposure_options options,
                               remote_region& advertised, device& adapter, send_queue& sends);
 
-  slot_table<opening> openings_;
+  slot_table<binding> bindings_;
   std::map<std::uint64_t, error> unrevoked_;
 };
 

@@ -7,20 +7,20 @@
 
 #include <cordma/lib/base/slot_table.hpp>
 #include <cordma/lib/base/time.hpp>
-#include <cordma/lib/transport/ofi/wire.hpp>
+#include <cordma/lib/transport/ofi/buffered_endpoint.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail::ofi {
 
 // One context's domain on one provider and device, with a queue of each kind for all its wires.
-class station : immovable {
+class domain_queues : immovable {
  public:
-  static result<std::unique_ptr<station>> open(fi_info& route, watcher& descriptors);
-  ~station();
+  static result<std::unique_ptr<domain_queues>> open(fi_info& route, watcher& descriptors);
+  ~domain_queues();
 
   // Whether it is for that route, and has room for another wire.
   bool can_serve(const fi_info& route) const;
-  wire& add(wire::user& owner);
+  buffered_endpoint& add(buffered_endpoint::user& owner);
 
   void poll();
   bool arm();
@@ -29,43 +29,43 @@ class station : immovable {
   // For wires.
   fid_domain& domain() const { return *domain_; }
   int event_descriptor() const { return events_.descriptor(); }
-  result<> bind(wire& member);
-  void attend_to(wire& member) {
-    if (!member.is_linked()) troubled_.push_back(member);
+  result<> bind(buffered_endpoint& member);
+  void request_service(buffered_endpoint& member) {
+    if (!member.is_linked()) needs_service_.push_back(member);
   }
-  void note_connected() { --unconnected_count_; }
+  void on_connected() { --unconnected_count_; }
   void start_ticking() { ticker_.set_running(true); }
-  std::uint64_t quiet_polls() const { return quiet_polls_; }
-  time_point last_quiet_poll() const { return last_quiet_poll_; }
-  void see_off(wire& member);
-  void erase(wire& member);
+  std::uint64_t empty_polls() const { return empty_polls_; }
+  time_point last_empty_poll() const { return last_empty_poll_; }
+  void linger(buffered_endpoint& member);
+  void erase(buffered_endpoint& member);
 
  private:
-  explicit station(timer_queue& timers) : timers_(timers) {}
+  explicit domain_queues(timer_queue& timers) : timers_(timers) {}
 
-  wire* owner_of(void* context);
+  buffered_endpoint* owner_of(void* context);
   void on_events();
   void on_tick();
   bool read_completions();
   void drain_completions();
-  void attend_to_troubled();
+  void service_endpoints();
 
   std::string name_;
   handle<fid_fabric> fabric_;
   event_queue events_;
   handle<fid_domain> domain_;
   completion_queue completions_;
-  list<wire, wire> troubled_;
-  slot_table<std::unique_ptr<wire>> wires_;
-  std::size_t wire_count_ = 0;
+  list<buffered_endpoint, buffered_endpoint> needs_service_;
+  slot_table<std::unique_ptr<buffered_endpoint>> endpoints_;
+  std::size_t endpoint_count_ = 0;
   std::size_t unconnected_count_ = 0;
   unsigned polls_ = 0;
-  std::unordered_map<const fid*, wire*> by_endpoint_;
+  std::unordered_map<const fid*, buffered_endpoint*> by_endpoint_;
   watcher::subscription event_watch_, completion_watch_;
   timer_queue& timers_;
-  periodic_timer ticker_{timers_, tick_period, callback::to<&station::on_tick>(this)};
-  std::uint64_t quiet_polls_ = 0;
-  time_point last_quiet_poll_;
+  periodic_timer ticker_{timers_, tick_period, callback::to<&domain_queues::on_tick>(this)};
+  std::uint64_t empty_polls_ = 0;
+  time_point last_empty_poll_;
   bool has_unread_events_ = false;
   bool has_unread_completions_ = false;
 };

@@ -15,11 +15,11 @@
 
 namespace cordma::detail::ofi {
 
-class station;
+class domain_queues;
 
 // One connected endpoint, and the only memory that its provider ever touches: a few packets each
 // way. Its station owns it, so that it can outlive its user for a last packet.
-class wire : public list_hook<wire>, immovable {
+class buffered_endpoint : public list_hook<buffered_endpoint>, immovable {
  public:
   class user {
    public:
@@ -27,7 +27,7 @@ class wire : public list_hook<wire>, immovable {
     virtual void on_packet(std::span<const std::byte> packet) = 0;
     // After all that arrived. The wire is gone, and `data` is what came with a rejection.
     virtual void on_end(const error& cause, std::span<const std::byte> data) = 0;
-    // After `ask_for_ticks`, for as long as it gives true.
+    // After `request_ticks`, for as long as it gives true.
     virtual bool on_tick() = 0;
 
    protected:
@@ -39,7 +39,8 @@ class wire : public list_hook<wire>, immovable {
   // The one more is for the goodbye.
   static constexpr std::size_t most_requests = receive_count + send_count + 1;
 
-  wire(station& home, std::uint64_t id, user& owner) : home_(home), id_(id), user_(&owner) {}
+  buffered_endpoint(domain_queues& queues, std::uint64_t id, user& owner)
+      : queues_(queues), id_(id), user_(&owner) {}
 
   // In this order. A request that `route` names can be rejected until the second has succeeded.
   result<> get_memory(const fi_info& route);
@@ -57,15 +58,15 @@ class wire : public list_hook<wire>, immovable {
   bool seems_delivered() const {
     return sending_.none() && !unsent_ && socket_->has_delivered_all();
   }
-  void ask_for_ticks();
+  void request_ticks();
 
   // Both are the user's last call. The second sends so many bytes of `last_packet`.
   void close();
   std::span<std::byte> last_packet() { return packet(most_requests - 1); }
-  void leave(std::size_t size);
+  void disconnect(std::size_t size);
 
  private:
-  friend station;
+  friend domain_queues;
 
   std::span<std::byte> packet(std::size_t index) const;
   void* context_of(std::size_t index) const;
@@ -84,7 +85,7 @@ class wire : public list_hook<wire>, immovable {
   void end(error cause);
   void retry();
 
-  station& home_;
+  domain_queues& queues_;
   std::uint64_t id_;
   user* user_;
   mapping pages_;
@@ -99,10 +100,10 @@ class wire : public list_hook<wire>, immovable {
     std::size_t index, size;
   };
   std::optional<unsent_packet> unsent_;
-  std::uint64_t quiet_polls_at_last_send_ = 0;
+  std::uint64_t empty_polls_at_last_send_ = 0;
   bool connected_ = false;
-  int ticks_since_leaving_ = 0;
-  error end_;
+  int linger_ticks_ = 0;
+  error fault_;
   std::vector<std::byte> rejection_;
 };
 

@@ -13,16 +13,16 @@
 #include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/time.hpp>
-#include <cordma/lib/transport/ofi/note.hpp>
+#include <cordma/lib/transport/ofi/connect_data.hpp>
 #include <cordma/lib/transport/ofi/queues.hpp>
 
 namespace cordma::detail::ofi {
 
 // A passive endpoint. A request is answered through it, on any thread and also after its listener
 // has closed, so they share it.
-class door : immovable {
+class passive_endpoint : immovable {
  public:
-  struct caller {
+  struct connect_request {
     info_handle route;
     std::optional<adopted_descriptor> socket;
     std::vector<std::byte> private_data;
@@ -35,19 +35,19 @@ class door : immovable {
   std::size_t connection_data_size() const { return connection_data_size_; }
   bool is_inherited() const { return process_.is_inherited(); }
 
-  struct news {
-    std::vector<caller> callers;
+  struct event_batch {
+    std::vector<connect_request> requests;
     bool any = false;  // The provider got somewhere, if only with a caller that has yet to speak.
     bool has_more = false;
-    bool has_silent_callers = false;
+    bool has_silent_clients = false;
   };
   // Answers all but a good hello by itself.
-  news take_news();
-  void reject(caller& client, std::span<const std::byte> reason);
+  event_batch take_events();
+  void reject(connect_request& client, std::span<const std::byte> reason);
   // Hangs up on those that have been so for that long. True while any is left.
-  bool dismiss_silent_callers(std::chrono::milliseconds patience);
+  bool drop_silent_clients(std::chrono::milliseconds timeout);
   // Frees the address where it can, and sends away those that were not taken.
-  void shut();
+  void shut_down();
 
   // For while a request becomes an endpoint.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
@@ -55,18 +55,18 @@ class door : immovable {
  private:
   struct pending_client {
     adopted_descriptor socket;
-    time_point came;
-    bool was_dismissed = false;
+    time_point accepted_at;
+    bool was_dropped = false;
   };
   struct long_reason {
     std::uint32_t ticket;
     std::vector<std::byte> bytes;
   };
 
-  bool note_newcomers();
+  bool track_accepted_sockets();
   std::optional<adopted_descriptor> take_socket_of(const fi_info& route);
-  std::optional<caller> hear(event_queue::event& request);
-  void refuse(caller& client, std::span<const std::byte> reason, std::uint32_t ticket);
+  std::optional<connect_request> read_request(event_queue::event& request);
+  void refuse(connect_request& client, std::span<const std::byte> reason, std::uint32_t ticket);
 
   process_mark process_;
   std::mutex mutex_;

@@ -5,19 +5,19 @@
 
 #include <cordma/lib/base/time.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/ofi/domain_queues.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>
-#include <cordma/lib/transport/ofi/station.hpp>
 
 namespace cordma::detail::ofi {
 namespace {
 
 // The completion queue has an entry for each of their requests, so it cannot overrun.
-constexpr std::size_t most_wires = 1024;
-constexpr std::size_t queue_size = most_wires * wire::most_requests;
+constexpr std::size_t most_endpoints = 1024;
+constexpr std::size_t queue_size = most_endpoints * buffered_endpoint::most_requests;
 constexpr std::size_t batch_size = 32;
 constexpr unsigned polls_for_each_look_at_events = 256;
-constexpr int most_ticks_to_leave = 10;
-constexpr std::chrono::milliseconds time_for_last_goodbyes{100};
+constexpr int most_linger_ticks = 10;
+constexpr std::chrono::milliseconds final_linger_time{100};
 
 std::string name_of(const fi_info& route) {
   return text(route.fabric_attr->prov_name, " ", route.fabric_attr->name, " ",
@@ -26,9 +26,9 @@ std::string name_of(const fi_info& route) {
 
 }  // namespace
 
-result<std::unique_ptr<station>> station::open(fi_info& route, watcher& descriptors) {
-  const closed_on_exec all_of_it;
-  std::unique_ptr<station> made(new station(descriptors.timers()));
+result<std::unique_ptr<domain_queues>> domain_queues::open(fi_info& route, watcher& descriptors) {
+  const closed_on_exec close_on_exec;
+  std::unique_ptr<domain_queues> made(new domain_queues(descriptors.timers()));
   made->name_ = name_of(route);
   auto fabric = open_fabric(route);
   if (!fabric) return fabric.error();
@@ -46,7 +46,7 @@ result<std::unique_ptr<station>> station::open(fi_info& route, watcher& descript
   }
 
   auto watch = descriptors.watch_while_asleep(made->event_descriptor(),
-                                              callback::to<&station::on_events>(made.get()));
+                                              callback::to<&domain_queues::on_events>(made.get()));
   if (!watch) return watch.error();
   made->event_watch_ = std::move(*watch);
   watch = descriptors.watch_while_asleep(made->completions_.descriptor(), callback::nothing());
@@ -56,29 +56,29 @@ result<std::unique_ptr<station>> station::open(fi_info& route, watcher& descript
 }
 
 // Only wires that are leaving are left. A device would lose a goodbye that it has yet to send.
-station::~station() {
-  const time_point deadline = clock::now() + time_for_last_goodbyes;
-  for (bool sending = !wires_.empty(); sending && clock::now() < deadline;) {
+domain_queues::~domain_queues() {
+  const time_point deadline = clock::now() + final_linger_time;
+  for (bool sending = !endpoints_.empty(); sending && clock::now() < deadline;) {
     poll();
     sending = false;
-    wires_.for_each([&](std::uint64_t, const auto& each) { sending |= each->sending_.any(); });
+    endpoints_.for_each([&](std::uint64_t, const auto& each) { sending |= each->sending_.any(); });
     pollfd awaited{completions_.descriptor(), POLLIN, 0};
     if (sending && completions_.arm()) ::poll(&awaited, 1, 10);
   }
 }
 
-bool station::can_serve(const fi_info& route) const {
-  return wire_count_ < most_wires && name_ == name_of(route);
+bool domain_queues::can_serve(const fi_info& route) const {
+  return endpoint_count_ < most_endpoints && name_ == name_of(route);
 }
 
-wire& station::add(wire::user& owner) {
-  const std::uint64_t id = wires_.insert(nullptr);
-  ++wire_count_;
+buffered_endpoint& domain_queues::add(buffered_endpoint::user& owner) {
+  const std::uint64_t id = endpoints_.insert(nullptr);
+  ++endpoint_count_;
   ++unconnected_count_;
-  return *(*wires_.find(id) = std::make_unique<wire>(*this, id, owner));
+  return *(*endpoints_.find(id) = std::make_unique<buffered_endpoint>(*this, id, owner));
 }
 
-result<> station::bind(wire& member) {
+result<> domain_queues::bind(buffered_endpoint& member) {
   fid_ep* const endpoint = member.endpoint_.get();
   by_endpoint_[&endpoint->fid] = &member;
   if (auto bound = check("fi_ep_bind", ::fi_ep_bind(endpoint, &events_.native(), 0)); !bound)
@@ -89,46 +89,47 @@ result<> station::bind(wire& member) {
 // It waits for the peer to hang up, since closing a socket with bytes unread resets the connection,
 // and may take the goodbye with it. But a goodbye behind a full socket leaves only while this
 // reactor runs, and a peer must never wait for that.
-void station::see_off(wire& member) {
+void domain_queues::linger(buffered_endpoint& member) {
   start_ticking();
   if (!member.socket_) return;
   drain_completions();
   if (member.sending_.any()) erase(member);
 }
 
-void station::erase(wire& member) {
+void domain_queues::erase(buffered_endpoint& member) {
   if (member.endpoint_) by_endpoint_.erase(&member.endpoint_->fid);
-  --wire_count_;
+  --endpoint_count_;
   if (!member.connected_) --unconnected_count_;
-  wires_.erase(member.id_);
+  endpoints_.erase(member.id_);
 }
 
-wire* station::owner_of(void* context) {
-  const auto* const found = context != nullptr ? wires_.find(wire::id_in(context)) : nullptr;
+buffered_endpoint* domain_queues::owner_of(void* context) {
+  const auto* const found =
+      context != nullptr ? endpoints_.find(buffered_endpoint::id_in(context)) : nullptr;
   return found != nullptr ? found->get() : nullptr;
 }
 
-void station::poll() {
+void domain_queues::poll() {
   if (has_unread_events_ || unconnected_count_ != 0 ||
-      (wire_count_ != 0 && ++polls_ % polls_for_each_look_at_events == 0)) {
+      (endpoint_count_ != 0 && ++polls_ % polls_for_each_look_at_events == 0)) {
     on_events();
   }
-  if (wire_count_ != 0 || std::exchange(has_unread_completions_, false)) read_completions();
-  if (!is_empty(troubled_)) attend_to_troubled();
+  if (endpoint_count_ != 0 || std::exchange(has_unread_completions_, false)) read_completions();
+  if (!is_empty(needs_service_)) service_endpoints();
 }
 
 // No completion need follow a refusal to send, so then the ticker brings the next attempt.
-bool station::arm() {
+bool domain_queues::arm() {
   if (has_unread_events_) return false;
-  for (const wire& each : troubled_) {
-    if (is_set(each.end_)) return false;
+  for (const buffered_endpoint& each : needs_service_) {
+    if (is_set(each.fault_)) return false;
     start_ticking();
   }
   has_unread_completions_ = !completions_.arm();
   return !has_unread_completions_;
 }
 
-void station::on_events() {
+void domain_queues::on_events() {
   for (std::size_t left = batch_size; left != 0; --left) {
     auto next = events_.read();
     if (!next) break;
@@ -139,52 +140,52 @@ void station::on_events() {
   has_unread_events_ = !events_.arm();
 }
 
-void station::on_tick() {
+void domain_queues::on_tick() {
   bool goes_on = false;
-  wires_.for_each([&](std::uint64_t, const std::unique_ptr<wire>& each) {
-    if (each->user_ == nullptr && ++each->ticks_since_leaving_ == most_ticks_to_leave)
-      return erase(*each);
+  endpoints_.for_each([&](std::uint64_t, const std::unique_ptr<buffered_endpoint>& each) {
+    if (each->user_ == nullptr && ++each->linger_ticks_ == most_linger_ticks) return erase(*each);
     goes_on |= each->user_ == nullptr || each->user_->on_tick();
   });
   ticker_.set_running(goes_on);
 }
 
 // True if there was any.
-bool station::read_completions() {
+bool domain_queues::read_completions() {
   std::array<fi_cq_msg_entry, batch_size> entries;
   std::optional<completion_queue::failed_request> failure;
   const std::size_t count = completions_.read(entries, failure);
   for (const fi_cq_msg_entry& each : std::span(entries).first(count)) {
-    if (wire* const owner = owner_of(each.op_context)) owner->on_completion(each);
+    if (buffered_endpoint* const owner = owner_of(each.op_context)) owner->on_completion(each);
   }
-  if (wire* const owner = failure ? owner_of(failure->context) : nullptr)
+  if (buffered_endpoint* const owner = failure ? owner_of(failure->context) : nullptr)
     owner->on_failure(*failure);
   if (count != 0 || failure) return true;
-  ++quiet_polls_;
-  last_quiet_poll_ = clock::now();
+  ++empty_polls_;
+  last_empty_poll_ = clock::now();
   return false;
 }
 
 // Up to what is there now.
-void station::drain_completions() {
-  for (std::size_t left = wire_count_ * wire::most_requests; left != 0 && read_completions();)
+void domain_queues::drain_completions() {
+  for (std::size_t left = endpoint_count_ * buffered_endpoint::most_requests;
+       left != 0 && read_completions();)
     --left;
 }
 
 // The news of an end can overtake the packets before it.
-void station::attend_to_troubled() {
-  list<wire, wire> batch;
-  batch.splice(batch.end(), troubled_);
-  if (std::ranges::any_of(batch, [](const wire& each) { return is_set(each.end_); }))
+void domain_queues::service_endpoints() {
+  list<buffered_endpoint, buffered_endpoint> batch;
+  batch.splice(batch.end(), needs_service_);
+  if (std::ranges::any_of(batch, [](const buffered_endpoint& each) { return is_set(each.fault_); }))
     drain_completions();
   while (!is_empty(batch)) {
-    wire& next = take_front(batch);
-    if (!is_set(next.end_)) {
+    buffered_endpoint& next = take_front(batch);
+    if (!is_set(next.fault_)) {
       next.retry();
       continue;
     }
-    wire::user* const owner = next.user_;
-    const error cause = next.end_;
+    buffered_endpoint::user* const owner = next.user_;
+    const error cause = next.fault_;
     const std::vector<std::byte> data = std::move(next.rejection_);
     erase(next);
     if (owner != nullptr) owner->on_end(cause, data);

@@ -12,24 +12,24 @@ namespace cordma::detail::shm {
 
 inline constexpr std::uint32_t protocol_version = 1;
 
-enum class step : std::uint32_t { hello = 1, welcome, ready, rejection };
+enum class step : std::uint32_t { hello = 1, reply, ready, rejection };
 
 // A hello and a welcome come with these files, in this order.
 enum file_role : std::size_t { segment_file, doorbell_file, arena_file, file_count };
 
-struct greeting {
+struct handshake_message {
   step kind;
   std::uint32_t max_message_size = 0;
   std::uint32_t recv_depth = 0;
-  std::uint32_t button = 0;
+  std::uint32_t doorbell_bit = 0;
   // Finding this value at this address proves that a process id is the sender's.
   std::uint64_t proof_address = 0;
   std::uint64_t proof = 0;
   std::vector<std::byte> private_data;
 };
 
-std::vector<std::byte> encode(const greeting& message);
+std::vector<std::byte> encode(const handshake_message& message);
 // protocol_error, which for another version names both.
-result<greeting> decode(std::span<const std::byte> bytes);
+result<handshake_message> decode(std::span<const std::byte> bytes);
 
 }  // namespace cordma::detail::shm

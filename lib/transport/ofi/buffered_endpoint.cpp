@@ -1,26 +1,26 @@
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/exchange/packet.hpp>
+#include <cordma/lib/transport/ofi/buffered_endpoint.hpp>
+#include <cordma/lib/transport/ofi/domain_queues.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>
-#include <cordma/lib/transport/ofi/station.hpp>
-#include <cordma/lib/transport/ofi/wire.hpp>
 
 namespace cordma::detail::ofi {
 namespace {
 
 // Only a completion shows that packets leave, so this bounds what a provider queues.
 constexpr int most_injected_in_a_row = 32;
-constexpr std::chrono::microseconds just_now{100};
+constexpr std::chrono::microseconds recent_poll_age{100};
 constexpr unsigned index_bits = 4;
 
 }  // namespace
 
-result<> wire::get_memory(const fi_info& route) {
+result<> buffered_endpoint::get_memory(const fi_info& route) {
   auto pages = mapping::anonymous((most_requests - 1) * packet_size + page_size());
   if (!pages) return pages.error();
   pages_ = std::move(*pages);
   if ((route.domain_attr->mr_mode & FI_MR_LOCAL) == 0) return {};
   fid_mr* made = nullptr;
-  const int code = ::fi_mr_reg(&home_.domain(), pages_.bytes().data(), pages_.bytes().size(),
+  const int code = ::fi_mr_reg(&queues_.domain(), pages_.bytes().data(), pages_.bytes().size(),
                                FI_SEND | FI_RECV, 0, id_, 0, &made, nullptr);
   if (code != 0) return failed("fi_mr_reg", code);
   registration_.reset(made);
@@ -28,9 +28,9 @@ result<> wire::get_memory(const fi_info& route) {
   return {};
 }
 
-result<> wire::open(fi_info& route) {
+result<> buffered_endpoint::open(fi_info& route) {
   fid_ep* made = nullptr;
-  if (const int code = ::fi_endpoint(&home_.domain(), &route, &made, nullptr); code != 0) {
+  if (const int code = ::fi_endpoint(&queues_.domain(), &route, &made, nullptr); code != 0) {
     return failed("fi_endpoint", code);
   }
   endpoint_.reset(made);
@@ -38,8 +38,8 @@ result<> wire::open(fi_info& route) {
   return {};
 }
 
-result<> wire::prepare() {
-  result<> outcome = home_.bind(*this);
+result<> buffered_endpoint::prepare() {
+  result<> outcome = queues_.bind(*this);
   if (outcome) outcome = check("fi_enable", ::fi_enable(endpoint_.get()));
   for (std::size_t index = 0; outcome && index < receive_count; ++index) {
     outcome = post_receive(index);
@@ -47,58 +47,61 @@ result<> wire::prepare() {
   return outcome;
 }
 
-result<std::size_t> wire::connection_data_size() const { return cm_data_size(endpoint_->fid); }
+result<std::size_t> buffered_endpoint::connection_data_size() const {
+  return cm_data_size(endpoint_->fid);
+}
 
-result<> wire::find_socket_after(const char* call, auto action) {
-  auto found = adopt_socket_after(home_.event_descriptor(), [&] { return check(call, action()); });
+result<> buffered_endpoint::find_socket_after(const char* call, auto action) {
+  auto found =
+      adopt_socket_after(queues_.event_descriptor(), [&] { return check(call, action()); });
   if (!found) return found.error();
   socket_ = std::move(*found);
   return {};
 }
 
-result<> wire::connect(const fi_info& route, std::span<const std::byte> data) {
+result<> buffered_endpoint::connect(const fi_info& route, std::span<const std::byte> data) {
   return find_socket_after("fi_connect", [&] {
     return ::fi_connect(endpoint_.get(), route.dest_addr, data.data(), data.size());
   });
 }
 
-result<> wire::accept() {
+result<> buffered_endpoint::accept() {
   return find_socket_after("fi_accept", [&] { return ::fi_accept(endpoint_.get(), nullptr, 0); });
 }
 
-std::span<std::byte> wire::packet(std::size_t index) const {
+std::span<std::byte> buffered_endpoint::packet(std::size_t index) const {
   const std::span<std::byte> rest = pages_.bytes().subspan(index * packet_size);
   return rest.first(std::min(rest.size(), packet_size));
 }
 
 // A number and never null, since a completion can outlive its endpoint.
-void* wire::context_of(std::size_t index) const {
+void* buffered_endpoint::context_of(std::size_t index) const {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return reinterpret_cast<void*>(id_ << index_bits | (index + 1));
 }
 
-std::uint64_t wire::id_in(void* context) {
+std::uint64_t buffered_endpoint::id_in(void* context) {
   return reinterpret_cast<std::uintptr_t>(context) >> index_bits;
 }
 
-std::size_t wire::index_in(void* context) {
+std::size_t buffered_endpoint::index_in(void* context) {
   return reinterpret_cast<std::uintptr_t>(context) % (1U << index_bits) - 1;
 }
 
-result<> wire::post_receive(std::size_t index) {
+result<> buffered_endpoint::post_receive(std::size_t index) {
   return check("fi_recv", ::fi_recv(endpoint_.get(), packet(index).data(), packet_size, local_key_,
                                     FI_ADDR_UNSPEC, context_of(index)));
 }
 
-std::size_t wire::first_free_send() const {
+std::size_t buffered_endpoint::first_free_send() const {
   std::size_t index = receive_count;
   while (index < receive_count + send_count && sending_[index]) ++index;
   return index;
 }
 
-std::span<std::byte> wire::free_packet() {
+std::span<std::byte> buffered_endpoint::free_packet() {
   const std::size_t index = first_free_send();
-  if (!connected_ || unsent_ || is_set(end_) || index == receive_count + send_count ||
+  if (!connected_ || unsent_ || is_set(fault_) || index == receive_count + send_count ||
       has_peer_left())
     return {};
   return packet(index);
@@ -106,23 +109,23 @@ std::span<std::byte> wire::free_packet() {
 
 // A packet to a socket that was closed draws a reset, at which the provider drops what it has yet
 // to read. That is nothing if it has just looked in vain, and since the packet before.
-bool wire::has_peer_left() {
+bool buffered_endpoint::has_peer_left() {
   if (!socket_) return false;
-  const bool has_read_all = home_.quiet_polls() >= quiet_polls_at_last_send_ + 2 &&
-                            clock::now() - home_.last_quiet_poll() < just_now;
+  const bool has_read_all = queues_.empty_polls() >= empty_polls_at_last_send_ + 2 &&
+                            clock::now() - queues_.last_empty_poll() < recent_poll_age;
   return !has_read_all && socket_->has_hung_up();
 }
 
-void wire::send(std::size_t size) {
+void buffered_endpoint::send(std::size_t size) {
   const std::size_t index = first_free_send();
   if (try_to_send(index, size)) return;
   unsent_ = {index, size};
-  home_.attend_to(*this);
+  queues_.request_service(*this);
 }
 
 // On a socket a completion costs two system calls. Elsewhere it is kept, as the failure of an
 // injected packet names no endpoint.
-bool wire::try_to_send(std::size_t index, std::size_t size) {
+bool buffered_endpoint::try_to_send(std::size_t index, std::size_t size) {
   const std::byte* const bytes = packet(index).data();
   const bool injects = socket_ && user_ != nullptr && size <= inject_size_ &&
                        injected_in_a_row_ < most_injected_in_a_row && sending_.none();
@@ -130,42 +133,42 @@ bool wire::try_to_send(std::size_t index, std::size_t size) {
                                : ::fi_send(endpoint_.get(), bytes, size, local_key_, FI_ADDR_UNSPEC,
                                            context_of(index));
   if (code == -FI_EAGAIN) return false;
-  quiet_polls_at_last_send_ = home_.quiet_polls();
+  empty_polls_at_last_send_ = queues_.empty_polls();
   if (code != 0) end(failed(injects ? "fi_inject" : "fi_send", code));
   injected_in_a_row_ = injects ? injected_in_a_row_ + 1 : 0;
   sending_[index] = !injects && code == 0;
   return true;
 }
 
-void wire::retry() {
-  if (!try_to_send(unsent_->index, unsent_->size)) return home_.attend_to(*this);
+void buffered_endpoint::retry() {
+  if (!try_to_send(unsent_->index, unsent_->size)) return queues_.request_service(*this);
   unsent_.reset();
   user_->on_room();
 }
 
-void wire::ask_for_ticks() { home_.start_ticking(); }
+void buffered_endpoint::request_ticks() { queues_.start_ticking(); }
 
-void wire::close() { home_.erase(*this); }
+void buffered_endpoint::close() { queues_.erase(*this); }
 
-void wire::leave(std::size_t size) {
+void buffered_endpoint::disconnect(std::size_t size) {
   user_ = nullptr;
-  if (!connected_ || unsent_ || is_set(end_) || !try_to_send(most_requests - 1, size))
+  if (!connected_ || unsent_ || is_set(fault_) || !try_to_send(most_requests - 1, size))
     return close();
-  home_.see_off(*this);
+  queues_.linger(*this);
 }
 
-void wire::on_event(event_queue::event& happened) {
+void buffered_endpoint::on_event(event_queue::event& happened) {
   if (happened.failure) {
-    if (!is_set(end_)) rejection_ = std::move(happened.data);
+    if (!is_set(fault_)) rejection_ = std::move(happened.data);
     return end(happened.failure->during(connected_ ? "fi_eq_read" : "fi_connect"));
   }
   if (happened.kind == FI_SHUTDOWN) return end(failed("fi_eq_read", FI_ESHUTDOWN));
   if (happened.kind != FI_CONNECTED || std::exchange(connected_, true)) return;
-  home_.note_connected();
+  queues_.on_connected();
   if (user_ != nullptr) user_->on_room();
 }
 
-void wire::on_completion(const fi_cq_msg_entry& entry) {
+void buffered_endpoint::on_completion(const fi_cq_msg_entry& entry) {
   const std::size_t index = index_in(entry.op_context);
   if (index >= receive_count) {
     sending_[index] = false;
@@ -175,14 +178,14 @@ void wire::on_completion(const fi_cq_msg_entry& entry) {
   const auto arrived = packet(index).first(std::min(entry.len, packet_size));
   if (user_ != nullptr) {
     user_->on_packet(arrived);
-  } else if (is_goodbye(arrived)) {
+  } else if (is_disconnect(arrived)) {
     return end(errc::closed);
   }
   if (auto posted = post_receive(index); !posted) end(posted.error());
 }
 
 // Before the connection is up, the event says more than the receives that are flushed with it.
-void wire::on_failure(const completion_queue::failed_request& failure) {
+void buffered_endpoint::on_failure(const completion_queue::failed_request& failure) {
   const std::size_t index = index_in(failure.context);
   sending_[index] = false;
   if (!connected_) return;
@@ -193,10 +196,10 @@ void wire::on_failure(const completion_queue::failed_request& failure) {
   end(got_no_answer ? error(errc::peer_lost, error_access::detail(cause)) : cause);
 }
 
-void wire::end(error cause) {
-  if (is_set(end_)) return;
-  end_ = std::move(cause);
-  home_.attend_to(*this);
+void buffered_endpoint::end(error cause) {
+  if (is_set(fault_)) return;
+  fault_ = std::move(cause);
+  queues_.request_service(*this);
 }
 
 }  // namespace cordma::detail::ofi

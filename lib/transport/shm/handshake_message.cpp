@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/transport/shm/greeting.hpp>
+#include <cordma/lib/transport/shm/handshake_message.hpp>
 #include <cordma/lib/transport/shm/ring.hpp>
 
 namespace cordma::detail::shm {
@@ -13,23 +13,23 @@ namespace {
 
 constexpr std::array<char, 8> magic{'c', 'o', 'r', 'd', 'm', 'a', 's', 'h'};
 // Every version starts with the magic and its number.
-constexpr std::size_t lasting_part = 12;
+constexpr std::size_t prefix_size = 12;
 
 struct wire_form {
   std::array<char, 8> magic;
-  boost::endian::little_uint32_buf_t version, kind, max_message_size, recv_depth, button;
+  boost::endian::little_uint32_buf_t version, kind, max_message_size, recv_depth, doorbell_bit;
   boost::endian::little_uint64_buf_t proof_address, proof;
 };
 
 }  // namespace
 
-std::vector<std::byte> encode(const greeting& message) {
+std::vector<std::byte> encode(const handshake_message& message) {
   wire_form wire{magic};
   wire.version = protocol_version;
   wire.kind = static_cast<std::uint32_t>(message.kind);
   wire.max_message_size = message.max_message_size;
   wire.recv_depth = message.recv_depth;
-  wire.button = message.button;
+  wire.doorbell_bit = message.doorbell_bit;
   wire.proof_address = message.proof_address;
   wire.proof = message.proof;
   std::vector<std::byte> bytes(sizeof wire + message.private_data.size());
@@ -38,11 +38,11 @@ std::vector<std::byte> encode(const greeting& message) {
   return bytes;
 }
 
-result<greeting> decode(std::span<const std::byte> bytes) {
+result<handshake_message> decode(std::span<const std::byte> bytes) {
   wire_form wire{};
   std::copy_n(bytes.begin(), std::min(bytes.size(), sizeof wire),
               reinterpret_cast<std::byte*>(&wire));
-  if (bytes.size() < lasting_part || wire.magic != magic) {
+  if (bytes.size() < prefix_size || wire.magic != magic) {
     return error(errc::protocol_error, "the peer does not speak cordma's shared-memory protocol");
   }
   if (wire.version.value() != protocol_version) {
@@ -55,13 +55,13 @@ result<greeting> decode(std::span<const std::byte> bytes) {
       !is_possible_ring(wire.max_message_size.value(), wire.recv_depth.value())) {
     return error(errc::protocol_error, "the peer's handshake is malformed");
   }
-  return greeting{kind,
-                  wire.max_message_size.value(),
-                  wire.recv_depth.value(),
-                  wire.button.value(),
-                  wire.proof_address.value(),
-                  wire.proof.value(),
-                  {bytes.begin() + sizeof wire, bytes.end()}};
+  return handshake_message{kind,
+                           wire.max_message_size.value(),
+                           wire.recv_depth.value(),
+                           wire.doorbell_bit.value(),
+                           wire.proof_address.value(),
+                           wire.proof.value(),
+                           {bytes.begin() + sizeof wire, bytes.end()}};
 }
 
 }  // namespace cordma::detail::shm

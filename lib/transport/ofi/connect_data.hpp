@@ -11,19 +11,19 @@
 namespace cordma::detail::ofi {
 
 // A rejection's reason may not fit one note. The client then calls again, to ask for the rest.
-struct note {
-  enum class word : std::uint8_t { hello = 1, rejection, question };
+struct connect_data {
+  enum class type : std::uint8_t { hello = 1, rejection, continuation };
 
   static constexpr std::uint16_t version = 1;
   static constexpr std::size_t hello_header = 12;
   static constexpr std::size_t rejection_header = 17;
 
-  static bool is_meant(std::span<const std::byte> bytes);
+  static bool has_magic(std::span<const std::byte> bytes);
   // It refers to the bytes, which may be padded.
-  static result<note> read(std::span<const std::byte> bytes);
+  static result<connect_data> read(std::span<const std::byte> bytes);
   std::vector<std::byte> write() const;
 
-  word says;
+  type kind;
   std::span<const std::byte> data;
   std::uint32_t ticket = 0;  // names the reason
   std::uint8_t rest = 0;     // so many of its bytes follow `data`, or are asked for

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <cordma/lib/base/random.hpp>
-#include <cordma/lib/transport/ofi/door.hpp>
+#include <cordma/lib/transport/ofi/passive_endpoint.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
@@ -13,8 +13,8 @@ constexpr std::size_t most_long_reasons = 256;
 
 }  // namespace
 
-result<> door::open(fi_info& route) {
-  const closed_on_exec all_of_it;
+result<> passive_endpoint::open(fi_info& route) {
+  const closed_on_exec close_on_exec;
   auto fabric = open_fabric(route);
   if (!fabric) return fabric.error();
   fabric_ = std::move(*fabric);
@@ -31,7 +31,7 @@ result<> door::open(fi_info& route) {
   });
   if (!listening) return listening.error();
   socket_ = std::move(*listening);
-  if (socket_) socket_->bound_reads_of_callers();
+  if (socket_) socket_->limit_blocking_reads();
   sockaddr_in6 bound{};
   std::size_t size = sizeof bound;
   outcome = check("fi_getname", ::fi_getname(&made->fid, &bound, &size));
@@ -42,26 +42,26 @@ result<> door::open(fi_info& route) {
   return {};
 }
 
-door::news door::take_news() {
+passive_endpoint::event_batch passive_endpoint::take_events() {
   const std::lock_guard hold(mutex_);
-  news found;
+  event_batch found;
   for (int left = most_events_at_once; left != 0; --left) {
     auto next = events_.read();
-    const bool had_callers = note_newcomers();
-    if (!next && !had_callers) break;
+    const bool sockets_changed = track_accepted_sockets();
+    if (!next && !sockets_changed) break;
     found.any = true;
     if (!next || !next->request) continue;
-    if (auto client = hear(*next)) found.callers.push_back(std::move(*client));
+    if (auto client = read_request(*next)) found.requests.push_back(std::move(*client));
   }
   found.has_more = !events_.arm();
-  found.any |= note_newcomers();  // That call accepts too.
-  found.has_silent_callers = !pending_clients_.empty();
+  found.any |= track_accepted_sockets();  // That call accepts too.
+  found.has_silent_clients = !pending_clients_.empty();
   return found;
 }
 
 // The tcp provider accepts a socket in one read of the queue, and reads from it in a later one. It
 // would block on half a request, and keep any number of silent callers. True if any came or went.
-bool door::note_newcomers() {
+bool passive_endpoint::track_accepted_sockets() {
   if (!socket_) return false;
   const auto is_gone = [](const pending_client& each) { return !each.socket.is_still_open(); };
   const bool any_gone = std::erase_if(pending_clients_, is_gone) != 0;
@@ -78,19 +78,19 @@ bool door::note_newcomers() {
   return any_gone || !added->empty();
 }
 
-bool door::dismiss_silent_callers(std::chrono::milliseconds patience) {
+bool passive_endpoint::drop_silent_clients(std::chrono::milliseconds timeout) {
   const std::lock_guard hold(mutex_);
   // libfabric 2.6 forgets the socket of half a request, and never closes it.
-  std::erase_if(pending_clients_, [](const pending_client& each) { return each.was_dismissed; });
+  std::erase_if(pending_clients_, [](const pending_client& each) { return each.was_dropped; });
   for (pending_client& each : pending_clients_) {
-    if (after(each.came, patience) > clock::now()) break;
+    if (after(each.accepted_at, timeout) > clock::now()) break;
     each.socket.shut_down();
-    each.was_dismissed = true;
+    each.was_dropped = true;
   }
   return !pending_clients_.empty();
 }
 
-std::optional<adopted_descriptor> door::take_socket_of(const fi_info& route) {
+std::optional<adopted_descriptor> passive_endpoint::take_socket_of(const fi_info& route) {
   const std::string peer = peer_of(route).to_string();
   const auto found = std::ranges::find_if(
       pending_clients_, [&](const pending_client& each) { return each.socket.peer() == peer; });
@@ -101,29 +101,30 @@ std::optional<adopted_descriptor> door::take_socket_of(const fi_info& route) {
 }
 
 // A rejection carries our version, so a client of another one can name both.
-std::optional<door::caller> door::hear(event_queue::event& request) {
-  caller client{std::move(request.request)};
+std::optional<passive_endpoint::connect_request> passive_endpoint::read_request(
+    event_queue::event& request) {
+  connect_request client{std::move(request.request)};
   client.socket = take_socket_of(*client.route);
-  const auto said = note::read(request.data);
-  if (said && said->says == note::word::hello) {
-    client.private_data.assign(said->data.begin(), said->data.end());
+  const auto parsed = connect_data::read(request.data);
+  if (parsed && parsed->kind == connect_data::type::hello) {
+    client.private_data.assign(parsed->data.begin(), parsed->data.end());
     return client;
   }
-  const auto kept = said ? std::ranges::find(long_reasons_, said->ticket, &long_reason::ticket)
-                         : long_reasons_.end();
-  if (kept != long_reasons_.end() && said->rest <= kept->bytes.size()) {
-    refuse(client, std::span(kept->bytes).last(said->rest), kept->ticket);
+  const auto kept = parsed ? std::ranges::find(long_reasons_, parsed->ticket, &long_reason::ticket)
+                           : long_reasons_.end();
+  if (kept != long_reasons_.end() && parsed->rest <= kept->bytes.size()) {
+    refuse(client, std::span(kept->bytes).last(parsed->rest), kept->ticket);
   } else {
     refuse(client, {}, 0);
   }
   return std::nullopt;
 }
 
-void door::reject(caller& client, std::span<const std::byte> reason) {
+void passive_endpoint::reject(connect_request& client, std::span<const std::byte> reason) {
   const std::lock_guard hold(mutex_);
   reason = reason.first(std::min(reason.size(), max_reject_data));
   std::uint32_t ticket = 0;
-  if (note::rejection_header + reason.size() > connection_data_size_) {
+  if (connect_data::rejection_header + reason.size() > connection_data_size_) {
     ticket = static_cast<std::uint32_t>(random_word());
     if (long_reasons_.size() == most_long_reasons) long_reasons_.pop_front();
     long_reasons_.push_back({ticket, {reason.begin(), reason.end()}});
@@ -131,22 +132,25 @@ void door::reject(caller& client, std::span<const std::byte> reason) {
   refuse(client, reason, ticket);
 }
 
-void door::refuse(caller& client, std::span<const std::byte> reason, std::uint32_t ticket) {
-  const std::size_t size = std::min(reason.size(), connection_data_size_ - note::rejection_header);
+void passive_endpoint::refuse(connect_request& client, std::span<const std::byte> reason,
+                              std::uint32_t ticket) {
+  const std::size_t size =
+      std::min(reason.size(), connection_data_size_ - connect_data::rejection_header);
   const auto rest = static_cast<std::uint8_t>(reason.size() - size);
-  const auto bytes = note{note::word::rejection, reason.first(size), ticket, rest}.write();
+  const auto bytes =
+      connect_data{connect_data::type::rejection, reason.first(size), ticket, rest}.write();
   client.socket.reset();
   ::fi_reject(endpoint_.get(), client.route->handle, bytes.data(), bytes.size());
   client.route.reset();
 }
 
 // The provider closes the socket of a silent caller only once it has read its end.
-void door::shut() {
+void passive_endpoint::shut_down() {
   if (socket_) socket_->shut_down();
   for (std::size_t left = backlog; left != 0; --left) {
-    news last = take_news();
-    for (caller& each : last.callers) reject(each, {});
-    if (!dismiss_silent_callers({}) && !last.any) return;
+    event_batch last = take_events();
+    for (connect_request& each : last.requests) reject(each, {});
+    if (!drop_silent_clients({}) && !last.any) return;
   }
 }
 

@@ -4,16 +4,16 @@
 
 #include <cerrno>
 
-#include <cordma/coro/packet/presence.hpp>
+#include <cordma/coro/packet/address_claim.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
 
-result<presence> presence::open(const network_interface& where, const steering& rule,
-                                bool answer_arp) {
+result<address_claim> address_claim::open(const network_interface& where, const steering& rule,
+                                          bool answer_arp) {
   auto socket = open_packet_socket();
   if (!socket) return socket.error();
-  presence made;
+  address_claim made;
   made.rule_ = rule;
   made.speaks_arp_ = answer_arp && rule.owns_address();
   made.socket_ = std::move(*socket);
@@ -25,7 +25,7 @@ result<presence> presence::open(const network_interface& where, const steering& 
   return made;
 }
 
-result<> presence::admit_mac(const network_interface& where) {
+result<> address_claim::admit_mac(const network_interface& where) {
   packet_mreq request{.mr_ifindex = where.index, .mr_alen = sizeof(mac_address)};
   request.mr_type = is_group(rule_.mac) ? PACKET_MR_MULTICAST : PACKET_MR_UNICAST;
   std::memcpy(request.mr_address, rule_.mac.data(), rule_.mac.size());
@@ -37,7 +37,7 @@ result<> presence::admit_mac(const network_interface& where) {
 }
 
 // The kernel then speaks IGMP for it.
-result<> presence::join_group(const network_interface& where) {
+result<> address_claim::join_group(const network_interface& where) {
   file_descriptor member(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
   if (!member) return from_errno("socket", errno);
   ip_mreqn request{.imr_ifindex = where.index};
@@ -49,7 +49,7 @@ result<> presence::join_group(const network_interface& where) {
   return {};
 }
 
-std::size_t presence::answer_requests() {
+std::size_t address_claim::answer_requests() {
   constexpr int most_in_a_turn = 64;
   std::size_t answered = 0;
   for (int left = most_in_a_turn; left != 0; --left) {
@@ -64,14 +64,14 @@ std::size_t presence::answer_requests() {
   return answered;
 }
 
-std::size_t presence::announce() { return send(arp_announcement(rule_.mac, *rule_.ip)); }
+std::size_t address_claim::announce() { return send(arp_announcement(rule_.mac, *rule_.ip)); }
 
 // A failure is as a loss on the wire, which ARP allows for.
-std::size_t presence::send(const arp_frame& frame) {
+std::size_t address_claim::send(const arp_frame& frame) {
   return ::send(descriptor(), frame.data(), frame.size(), 0) > 0 ? 1 : 0;
 }
 
-bool presence::has_lost_interface() const {
+bool address_claim::has_lost_interface() const {
   sockaddr_ll bound{};
   socklen_t size = sizeof bound;
   ::getsockname(descriptor(), reinterpret_cast<sockaddr*>(&bound), &size);

@@ -11,10 +11,10 @@ namespace cordma::detail {
 // What makes the network bring a port its frames: the adapter's address filter, the multicast
 // group, and ARP. With either backend it goes through the kernel, on a socket of its own. So ARP is
 // answered while the ring is full, and the host still gets the requests for its own addresses.
-class presence {
+class address_claim {
  public:
-  static result<presence> open(const network_interface& where, const steering& rule,
-                               bool answer_arp);
+  static result<address_claim> open(const network_interface& where, const steering& rule,
+                                    bool answer_arp);
 
   int descriptor() const { return socket_.get(); }
   bool speaks_arp() const { return speaks_arp_; }
