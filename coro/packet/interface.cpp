@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include <cerrno>
-#include <charconv>
 
 #include <cordma/coro/packet/interface.hpp>
 #include <cordma/lib/base/first_line.hpp>
@@ -69,13 +68,6 @@ result<> bind_packet_socket(int socket, const network_interface& where, std::uin
     return from_errno("bind", errno);
   }
   return {};
-}
-
-std::optional<std::int64_t> number_in_file(const std::string& path) {
-  std::int64_t number = 0;
-  const std::string line = first_line_of(path);
-  const auto read = std::from_chars(line.data(), line.data() + line.size(), number);
-  return read.ec == std::errc{} ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace cordma::detail

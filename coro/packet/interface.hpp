@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -32,7 +31,5 @@ struct network_interface {
 // It does not block, and gets nothing until it is bound.
 result<private_descriptor> open_packet_socket();
 result<> bind_packet_socket(int socket, const network_interface& where, std::uint16_t type);
-
-std::optional<std::int64_t> number_in_file(const std::string& path);
 
 }  // namespace cordma::detail

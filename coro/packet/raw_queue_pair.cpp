@@ -1,20 +1,113 @@
 // The verbs backend: the adapter writes frames straight into the ring.
+#include <arpa/inet.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
+#include <cstddef>
+#include <cstring>
 
-#include <cordma/coro/packet/adapter_port.hpp>
-#include <cordma/coro/packet/flow_rule.hpp>
 #include <cordma/coro/packet/frame_queue.hpp>
+#include <cordma/lib/base/first_line.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/completion_queue.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
 #include <cordma/lib/rdma/registered_pages.hpp>
 
 namespace cordma::detail {
 namespace {
+
+// The port of an RDMA adapter that is behind a network interface.
+struct adapter_port {
+  // Counts the frames that found no receive posted on any queue pair, if the driver reports that.
+  std::optional<std::uint64_t> frames_without_buffer() const {
+    return number_in_file(text(adapter->native().device->ibdev_path, "/ports/", number,
+                               "/hw_counters/out_of_buffer"));
+  }
+
+  std::shared_ptr<device> adapter;
+  std::uint8_t number = 1;
+};
+
+result<adapter_port> steering_port_of(ibv_context& context, std::int64_t number) {
+  ibv_device_attr limits{};
+  if (const int failed = ::ibv_query_device(&context, &limits); failed != 0) {
+    return from_errno("ibv_query_device", failed);
+  }
+  if ((limits.device_cap_flags & IBV_DEVICE_MANAGED_FLOW_STEERING) == 0) {
+    return error(errc::unsupported,
+                 text(::ibv_get_device_name(context.device), " has no flow steering"));
+  }
+  auto adapter = shared_device(context);
+  if (!adapter) return adapter.error();
+  // An adapter that shows each port as a device calls each of them 1.
+  if (number > limits.phys_port_cnt) number = 1;
+  return adapter_port{std::move(*adapter), static_cast<std::uint8_t>(number)};
+}
+
+// Fails with `unsupported` if there is none, or if it cannot steer flows.
+result<adapter_port> port_behind(const network_interface& where) {
+  const auto listed = context_list::fetch();
+  if (!listed) return listed.error();
+  for (ibv_context* each : listed->all()) {
+    const std::string folder = text(each->device->ibdev_path, "/device/net/", where.name);
+    if (!where.is_described_by(folder)) continue;
+    return steering_port_of(*each, number_in_file(folder + "/dev_port").value_or(0) + 1);
+  }
+  return error(errc::unsupported, "no usable RDMA adapter has this interface");
+}
+
+// A rule is as much of this as it has layers.
+struct flow_layers {
+  ibv_flow_attr head;
+  ibv_flow_spec_eth ethernet;
+  ibv_flow_spec_ipv4 ip;
+  ibv_flow_spec_tcp_udp udp;
+};
+static_assert(sizeof(flow_layers) == sizeof(ibv_flow_attr) + sizeof(ibv_flow_spec_eth) +
+                                         sizeof(ibv_flow_spec_ipv4) +
+                                         sizeof(ibv_flow_spec_tcp_udp));
+
+template <class Spec>
+void add_layer(ibv_flow_attr& head, Spec& spec, ibv_flow_spec_type type) {
+  spec.type = type;
+  spec.size = sizeof spec;
+  head.size += sizeof spec;
+  ++head.num_of_specs;
+}
+
+using flow_rule = c_handle<ibv_flow, ibv_destroy_flow>;  // Destroy it before its queue pair.
+
+// Steers the matching frames to the queue pair, and away from the kernel. Each mask is full or
+// empty, since most adapters accept no other. Returns null, with errno set, on failure.
+flow_rule make_flow_rule(ibv_qp& pair, std::uint8_t port, const steering& rule) {
+  flow_layers all;
+  std::memset(&all, 0, sizeof all);
+  all.head.type = IBV_FLOW_ATTR_NORMAL;
+  all.head.size = sizeof all.head;
+  all.head.port = port;
+
+  add_layer(all.head, all.ethernet, IBV_FLOW_SPEC_ETH);
+  std::memcpy(all.ethernet.val.dst_mac, rule.mac.data(), rule.mac.size());
+  std::memset(all.ethernet.mask.dst_mac, 0xff, rule.mac.size());
+  if (rule.depth() != frame_layer::ethernet) {
+    all.ethernet.val.ether_type = htons(ipv4_type);
+    all.ethernet.mask.ether_type = 0xffff;
+    add_layer(all.head, all.ip, IBV_FLOW_SPEC_IPV4);
+  }
+  if (rule.ip) {
+    std::memcpy(&all.ip.val.dst_ip, rule.ip->data(), rule.ip->size());
+    all.ip.mask.dst_ip = 0xffffffff;
+  }
+  if (rule.udp_port != 0) {
+    add_layer(all.head, all.udp, IBV_FLOW_SPEC_UDP);
+    all.udp.val.dst_port = htons(rule.udp_port);
+    all.udp.mask.dst_port = 0xffff;
+  }
+  return flow_rule(::ibv_create_flow(&pair, &all.head));
+}
 
 constexpr std::uint32_t raw_send_depth = 64;
 constexpr std::size_t requests_in_a_call = 64;
@@ -268,7 +361,7 @@ class raw_queue_pair final : public frame_queue {
 result<std::unique_ptr<frame_queue>> open_raw_queue_pair(const network_interface& where,
                                                          const steering& rule,
                                                          const packet_port_options& options) {
-  auto port = adapter_port::behind(where);
+  auto port = port_behind(where);
   if (!port) return port.error();
   auto made = std::make_unique<raw_queue_pair>(std::move(*port));
   if (auto opened = made->open(where, rule, options); !opened) return opened.error();

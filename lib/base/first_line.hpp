@@ -1,6 +1,8 @@
 #pragma once
 
 #include <array>
+#include <charconv>
+#include <optional>
 #include <string>
 
 #include <cordma/lib/base/file_descriptor.hpp>
@@ -14,6 +16,13 @@ inline std::string first_line_of(const std::string& path) {
   if (!file || ::read(file.get(), bytes.data(), bytes.size() - 1) <= 0) return {};
   const std::string all = bytes.data();
   return all.substr(0, all.find('\n'));
+}
+
+inline std::optional<std::int64_t> number_in_file(const std::string& path) {
+  std::int64_t number = 0;
+  const std::string line = first_line_of(path);
+  const auto read = std::from_chars(line.data(), line.data() + line.size(), number);
+  return read.ec == std::errc{} ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace cordma::detail

@@ -1,12 +1,17 @@
 // The first message of each side of a channel. docs/channel-protocol.md has the format.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
+#include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/protocol_tag.hpp>
 
 namespace cordma::detail {
 
@@ -20,7 +25,21 @@ struct channel_terms {
 
   // Errors: invalid_argument, if a connection with these options cannot carry a channel.
   static result<channel_terms> of(std::uint32_t recv_depth, std::size_t receive_size,
-                                  std::size_t max_message_size);
+                                  std::size_t max_message_size) {
+    if (recv_depth <= reserved_receives || receive_size < smallest_frame) {
+      return error(errc::invalid_argument,
+                   text("a channel needs a connection with a recv_depth of at least ",
+                        reserved_receives + 1, " and a max_message_size of at least ",
+                        smallest_frame, ", but this one has ", recv_depth, " and ", receive_size));
+    }
+    if (max_message_size == 0) {
+      return error(errc::invalid_argument, "the channel's max_message_size must be at least 1");
+    }
+    return channel_terms{
+        std::min(recv_depth - reserved_receives, widest_window),
+        static_cast<std::uint32_t>(std::min<std::size_t>(receive_size, largest_frame)),
+        max_message_size};
+  }
 
   std::uint32_t window;  // the credits that the peer starts with
   std::uint32_t frame_size;
@@ -32,10 +51,47 @@ struct channel_hello {
   static constexpr std::size_t size = 28;
 
   // Whether it is a hello of any version, and so deserves ours in return.
-  static bool is_meant(std::span<const std::byte> bytes);
+  static bool is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
   // The peer's terms. Errors: protocol_error.
-  static result<channel_terms> read(std::span<const std::byte> bytes, bool from_initiator);
-  static std::array<std::byte, size> write(const channel_terms& terms, bool from_initiator);
+  static result<channel_terms> read(std::span<const std::byte> bytes, bool from_initiator) {
+    if (!is_meant(bytes)) return no_channel("its first message is no hello");
+    if (auto same = tag.check_version(bytes); !same) return same.error();
+    if (bytes.size() != size) return no_channel("its hello has the wrong size");
+    if (load_little<std::uint16_t>(&bytes[role_at]) != role_of(from_initiator)) {
+      return no_channel("its hello has this side's role, as an echo would");
+    }
+    const channel_terms terms{load_little<std::uint32_t>(&bytes[window_at]),
+                              load_little<std::uint32_t>(&bytes[frame_size_at]),
+                              load_little<std::uint64_t>(&bytes[limit_at])};
+    if (terms.window == 0 || terms.window > channel_terms::widest_window ||
+        terms.frame_size < channel_terms::smallest_frame ||
+        terms.frame_size > channel_terms::largest_frame || terms.max_message_size == 0) {
+      return no_channel("its hello has impossible limits");
+    }
+    return terms;
+  }
+
+  static std::array<std::byte, size> write(const channel_terms& terms, bool from_initiator) {
+    std::array<std::byte, size> bytes{};
+    tag.write(bytes.data());
+    store_little(&bytes[role_at], role_of(from_initiator));
+    store_little(&bytes[window_at], terms.window);
+    store_little(&bytes[frame_size_at], terms.frame_size);
+    store_little(&bytes[limit_at], terms.max_message_size);
+    return bytes;
+  }
+
+ private:
+  static constexpr protocol_tag tag{"cordmach", "channel", version};
+  enum field : std::size_t { role_at = 10, window_at = 12, frame_size_at = 16, limit_at = 20 };
+
+  static std::uint16_t role_of(bool is_initiator) { return is_initiator ? 1 : 2; }
+
+  static error no_channel(std::string_view why) {
+    return {errc::protocol_error,
+            text("the peer is no channel: ", why,
+                 "; both ends must call channel::open on a fresh connection")};
+  }
 };
 
 }  // namespace cordma::detail

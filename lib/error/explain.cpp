@@ -9,41 +9,17 @@ namespace cordma::detail {
 namespace {
 
 errc kind_of_errno(int number) {
-  switch (number) {
-    case ENOMEM:
-    case ENOSPC:
-    case ENOBUFS:
-    case EMFILE:
-    case ENFILE:
-    case EAGAIN:
-      return errc::resource_limit;
-    case EADDRINUSE:
-      return errc::address_in_use;
-    case ECONNREFUSED:
-      return errc::refused;
-    case EADDRNOTAVAIL:
-    case EHOSTUNREACH:
-    case ENETUNREACH:
-    case ENETDOWN:
-      return errc::unreachable;
-    case ETIMEDOUT:
-      return errc::timed_out;
-    case ENODEV:
-      return errc::no_device;
-    case EACCES:
-    case EPERM:
-      return errc::access_denied;
-    case EINVAL:
-    case EBADF:
-    case EFAULT:
-      return errc::invalid_argument;
-    case ENOSYS:
-    case EOPNOTSUPP:
-    case EAFNOSUPPORT:
-      return errc::unsupported;
-    default:
-      return errc::device_error;
-  }
+  const auto is_among = [number](auto... numbers) { return ((number == numbers) || ...); };
+  if (is_among(ENOMEM, ENOSPC, ENOBUFS, EMFILE, ENFILE, EAGAIN)) return errc::resource_limit;
+  if (is_among(EADDRINUSE)) return errc::address_in_use;
+  if (is_among(ECONNREFUSED)) return errc::refused;
+  if (is_among(EADDRNOTAVAIL, EHOSTUNREACH, ENETUNREACH, ENETDOWN)) return errc::unreachable;
+  if (is_among(ETIMEDOUT)) return errc::timed_out;
+  if (is_among(ENODEV)) return errc::no_device;
+  if (is_among(EACCES, EPERM)) return errc::access_denied;
+  if (is_among(EINVAL, EBADF, EFAULT)) return errc::invalid_argument;
+  if (is_among(ENOSYS, EOPNOTSUPP, EAFNOSUPPORT)) return errc::unsupported;
+  return errc::device_error;
 }
 
 rlim_t soft_limit(int resource) {

@@ -89,27 +89,21 @@ constexpr device_field<device_masks> mask_rows[] = {
 
 // Drivers give an IEEE or a PCI number.
 const char* vendor_name(std::uint32_t id) {
-  switch (id) {
-    case 0x02c9:
-    case 0x15b3:
-      return "NVIDIA (Mellanox)";
-    case 0x1077:
-      return "Marvell (QLogic)";
-    case 0x1425:
-      return "Chelsio";
-    case 0x14e4:
-      return "Broadcom";
-    case 0x19e5:
-      return "Huawei";
-    case 0x1d0f:
-      return "Amazon";
-    case 0x8086:
-      return "Intel";
-    case 0xffffff:
-      return "Soft-RoCE";
-    default:
-      return "unknown";
+  static constexpr std::pair<std::uint32_t, const char*> vendors[] = {
+      {0x02c9, "NVIDIA (Mellanox)"},
+      {0x15b3, "NVIDIA (Mellanox)"},
+      {0x1077, "Marvell (QLogic)"},
+      {0x1425, "Chelsio"},
+      {0x14e4, "Broadcom"},
+      {0x19e5, "Huawei"},
+      {0x1d0f, "Amazon"},
+      {0x8086, "Intel"},
+      {0xffffff, "Soft-RoCE"},
+  };
+  for (const auto& [known, name] : vendors) {
+    if (known == id) return name;
   }
+  return "unknown";
 }
 
 // By its bytes, since a C enumeration's type does not cover the codes that it has no name for.

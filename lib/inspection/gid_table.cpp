@@ -3,10 +3,8 @@
 #include <array>
 #include <cerrno>
 
-#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/inspection/decoding.hpp>
 #include <cordma/lib/inspection/gid_table.hpp>
-#include <cordma/lib/inspection/sysfs.hpp>
 
 namespace cordma::detail {
 namespace {

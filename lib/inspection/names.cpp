@@ -138,15 +138,9 @@ std::string to_string(atomic_scope scope) {
 }
 
 std::string to_string(atomic_size size) {
-  switch (size) {
-    case atomic_size::four_bytes:
-      return "4 bytes";
-    case atomic_size::eight_bytes:
-      return "8 bytes";
-    case atomic_size::sixteen_bytes:
-      return "16 bytes";
-  }
-  return unknown_flag(size);
+  const auto bits = static_cast<std::uint64_t>(size);
+  const bool is_known = std::has_single_bit(bits) && size <= atomic_size::sixteen_bytes;
+  return is_known ? detail::text(4 * bits, " bytes") : unknown_flag(size);
 }
 
 std::string to_string(device_capability capability) {

@@ -9,9 +9,8 @@
 #include <cordma/lib/inspection/decoding.hpp>
 #include <cordma/lib/inspection/gid_table.hpp>
 #include <cordma/lib/inspection/rdma_device.hpp>
-#include <cordma/lib/inspection/sysfs.hpp>
 #include <cordma/lib/rdma/device.hpp>
-#include <cordma/lib/rdma/listing.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
 
 namespace cordma {
 namespace {

@@ -5,9 +5,13 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/protocol_tag.hpp>
 
 namespace cordma::detail {
 
@@ -20,14 +24,45 @@ struct mesh_greeting {
   static constexpr std::size_t longest_address = 128;
 
   // Whether it is a greeting of any version, and so deserves ours in return.
-  static bool is_meant(std::span<const std::byte> bytes);
+  static bool is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
   // Errors: protocol_error.
-  static result<mesh_greeting> read(std::span<const std::byte> bytes, bool from_caller);
-  std::vector<std::byte> write() const;
+  static result<mesh_greeting> read(std::span<const std::byte> bytes, bool from_caller) {
+    if (!is_meant(bytes)) return no_mesh("its first message is no greeting");
+    if (auto same = tag.check_version(bytes); !same) return same.error();
+    if (bytes.size() < header_size) return no_mesh("its greeting is too short");
+    const auto says = static_cast<word>(load_little<std::uint16_t>(&bytes[word_at]));
+    if (from_caller ? says != word::hello : says < word::welcome || says > word::no_room) {
+      return no_mesh("its greeting is out of turn, as an echo's would be");
+    }
+    const auto rest = bytes.subspan(header_size);
+    if (rest.size() > (from_caller ? longest_address : 0))
+      return no_mesh("its greeting is too long");
+    return mesh_greeting{says,
+                         load_little<std::uint64_t>(&bytes[instance_at]),
+                         {reinterpret_cast<const char*>(rest.data()), rest.size()}};
+  }
+
+  std::vector<std::byte> write() const {
+    std::vector<std::byte> bytes(header_size + address.size());
+    tag.write(bytes.data());
+    store_little(&bytes[word_at], static_cast<std::uint16_t>(says));
+    store_little(&bytes[instance_at], instance);
+    address.copy(reinterpret_cast<char*>(bytes.data()) + header_size, address.size());
+    return bytes;
+  }
 
   word says;
   std::uint64_t instance;  // random, and new each time that a mesh is opened
   std::string address;     // in a hello: where the caller listens, not yet checked
+
+ private:
+  static constexpr protocol_tag tag{"cordmesh", "mesh", version};
+  enum field : std::size_t { word_at = 10, instance_at = 12 };
+
+  static error no_mesh(std::string_view why) {
+    return {errc::protocol_error,
+            text("the peer is no mesh: ", why, "; give add_peer the address() of a mesh")};
+  }
 };
 
 }  // namespace cordma::detail

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <utility>
 
 namespace cordma::detail {
 
@@ -26,30 +27,75 @@ class mesh_pairing {
 
   attempt present_attempt() const { return attempt_; }
   // If true, the call must be made.
-  bool take_call(bool has_sends);
+  // Only with no channel left, so that the peer has all that went before, and holds at most one.
+  bool take_call(bool has_sends) {
+    if (!has_sends || attempt_ != attempt::none || count_ != 0) return false;
+    attempt_ = attempt::calling;
+    return true;
+  }
+
   // Whether to welcome it. If so, it takes the place of our own call.
-  bool on_hello(bool own_call_wins);
+  // The hello may be of a call that was dropped since, so it changes nothing for the channels.
+  bool on_hello(bool own_call_wins) {
+    if (attempt_ == attempt::opening || count_ == most_channels ||
+        (attempt_ == attempt::calling && own_call_wins)) {
+      return false;
+    }
+    attempt_ = attempt::opening;
+    return true;
+  }
+
   void on_answer(bool is_welcome) { attempt_ = is_welcome ? attempt::opening : attempt::pausing; }
   // It has failed or was dropped, or the pause is over.
   void end_attempt() { attempt_ = attempt::none; }
-  void on_opened();
+  void on_opened() {
+    if (count_ != 0) retire();
+    channels_[count_++] = {};
+    attempt_ = attempt::none;
+  }
 
   // They are numbered from the oldest.
   std::size_t channels() const { return count_; }
   // What that channel must begin now, if anything.
-  step take_step(std::size_t index, bool has_sends);
+  step take_step(std::size_t index, bool has_sends) {
+    channel_phase& phase = channels_[index];
+    if (phase.under_way != step::none || phase.closed) return step::none;
+    if (phase.drained || (leaving_ && !has_sends)) return phase.under_way = step::close;
+    if (phase.broken || phase.ended) return step::none;
+    if (phase.retiring) return phase.under_way = step::end;
+    if (!has_sends || channels_[0].under_way == step::send) return step::none;
+    return phase.under_way = step::send;
+  }
+
   step step_under_way(std::size_t index) const { return channels_[index].under_way; }
-  void on_step_done(std::size_t index, bool is_broken);
+  void on_step_done(std::size_t index, bool is_broken) {
+    channel_phase& phase = channels_[index];
+    const step done = std::exchange(phase.under_way, step::none);
+    phase.broken |= is_broken;
+    phase.ended |= done == step::end;
+    phase.closed = done == step::close;
+  }
+
   bool is_broken(std::size_t index) const { return channels_[index].broken; }
 
   // These three are about the oldest.
   bool may_receive() const { return count_ != 0 && !channels_[0].drained; }
   void on_drained() { channels_[0].drained = true; }  // to the peer's end, or to an error
   // True if it has closed, and is now forgotten.
-  bool take_closed();
+  bool take_closed() {
+    if (count_ == 0 || !channels_[0].closed) return false;
+    channels_[0] = channels_[1];
+    --count_;
+    return true;
+  }
 
   // Whether the newest takes new messages.
-  bool is_open() const;
+  bool is_open() const {
+    if (count_ == 0 || leaving_) return false;
+    const channel_phase& newest = channels_[count_ - 1];
+    return !newest.retiring && !newest.drained && !newest.broken;
+  }
+
   bool may_retire(bool has_sends) const { return count_ == 1 && is_open() && !has_sends; }
   void retire() { channels_[count_ - 1].retiring = true; }
 

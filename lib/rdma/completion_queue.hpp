@@ -2,9 +2,9 @@
 
 #include <infiniband/verbs.h>
 
-#include <cstddef>
 #include <memory>
 #include <span>
+#include <string_view>
 
 #include <cordma/lib/base/c_handle.hpp>
 #include <cordma/lib/base/immovable.hpp>
@@ -53,5 +53,8 @@ class completion_queue : immovable {
   unsigned unacknowledged_ = 0;
   bool armed_ = false;
 };
+
+// `request` names what was posted, since a failed entry's opcode means nothing.
+error from_completion(const ibv_wc& entry, std::string_view request);
 
 }  // namespace cordma::detail

@@ -1,5 +1,5 @@
 #include <algorithm>
-#include <cstdlib>
+#include <cerrno>
 #include <mutex>
 
 #include <cordma/lib/base/first_line.hpp>
@@ -41,16 +41,35 @@ device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
 
 }  // namespace
 
-int numa_node_of(const ibv_device& adapter) {
-  const std::string digits = first_line_of(text(adapter.ibdev_path, "/device/numa_node"));
-  return digits.empty() ? -1 : static_cast<int>(std::strtol(digits.c_str(), nullptr, 10));
+int free_memory_window(ibv_mw* window) { return ::ibv_dealloc_mw(window); }
+
+result<protection_domain> make_protection_domain(ibv_context& device) {
+  protection_domain domain(::ibv_alloc_pd(&device));
+  if (!domain) return from_errno("ibv_alloc_pd", errno);
+  return domain;
 }
 
-device::device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits)
-    : context_(std::move(context)),
-      domain_(std::move(domain)),
-      traits_(std::move(traits)),
-      events_(*context_) {}
+result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> bytes,
+                                         unsigned access, std::optional<std::uint64_t> address) {
+  const std::uint64_t first = address.value_or(reinterpret_cast<std::uintptr_t>(bytes.data()));
+  memory_region region(::ibv_reg_mr_iova2(&domain, bytes.data(), bytes.size(), first, access));
+  if (!region) {
+    const int number = errno;
+    return from_pinning_errno(text("ibv_reg_mr of ", bytes.size(), " bytes"), number);
+  }
+  return region;
+}
+
+result<memory_window> make_memory_window(ibv_pd& domain) {
+  memory_window window(::ibv_alloc_mw(&domain, IBV_MW_TYPE_2));
+  if (!window) return from_errno("ibv_alloc_mw", errno);
+  return window;
+}
+
+int numa_node_of(const ibv_device& adapter) {
+  return static_cast<int>(
+      number_in_file(text(adapter.ibdev_path, "/device/numa_node")).value_or(-1));
+}
 
 result<std::shared_ptr<device>> device::open(std::shared_ptr<ibv_context> context) {
   ibv_device_attr limits{};

@@ -3,18 +3,37 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 
+#include <cordma/lib/base/c_handle.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/block.hpp>
 #include <cordma/lib/rdma/device_events.hpp>
-#include <cordma/lib/rdma/protection_domain.hpp>
 
 namespace cordma::detail {
+
+// ibv_dealloc_mw has internal linkage, so it cannot be part of a type in a header.
+int free_memory_window(ibv_mw* window);
+
+using protection_domain = c_handle<ibv_pd, ibv_dealloc_pd>;
+// These two must go before their domain, and a window before the region that it is bound to.
+using memory_region = c_handle<ibv_mr, ibv_dereg_mr>;
+using memory_window = c_handle<ibv_mw, free_memory_window>;
+
+result<protection_domain> make_protection_domain(ibv_context& device);
+// Requests name its first byte by `address`, if that is given.
+result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> bytes,
+                                         unsigned access,
+                                         std::optional<std::uint64_t> address = {});
+// Of type 2: once bound, it works on one queue pair alone.
+result<memory_window> make_memory_window(ibv_pd& domain);
 
 struct device_traits {
   std::string name;
@@ -41,7 +60,11 @@ class device : public std::enable_shared_from_this<device>, immovable {
  public:
   // The context stays open for as long as its pointer is held.
   static result<std::shared_ptr<device>> open(std::shared_ptr<ibv_context> context);
-  device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits);
+  device(std::shared_ptr<ibv_context> context, protection_domain domain, device_traits traits)
+      : context_(std::move(context)),
+        domain_(std::move(domain)),
+        traits_(std::move(traits)),
+        events_(*context_) {}
   ~device();
 
   // Another pointer to the same context, in place of the one held. One thread at a time.

@@ -6,7 +6,6 @@
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/mapping.hpp>
 #include <cordma/lib/rdma/device.hpp>
-#include <cordma/lib/rdma/protection_domain.hpp>
 
 namespace cordma::detail {
 

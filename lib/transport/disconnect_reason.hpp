@@ -15,9 +15,29 @@ enum class disconnect_reason : std::uint64_t {
   protocol_error
 };
 
-disconnect_reason reason_for(const error& fault);
+inline disconnect_reason reason_for(const error& fault) {
+  if (fault == errc::access_denied) return disconnect_reason::access_denied;
+  if (fault == errc::message_too_large) return disconnect_reason::too_large;
+  return fault == errc::protocol_error ? disconnect_reason::protocol_error
+                                       : disconnect_reason::closed;
+}
+
 // For any number that a peer gives.
-error error_for(disconnect_reason reason);
+inline error error_for(disconnect_reason reason) {
+  switch (reason) {
+    case disconnect_reason::closed:
+      return {errc::closed, "the peer closed the connection"};
+    case disconnect_reason::access_denied:
+      return {errc::access_denied,
+              "a one-sided operation had the wrong key, bounds or rights, or its exposure was "
+              "revoked"};
+    case disconnect_reason::too_large:
+      return {errc::message_too_large,
+              "a message was larger than the receiver's max_message_size or slice"};
+    default:
+      return {errc::protocol_error, "the peer found corrupt what this side gave it"};
+  }
+}
 
 inline error forbidden_access() { return error_for(disconnect_reason::access_denied); }
 

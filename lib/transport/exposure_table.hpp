@@ -6,6 +6,7 @@
 #include <cordma/lib/base/random.hpp>
 #include <cordma/lib/base/slot_table.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
 #include <cordma/lib/memory/slice.hpp>
 #include <cordma/lib/transport/one_sided.hpp>
@@ -28,7 +29,20 @@ class exposure_table {
   };
   using id = slot_table<entry>::id;
 
-  result<id> add(slice memory, rights access, bool from_zero);
+  // A tag that counts on from a random start keeps a stale or foreign key from working.
+  result<id> add(slice memory, rights access, bool from_zero) {
+    const auto address = from_zero ? 0 : reinterpret_cast<std::uintptr_t>(memory.bytes().data());
+    const id added = entries_.insert({memory, access, {address, memory.size(), 0}});
+    const std::size_t index = slot_table<entry>::index_of(added);
+    if (index >= most_grants) {
+      entries_.erase(added);
+      return error(errc::resource_limit,
+                   text("a connection holds at most ", most_grants, " exposures; revoke some"));
+    }
+    find(added)->region.key = (next_tag_++ % 0xffff + 1) * most_grants + index;
+    return added;
+  }
+
   // The pointer holds until the next `add`.
   entry* find(id exposure) { return entries_.find(exposure); }
   void erase(id exposure) { entries_.erase(exposure); }
@@ -36,7 +50,16 @@ class exposure_table {
 
   // Where that access goes, or null if it is forbidden.
   std::byte* place_for(one_sided_kind kind, std::uint64_t key, std::uint64_t address,
-                       std::uint64_t length);
+                       std::uint64_t length) {
+    const entry* target = entries_.at_index(index_of_key(key));
+    if (target == nullptr || target->region.key != key || target->revoked ||
+        !includes(target->access, rights_for(kind)) ||
+        !lies_within(address, length, target->region.address, target->region.length)) {
+      return nullptr;
+    }
+    std::byte* const place = target->memory.bytes().data() + (address - target->region.address);
+    return is_atomic(kind) && !is_aligned(place) ? nullptr : place;
+  }
 
  private:
   slot_table<entry> entries_;

@@ -2,10 +2,13 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
+#include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
 
@@ -14,10 +17,23 @@ struct protocol_tag {
   static constexpr std::size_t size = 10;
 
   // In any version.
-  bool starts(std::span<const std::byte> message) const;
+  bool starts(std::span<const std::byte> message) const {
+    return message.size() >= size && std::memcmp(message.data(), magic.data(), magic.size()) == 0;
+  }
+
   // For a message that it starts. The error names both versions.
-  result<> check_version(std::span<const std::byte> message) const;
-  void write(std::byte* to) const;
+  result<> check_version(std::span<const std::byte> message) const {
+    const auto spoken = load_little<std::uint16_t>(&message[magic.size()]);
+    if (spoken == version) return {};
+    return error(errc::protocol_error,
+                 text("the peer speaks version ", spoken, " of the ", name,
+                      " protocol, and this side ", version, "; upgrade the older one"));
+  }
+
+  void write(std::byte* to) const {
+    std::memcpy(to, magic.data(), magic.size());
+    store_little(to + magic.size(), version);
+  }
 
   std::string_view magic;
   std::string_view name;

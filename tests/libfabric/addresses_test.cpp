@@ -4,7 +4,6 @@
 #include <fstream>
 #include <sstream>
 
-#include <cordma/lib/transport/ofi/failure.hpp>
 #include <cordma/lib/transport/ofi/library.hpp>
 
 #include "tests/libfabric/tcp_bed.hpp"
@@ -147,10 +146,10 @@ TASK_CASE("errors name the call, libfabric's text and code, and the provider's",
   door.close();
   CHECK(mentions(failure_of(co_await t.dial(door)),
                  "fi_connect: Connection refused (libfabric code 111); the provider says "));
-  const detail::ofi::provider_status silent{0, "Success"};
+  const detail::ofi::queue_error silent{0, 0, "Success"};
   CHECK(mentions(detail::ofi::failed("fi_connect", -FI_ECONNREFUSED, &silent),
                  "the provider says no more (its code 0)"));
-  const detail::ofi::provider_status status{12, "retries exceeded"};
+  const detail::ofi::queue_error status{0, 12, "retries exceeded"};
   const error cause = detail::ofi::failed("fi_recv", -FI_ETRUNC, &status);
   CHECK(cause == errc::protocol_error);
   CHECK(mentions(cause,

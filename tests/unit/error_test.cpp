@@ -2,7 +2,7 @@
 #include <sstream>
 
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/rdma/completion_error.hpp>
+#include <cordma/lib/rdma/completion_queue.hpp>
 
 #include "tests/support/harness.hpp"
 

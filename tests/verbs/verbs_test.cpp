@@ -1,7 +1,7 @@
 // What only the verbs transport has.
 #include <rdma/rdma_cma.h>
 
-#include <cordma/lib/rdma/cm_event.hpp>
+#include <cordma/lib/rdma/cm_channel.hpp>
 #include <cordma/lib/rdma/device_registry.hpp>
 
 #include "tests/support/bed.hpp"

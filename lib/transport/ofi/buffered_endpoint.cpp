@@ -1,4 +1,3 @@
-#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/exchange/packet.hpp>
 #include <cordma/lib/transport/ofi/buffered_endpoint.hpp>
 #include <cordma/lib/transport/ofi/domain_queues.hpp>
@@ -146,14 +145,10 @@ void buffered_endpoint::retry() {
   user_->on_room();
 }
 
-void buffered_endpoint::request_ticks() { queues_.start_ticking(); }
-
-void buffered_endpoint::close() { queues_.erase(*this); }
-
 void buffered_endpoint::disconnect(std::size_t size) {
   user_ = nullptr;
   if (!connected_ || unsent_ || is_set(fault_) || !try_to_send(most_requests - 1, size))
-    return close();
+    return queues_.erase(*this);
   queues_.linger(*this);
 }
 
@@ -191,7 +186,7 @@ void buffered_endpoint::on_failure(const completion_queue::failed_request& failu
   if (!connected_) return;
   const error cause = failure.during(index < receive_count ? "fi_recv" : "fi_send");
   const bool got_no_answer = cause == errc::timed_out || cause == errc::unreachable ||
-                             failure.status.code == ETIMEDOUT ||
+                             failure.provider_code == ETIMEDOUT ||
                              (failure.code == FI_EIO && index >= receive_count);
   end(got_no_answer ? error(errc::peer_lost, error_access::detail(cause)) : cause);
 }

@@ -27,7 +27,7 @@ class buffered_endpoint : public list_hook<buffered_endpoint>, immovable {
     virtual void on_packet(std::span<const std::byte> packet) = 0;
     // After all that arrived. The wire is gone, and `data` is what came with a rejection.
     virtual void on_end(const error& cause, std::span<const std::byte> data) = 0;
-    // After `request_ticks`, for as long as it gives true.
+    // After `start_ticking`, for as long as it gives true.
     virtual bool on_tick() = 0;
 
    protected:
@@ -58,10 +58,8 @@ class buffered_endpoint : public list_hook<buffered_endpoint>, immovable {
   bool seems_delivered() const {
     return sending_.none() && !unsent_ && socket_->has_delivered_all();
   }
-  void request_ticks();
 
-  // Both are the user's last call. The second sends so many bytes of `last_packet`.
-  void close();
+  // `disconnect` is the user's last call. It sends `size` bytes of `last_packet`.
   std::span<std::byte> last_packet() { return packet(most_requests - 1); }
   void disconnect(std::size_t size);
 

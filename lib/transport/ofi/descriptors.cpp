@@ -145,11 +145,11 @@ void adopted_descriptor::make_room_for(std::size_t bytes) const {
 }
 
 // Where nothing can leave, TCP sends probes. A live peer has answered each before the next.
-std::optional<adopted_descriptor::tcp_state> adopted_descriptor::state() const {
+std::optional<dead_peer_detector::sample> adopted_descriptor::state() const {
   const auto known = socket_option<tcp_info>(fd_, IPPROTO_TCP, TCP_INFO);
   if (!known) return std::nullopt;
-  return tcp_state{std::chrono::milliseconds(known->tcpi_last_ack_recv),
-                   known->tcpi_unacked != 0 || known->tcpi_probes > 1};
+  return dead_peer_detector::sample{std::chrono::milliseconds(known->tcpi_last_ack_recv),
+                                    known->tcpi_unacked != 0 || known->tcpi_probes > 1};
 }
 
 result<std::vector<adopted_descriptor>> adopt_new_sockets(int epoll_set,

@@ -4,7 +4,6 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -14,6 +13,7 @@
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/private_descriptor.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/transport/exchange/dead_peer_detector.hpp>
 
 namespace cordma::detail::ofi {
 
@@ -54,11 +54,7 @@ class adopted_descriptor {
   // Has the kernel take in so many bytes while nobody reads, as far as tcp_rmem allows.
   void make_room_for(std::size_t bytes) const;
 
-  struct tcp_state {
-    std::chrono::milliseconds silence;  // since the last acknowledgement
-    bool awaits_answer;
-  };
-  std::optional<tcp_state> state() const;
+  std::optional<dead_peer_detector::sample> state() const;
 
  private:
   int fd_;

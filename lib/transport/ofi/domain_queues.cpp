@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 
-#include <cordma/lib/base/time.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/ofi/domain_queues.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>

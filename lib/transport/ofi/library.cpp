@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <mutex>
 
 #include <cordma/lib/base/signals.hpp>
@@ -47,6 +48,37 @@ result<> load_library() {
   }
   loaded_calls = calls;
   return {};
+}
+
+error queue_error::during(std::string_view call) const { return failed(call, code, this); }
+
+error failed(std::string_view call, ssize_t code, const queue_error* entry) {
+  const int number = static_cast<int>(std::abs(code));
+  std::string detail =
+      text(call, ": ", library().strerror(number), " (libfabric code ", number, ")");
+  if (entry != nullptr) {
+    // The text for 0 is "Success", which only means that it gave no cause.
+    detail += text("; the provider says ",
+                   entry->provider_code == 0 ? "no more" : text("\"", entry->provider_text, "\""),
+                   " (its code ", entry->provider_code, ")");
+  }
+  switch (number) {
+    case FI_ECANCELED:  // How a provider flushes what was posted, once the connection is gone.
+    case FI_ECONNRESET:
+    case FI_ECONNABORTED:
+    case FI_ENOTCONN:
+    case FI_ESHUTDOWN:
+    case EPIPE:
+      return {errc::closed, text("the peer closed the connection, or its process ended; ", detail)};
+    case FI_ETRUNC:
+    case FI_ENOPROTOOPT:
+      return {errc::protocol_error, detail};
+    case FI_ENODATA:
+      return {errc::unreachable, detail};
+    default:
+      return call == "fi_mr_reg" ? with_pinning_advice(std::move(detail), number)
+                                 : with_advice(std::move(detail), number);
+  }
 }
 
 }  // namespace cordma::detail::ofi

@@ -3,8 +3,11 @@
 
 #include <rdma/fabric.h>
 #include <rdma/fi_errno.h>
+#include <sys/types.h>
 
 #include <memory>
+#include <string>
+#include <string_view>
 
 #include <cordma/lib/error/error.hpp>
 
@@ -40,5 +43,23 @@ struct closer {
 };
 template <class Object>
 using handle = std::unique_ptr<Object, closer>;
+
+// An error entry of an event queue or a completion queue.
+struct queue_error {
+  error during(std::string_view call) const;
+
+  int code = 0;
+  int provider_code = 0;
+  std::string provider_text;
+};
+
+// The one way from libfabric's failures to ours. The code may have either sign.
+error failed(std::string_view call, ssize_t code, const queue_error* entry = nullptr);
+
+// For what a call returned.
+inline result<> check(std::string_view call, ssize_t returned) {
+  if (returned >= 0) return {};
+  return failed(call, returned);
+}
 
 }  // namespace cordma::detail::ofi

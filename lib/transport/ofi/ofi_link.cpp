@@ -60,7 +60,7 @@ void ofi_link::post() {
     if (lacks_packets_) return;
     endpoint_->send(compose(room));
     ++counters.posts;
-    if (endpoint_->socket() && last_unconfirmed() != 0) endpoint_->request_ticks();
+    if (endpoint_->socket() && last_unconfirmed() != 0) queues_.start_ticking();
   }
 }
 
@@ -78,7 +78,7 @@ bool ofi_link::on_tick() {
 void ofi_link::probe() {
   if (endpoint_ == nullptr || !established_) return;
   const auto state = endpoint_->socket() ? endpoint_->socket()->state() : std::nullopt;
-  if (state && detector_.is_lost({state->silence, state->awaits_answer})) {
+  if (state && detector_.is_lost(*state)) {
     fail({errc::peer_lost, text("the peer's host has not answered for ", state->silence.count(),
                                 " ms; the link is cut, or keepalive is too short for it")});
   }
@@ -90,7 +90,8 @@ void ofi_link::shut_down() {
   keepalive_.set_running(false);
   buffered_endpoint* const last = std::exchange(endpoint_, nullptr);
   if (last == nullptr) return;
-  if (!established_ || has_peer_disconnected() || fault_ == errc::peer_lost) return last->close();
+  if (!established_ || has_peer_disconnected() || fault_ == errc::peer_lost)
+    return queues_.erase(*last);
   last->disconnect(compose_disconnect(last->last_packet()));
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-#include <string>
 #include <vector>
 
 #include <cordma/lib/transport/exchange/dead_peer_detector.hpp>

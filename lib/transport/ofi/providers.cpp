@@ -8,7 +8,6 @@
 #include <utility>
 
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/transport/ofi/failure.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>
 
 namespace cordma::detail::ofi {

@@ -1,6 +1,5 @@
 #include <array>
 #include <cerrno>
-#include <cstring>
 
 #include <cordma/lib/transport/ofi/queues.hpp>
 
@@ -9,18 +8,13 @@ namespace {
 
 constexpr std::size_t longest_connection_data = 256;
 
-bool try_wait(fid_fabric& fabric, fid& queue) {
-  fid* one = &queue;
-  return ::fi_trywait(&fabric, &one, 1) != -FI_EAGAIN;
-}
-
 // A provider may return a text of its own, or leave ours unterminated.
 template <class Queue, class Entry, class Decode>
-reported_failure decoded(Queue* queue, const Entry& entry, Decode decode) {
+queue_error decoded(Queue* queue, const Entry& entry, Decode decode) {
   std::array<char, 256> room{};
-  const char* const parsed =
+  const char* const words =
       decode(queue, entry.prov_errno, entry.err_data, room.data(), room.size() - 1);
-  return {entry.err, {entry.prov_errno, parsed != nullptr ? parsed : ""}};
+  return {entry.err, entry.prov_errno, words != nullptr ? words : ""};
 }
 
 }  // namespace
@@ -30,11 +24,7 @@ result<> event_queue::open(fid_fabric& fabric) {
   fid_eq* opened = nullptr;
   if (auto made = check("fi_eq_open", ::fi_eq_open(&fabric, &wanted, &opened, nullptr)); !made)
     return made;
-  fabric_ = &fabric;
-  queue_.reset(opened);
-  if (auto got = check("fi_control(FI_GETWAIT)", ::fi_control(&native(), FI_GETWAIT, &descriptor_));
-      !got)
-    return got;
+  if (auto adopted = adopt(fabric, opened); !adopted) return adopted;
   const auto watched = watched_by(descriptor_);
   if (!watched) return watched.error();
   for (const int fd : *watched) channels_.emplace_back(fd);
@@ -73,16 +63,12 @@ std::optional<event_queue::event> event_queue::read_failure() {
   return next;
 }
 
-bool event_queue::arm() { return try_wait(*fabric_, native()); }
-
 result<> completion_queue::open(fid_fabric& fabric, fid_domain& domain, std::size_t size) {
   fi_cq_attr wanted{.size = size, .format = FI_CQ_FORMAT_MSG, .wait_obj = FI_WAIT_FD};
   fid_cq* opened = nullptr;
   if (auto made = check("fi_cq_open", ::fi_cq_open(&domain, &wanted, &opened, nullptr)); !made)
     return made;
-  fabric_ = &fabric;
-  queue_.reset(opened);
-  return check("fi_control(FI_GETWAIT)", ::fi_control(&native(), FI_GETWAIT, &descriptor_));
+  return adopt(fabric, opened);
 }
 
 std::size_t completion_queue::read(std::span<fi_cq_msg_entry> into,
@@ -96,7 +82,5 @@ std::size_t completion_queue::read(std::span<fi_cq_msg_entry> into,
   }
   return 0;
 }
-
-bool completion_queue::arm() { return try_wait(*fabric_, native()); }
 
 }  // namespace cordma::detail::ofi

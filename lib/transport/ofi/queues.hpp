@@ -7,53 +7,60 @@
 #include <cstddef>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include <cordma/lib/transport/ofi/descriptors.hpp>
-#include <cordma/lib/transport/ofi/failure.hpp>
 #include <cordma/lib/transport/ofi/library.hpp>
 
 namespace cordma::detail::ofi {
 
-// An error entry of either queue.
-struct reported_failure {
-  error during(std::string_view call) const { return failed(call, code, &status); }
+// What both kinds share: the queue, and the descriptor that wakes a reactor for it.
+template <class Queue>
+class waitable_queue {
+ public:
+  // True if the queue is empty, and the descriptor will signal its next entry.
+  bool arm() {
+    fid* one = &native();
+    return ::fi_trywait(fabric_, &one, 1) != -FI_EAGAIN;
+  }
+  int descriptor() const { return descriptor_; }
+  fid& native() const { return queue_->fid; }
 
-  int code = 0;
-  provider_status status;
+ protected:
+  result<> adopt(fid_fabric& fabric, Queue* opened) {
+    fabric_ = &fabric;
+    queue_.reset(opened);
+    return check("fi_control(FI_GETWAIT)", ::fi_control(&native(), FI_GETWAIT, &descriptor_));
+  }
+
+  fid_fabric* fabric_ = nullptr;
+  handle<Queue> queue_;
+  int descriptor_ = -1;
 };
 
-class event_queue {
+class event_queue : public waitable_queue<fid_eq> {
  public:
   struct event {
     std::uint32_t kind = 0;  // unless it is a failure
     const fid* subject = nullptr;
     info_handle request;  // with FI_CONNREQ
     std::vector<std::byte> data;
-    std::optional<reported_failure> failure;
+    std::optional<queue_error> failure;
   };
 
   result<> open(fid_fabric& fabric);
 
   std::optional<event> read();
-  // True if the descriptor will announce the next event.
-  bool arm();
-  int descriptor() const { return descriptor_; }
-  fid& native() const { return queue_->fid; }
 
  private:
   std::optional<event> read_failure();
 
-  fid_fabric* fabric_ = nullptr;
-  handle<fid_eq> queue_;
-  int descriptor_ = -1;
   std::vector<adopted_descriptor> channels_;  // A peer learns of our death from their closing.
 };
 
-class completion_queue {
+class completion_queue : public waitable_queue<fid_cq> {
  public:
-  struct failed_request : reported_failure {
+  struct failed_request : queue_error {
     void* context;
   };
 
@@ -66,15 +73,6 @@ class completion_queue {
 
   // Gives how many it read. If a failure is next, it gives 0 and sets that.
   std::size_t read(std::span<fi_cq_msg_entry> into, std::optional<failed_request>& failure);
-  // True if the descriptor will announce the next completion.
-  bool arm();
-  int descriptor() const { return descriptor_; }
-  fid& native() const { return queue_->fid; }
-
- private:
-  fid_fabric* fabric_ = nullptr;
-  handle<fid_cq> queue_;
-  int descriptor_ = -1;
 };
 
 }  // namespace cordma::detail::ofi

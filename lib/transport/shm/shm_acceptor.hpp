@@ -1,11 +1,14 @@
 #pragma once
 
+#include <algorithm>
+#include <cerrno>
 #include <list>
 #include <memory>
 #include <string>
-#include <vector>
 
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/shm/handshake_message.hpp>
+#include <cordma/lib/transport/shm/shm_transport.hpp>
 #include <cordma/lib/transport/shm/socket.hpp>
 #include <cordma/lib/transport/shm/socket_set.hpp>
 #include <cordma/lib/transport/transport.hpp>
@@ -15,9 +18,16 @@ namespace cordma::detail::shm {
 struct shm_incoming final : incoming {
   ~shm_incoming() override { reject({}); }
 
-  std::string_view scheme() const override;
+  std::string_view scheme() const override { return shm_transport::name; }
   std::span<const std::byte> private_data() const override { return hello.private_data; }
-  void reject(std::span<const std::byte> reason) override;
+  void reject(std::span<const std::byte> reason) override {
+    reason = reason.first(std::min(reason.size(), max_reject_data));
+    if (const packet_socket leaving = std::move(socket)) {
+      (void)leaving.send(
+          encode({.kind = step::rejection, .private_data = {reason.begin(), reason.end()}}));
+    }
+  }
+
   bool has_left() const override { return socket.has_hung_up(); }
 
   packet_socket socket;
@@ -29,7 +39,15 @@ class shm_acceptor final : public acceptor {
  public:
   explicit shm_acceptor(socket_set& sockets) : sockets_(sockets) {}
 
-  result<> open(const endpoint& local, const std::string& place);
+  result<> open(const endpoint& local, const std::string& place) {
+    if (auto opened = socket_.open(place, backlog); !opened) return opened;
+    auto watch = sockets_.watch_arrivals(socket_.descriptor(),
+                                         callback::to<&shm_acceptor::on_clients>(this));
+    if (!watch) return watch.error();
+    watch_ = std::move(*watch);
+    local_ = local;
+    return {};
+  }
 
  private:
   // A client that has connected, but not yet said hello.
@@ -42,8 +60,51 @@ class shm_acceptor final : public acceptor {
     watcher::subscription watch;
   };
 
-  void on_clients();
-  void read_hello(std::list<pending_client>::iterator pending);
+  // Bounded by the kernel's backlog; a client that comes meanwhile brings another call.
+  void on_clients() {
+    for (std::size_t taken = 0; taken <= backlog; ++taken) {
+      packet_socket client = socket_.accept();
+      if (!client) {
+        const bool no_descriptor = errno == EMFILE || errno == ENFILE;
+        if (!no_descriptor ||
+            !socket_.turn_away(encode(
+                {.kind = step::rejection, .private_data = rejection_reason(errc::resource_limit)})))
+          return;
+        continue;
+      }
+      if (!client.trusted_peer()) continue;
+      if (pending_clients_.size() == backlog) pending_clients_.pop_back();  // the longest silent
+      pending_client& added =
+          pending_clients_.emplace_front(pending_client{this, {}, std::move(client)});
+      added.self = pending_clients_.begin();
+      auto watch = sockets_.watch(added.socket.descriptor(),
+                                  callback::to<&pending_client::on_readable>(&added));
+      if (watch) {
+        added.watch = std::move(*watch);
+      } else {
+        pending_clients_.pop_front();
+      }
+    }
+  }
+
+  void read_hello(std::list<pending_client>::iterator pending) {
+    auto taken = pending->socket.peek();
+    if (taken && !*taken) return;
+    pending->watch.reset();
+    auto client = std::make_unique<shm_incoming>();
+    client->socket = std::move(pending->socket);
+    pending_clients_.erase(pending);
+
+    // The rejection carries our version, so a client of another one can name both.
+    result<handshake_message> received = taken ? decode((*taken)->bytes) : taken.error();
+    if (!received) return client->reject(rejection_reason(received.error()));
+    if (received->kind != step::hello)
+      return client->reject(rejection_reason(errc::protocol_error));
+    client->hello = std::move(*received);
+    // A client has no address of its own, but programs tell their clients apart by it.
+    client->address = text(shm_transport::name, "://", local_.to_string(), "#", ++client_count_);
+    offer(std::move(client));
+  }
 
   socket_set& sockets_;
   listening_socket socket_;

@@ -2,10 +2,13 @@
 
 #include <sys/epoll.h>
 
+#include <array>
+#include <cerrno>
 #include <cstdint>
 
 #include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/base/slot_table.hpp>
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail::shm {
@@ -13,8 +16,21 @@ namespace cordma::detail::shm {
 // Puts any number of sockets on the reactor as one descriptor.
 class socket_set final : public watcher, immovable {
  public:
-  result<> open(watcher& reactor);
-  void close();
+  result<> open(watcher& reactor) {
+    if (set_) return {};
+    file_descriptor made(::epoll_create1(EPOLL_CLOEXEC));
+    if (!made) return from_errno("epoll_create1", errno);
+    auto watching = reactor.watch(made.get(), callback::to<&socket_set::dispatch>(this));
+    if (!watching) return watching.error();
+    set_ = std::move(made);
+    on_reactor_ = std::move(*watching);
+    return {};
+  }
+
+  void close() {
+    on_reactor_.reset();
+    set_ = {};
+  }
 
   result<subscription> watch(int fd, callback action) override { return add(fd, EPOLLIN, action); }
   timer_queue& timers() override { return on_reactor_->timers(); }
@@ -29,9 +45,29 @@ class socket_set final : public watcher, immovable {
     callback action;
   };
 
-  result<subscription> add(int fd, std::uint32_t events, callback action);
-  void unwatch(std::uint64_t id) override;
-  void dispatch();
+  result<subscription> add(int fd, std::uint32_t events, callback action) {
+    const std::uint64_t id = members_.insert({fd, action});
+    epoll_event wanted{.events = events, .data = {.u64 = id}};
+    if (::epoll_ctl(set_.get(), EPOLL_CTL_ADD, fd, &wanted) != 0) {
+      const int number = errno;
+      members_.erase(id);
+      return from_errno("epoll_ctl", number);
+    }
+    return subscription(this, {id});
+  }
+
+  void unwatch(std::uint64_t id) override {
+    ::epoll_ctl(set_.get(), EPOLL_CTL_DEL, members_.find(id)->fd, nullptr);
+    members_.erase(id);
+  }
+
+  void dispatch() {
+    std::array<epoll_event, 64> events;
+    const int count = ::epoll_wait(set_.get(), events.data(), events.size(), 0);
+    for (int i = 0; i < count; ++i) {
+      if (const member* ready = members_.find(events[i].data.u64)) ready->action();
+    }
+  }
 
   file_descriptor set_;
   subscription on_reactor_;

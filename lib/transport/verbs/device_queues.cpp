@@ -14,10 +14,6 @@ constexpr std::uint64_t first_queue_entries = 4095;
 
 }  // namespace
 
-device_queues::device_queues(std::shared_ptr<device> adapter, completion_channel channel,
-                             std::unique_ptr<device_events::subscription> events)
-    : adapter_(std::move(adapter)), channel_(std::move(channel)), events_(std::move(events)) {}
-
 result<std::unique_ptr<device_queues>> device_queues::open(std::shared_ptr<device> adapter,
                                                            watcher& descriptors) {
   auto channel = completion_channel::open(adapter->native());

@@ -68,7 +68,8 @@ class device_queues : immovable {
   };
 
   device_queues(std::shared_ptr<device> adapter, completion_channel channel,
-                std::unique_ptr<device_events::subscription> events);
+                std::unique_ptr<device_events::subscription> events)
+      : adapter_(std::move(adapter)), channel_(std::move(channel)), events_(std::move(events)) {}
   result<> add_queue(std::uint32_t least_entries);
   shared_queue& queue_of(const member& joined);
   void drop_broken_queues();

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include <cordma/lib/rdma/completion_error.hpp>
+#include <cordma/lib/rdma/completion_queue.hpp>
 #include <cordma/lib/transport/verbs/send_queue.hpp>
 
 namespace cordma::detail {

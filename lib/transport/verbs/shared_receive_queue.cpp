@@ -8,7 +8,7 @@
 
 #include <cordma/lib/base/random.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/rdma/completion_error.hpp>
+#include <cordma/lib/rdma/completion_queue.hpp>
 #include <cordma/lib/rdma/queue_pair.hpp>
 #include <cordma/lib/transport/verbs/request_id.hpp>
 #include <cordma/lib/transport/verbs/shared_receive_queue.hpp>

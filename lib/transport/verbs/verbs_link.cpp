@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/rdma/completion_error.hpp>
+#include <cordma/lib/rdma/completion_queue.hpp>
 #include <cordma/lib/transport/verbs/request_id.hpp>
 #include <cordma/lib/transport/verbs/verbs_link.hpp>
 

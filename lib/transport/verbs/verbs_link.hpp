@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include <cordma/lib/rdma/cm_event.hpp>
+#include <cordma/lib/rdma/cm_channel.hpp>
 #include <cordma/lib/rdma/queue_pair.hpp>
 #include <cordma/lib/transport/link.hpp>
 #include <cordma/lib/transport/verbs/device_queues.hpp>

@@ -1,7 +1,6 @@
+#include <utility>
+
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/rdma/device_registry.hpp>
-#include <cordma/lib/rdma/listing.hpp>
-#include <cordma/lib/transport/verbs/verbs_acceptor.hpp>
 #include <cordma/lib/transport/verbs/verbs_link.hpp>
 #include <cordma/lib/transport/verbs/verbs_transport.hpp>
 
@@ -22,6 +21,40 @@ error explain_local(const socket_address& local, const error& cause) {
   const bool misplaced = cause == errc::no_device || cause == errc::unreachable;
   return misplaced ? on_no_device(local.host()) : cause;
 }
+
+class verbs_incoming final : public incoming {
+ public:
+  explicit verbs_incoming(cm_event arrived) : request(std::move(arrived)) {}
+  ~verbs_incoming() override { reject({}); }
+
+  std::string_view scheme() const override { return verbs_transport::name; }
+  std::span<const std::byte> private_data() const override { return request.private_data; }
+  void reject(std::span<const std::byte> reason) override {
+    if (cm_id id = std::move(request.request)) id.reject(reason);
+  }
+
+  cm_event request;
+};
+
+class verbs_acceptor final : public acceptor, cm_handler {
+ public:
+  explicit verbs_acceptor(cm_id listening) : id_(std::move(listening)) {
+    local_.ip = id_.local_address();
+    id_.set_handler(this);
+  }
+
+ private:
+  void on_event(cm_event& event) override {
+    if (event.request) return offer(std::make_unique<verbs_incoming>(std::move(event)));
+    if (error cause = failure_in(event); is_set(cause)) {
+      id_.set_handler(nullptr);
+      id_ = {};
+      fail(std::move(cause));
+    }
+  }
+
+  cm_id id_;
+};
 
 }  // namespace
 
@@ -69,12 +102,6 @@ result<std::unique_ptr<acceptor>> verbs_transport::listen(const endpoint& where,
   if (auto listening = id->listen(backlog); !listening) return listening.error();
   return std::unique_ptr<acceptor>(std::make_unique<verbs_acceptor>(std::move(*id)));
 }
-
-result<> verbs_transport::register_memory(block& memory) {
-  return register_with_likely_device(memory);
-}
-
-int verbs_transport::numa_node() const { return likely_numa_node(); }
 
 void verbs_transport::poll() {
   bool any_dead = false;

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <cordma/lib/rdma/cm_channel.hpp>
+#include <cordma/lib/rdma/device_registry.hpp>
 #include <cordma/lib/transport/transport.hpp>
 #include <cordma/lib/transport/verbs/device_queues.hpp>
 #include <cordma/lib/transport/verbs/shared_receive_queue.hpp>
@@ -24,8 +25,8 @@ class verbs_transport final : public transport {
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
                                        const settings& wanted) override;
   result<std::unique_ptr<acceptor>> listen(const endpoint& local, const settings& wanted) override;
-  result<> register_memory(block& memory) override;
-  int numa_node() const override;
+  result<> register_memory(block& memory) override { return register_with_likely_device(memory); }
+  int numa_node() const override { return likely_numa_node(); }
   void poll() override;
   bool arm() override;
   void close() override;

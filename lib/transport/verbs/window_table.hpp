@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <map>
+#include <tuple>
 
 #include <cordma/lib/base/slot_table.hpp>
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/device.hpp>
 #include <cordma/lib/transport/link.hpp>
 #include <cordma/lib/transport/verbs/send_queue.hpp>
@@ -14,22 +16,103 @@ namespace cordma::detail {
 class window_table {
  public:
   result<submit_result> add(const slice& memory, rights access, exposure_options options,
-                            grant& granted, device& adapter, send_queue& sends);
+                            grant& granted, device& adapter, send_queue& sends) {
+    if (!sends.has_room() || (adapter.traits().binds_need_idle_queue && !sends.is_idle())) {
+      return submit_result::no_room;
+    }
+    auto opened = open(memory, access, options, granted.region, adapter, sends);
+    if (!opened) return opened.error();
+    const bool bind_is_queued = opened->window != nullptr;
+    granted.id = bindings_.insert(std::move(*opened));
+    return bind_is_queued ? submit_result::borrowed : submit_result::copied;
+  }
+
   // Frees the window rather than post an invalidation, which a peer could stall.
-  result<bool> revoke(std::uint64_t id);
+  result<bool> revoke(std::uint64_t id) {
+    if (unrevoked_.contains(id)) return unrevoked_[id];
+    binding* found = bindings_.find(id);
+    if (found == nullptr) return true;
+    const bool has_window = found->window != nullptr;
+    const int number =
+        has_window ? ::ibv_dealloc_mw(found->window.get()) : ::ibv_dereg_mr(found->region.get());
+    if (number != 0) {  // It stays, for another try as the connection ends.
+      return error(errc::device_error,
+                   describe_errno(has_window ? "ibv_dealloc_mw" : "ibv_dereg_mr", number));
+    }
+    if (has_window) {
+      std::ignore = found->window.release();
+    } else {
+      std::ignore = found->region.release();
+    }
+    bindings_.erase(id);
+    return true;
+  }
+
   // Before and after the queue pair is destroyed. The second lets go of all, and `revoke` then
   // fails for a key that may still work.
-  void revoke_all();
-  void close(bool device_is_gone);
+  void revoke_all() {
+    bindings_.for_each([&](std::uint64_t id, binding&) { std::ignore = revoke(id); });
+  }
+
+  // A window reaches nothing without its queue pair, but a region's key works on every other.
+  void close(bool device_is_gone) {
+    bindings_.for_each([&](std::uint64_t id, binding& each) {
+      if (!each.window && !device_is_gone) {
+        if (const auto revoked = revoke(id); !revoked) unrevoked_[id] = revoked.error();
+      }
+      bindings_.erase(id);
+    });
+  }
 
  private:
+  static unsigned access_flags(rights access) {
+    return (includes(access, rights::read) ? IBV_ACCESS_REMOTE_READ : 0) |
+           (includes(access, rights::write) ? IBV_ACCESS_REMOTE_WRITE : 0) |
+           (includes(access, rights::atomic) ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+  }
+
   struct binding {
     memory_region region;  // of exactly that slice, where a window is missing or keeps no bounds
     memory_window window;
   };
 
   static result<binding> open(const slice& memory, rights access, exposure_options options,
-                              remote_region& advertised, device& adapter, send_queue& sends);
+                              remote_region& advertised, device& adapter, send_queue& sends) {
+    const unsigned flags = access_flags(access);
+    const auto address = reinterpret_cast<std::uintptr_t>(memory.bytes().data());
+    advertised = {options.from_zero ? 0 : address, memory.size()};
+
+    const device_traits& traits = adapter.traits();
+    // The kernel keeps an address's place within its page.
+    if (options.from_zero && !traits.has_windows && address % page_size() != 0) {
+      return error(errc::unsupported, text(traits.name,
+                                           " has no memory windows, so a slice that is exposed "
+                                           "from zero must start on a page"));
+    }
+    block& whole = slice_access::block_of(memory);
+    binding made;
+    if (!traits.has_windows ||
+        (traits.windows_ignore_bounds && memory.size() != whole.bytes().size())) {
+      const unsigned own = traits.has_windows ? unsigned{IBV_ACCESS_MW_BIND} : flags;
+      auto exact =
+          make_memory_region(adapter.domain(), memory.bytes(), own | IBV_ACCESS_LOCAL_WRITE,
+                             traits.has_windows ? address : advertised.address);
+      if (!exact) return exact.error();
+      made.region = std::move(*exact);
+    }
+    if (!traits.has_windows) {
+      advertised.key = made.region->rkey;
+      return made;
+    }
+    const result<ibv_mr*> region = made.region ? made.region.get() : adapter.region_of(whole);
+    if (!region) return region.error();
+    auto window = make_memory_window(adapter.domain());
+    if (!window) return window.error();
+    made.window = std::move(*window);
+    const unsigned base = options.from_zero ? unsigned{IBV_ACCESS_ZERO_BASED} : 0;
+    advertised.key = sends.add_bind(*made.window, {*region, address, memory.size(), flags | base});
+    return made;
+  }
 
   slot_table<binding> bindings_;
   std::map<std::uint64_t, error> unrevoked_;
