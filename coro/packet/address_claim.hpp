@@ -14,9 +14,10 @@
 
 namespace cordma::detail {
 
-// What makes the network bring a port its frames: the adapter's address filter, the multicast
-// group, and ARP. With either backend it goes through the kernel, on a socket of its own. So ARP is
-// answered while the ring is full, and the host still gets the requests for its own addresses.
+// Makes the network deliver a rule's frames to this host: it sets the adapter's address filter,
+// joins the multicast group and answers ARP. With either backend this goes through the kernel, on a
+// separate socket. So ARP is answered while the ring is full, and the host still gets the requests
+// for its own addresses.
 class address_claim {
  public:
   static result<address_claim> open(const network_interface& where, const steering& rule,
@@ -37,7 +38,7 @@ class address_claim {
 
   int descriptor() const { return socket_.get(); }
   bool speaks_arp() const { return speaks_arp_; }
-  // Both give the number of frames that they sent.
+  // These two return the number of frames that they sent.
   std::size_t answer_requests() {
     constexpr int most_in_a_turn = 64;
     std::size_t answered = 0;
@@ -73,7 +74,7 @@ class address_claim {
     return {};
   }
 
-  // The kernel then speaks IGMP for it.
+  // The kernel then sends the IGMP reports for the group.
   result<> join_group(const network_interface& where) {
     file_descriptor member(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
     if (!member) return from_errno("socket", errno);
@@ -86,7 +87,7 @@ class address_claim {
     return {};
   }
 
-  // A failure is as a loss on the wire, which ARP allows for.
+  // A failed send counts as a loss on the wire, which ARP tolerates.
   std::size_t send(const arp_frame& frame) {
     return ::send(descriptor(), frame.data(), frame.size(), 0) > 0 ? 1 : 0;
   }

@@ -16,13 +16,14 @@
 
 namespace cordma::detail {
 
-// A ring of slots that something fills in order, and a way to send. `take`, `refill` and `stop`
-// are called under one lock; `refill` from any thread, and all else on the strand.
+// A receive ring whose slots the adapter or the kernel fills in order, and a way to send. `take`,
+// `refill` and `stop` are called under one lock. Any thread may call `refill`; everything else runs
+// on the strand.
 class frame_queue : immovable {
  public:
   virtual ~frame_queue() = default;
 
-  // Describes the filled slots from that one on, and gives their number. A frame that did not fit
+  // Describes the filled slots from `first` on, and returns their number. A frame that did not fit
   // has no bytes.
   virtual result<std::size_t> take(std::size_t first, std::span<ethernet_frame> frames) = 0;
   virtual void refill(slot_run slots) = 0;
@@ -30,23 +31,23 @@ class frame_queue : immovable {
   virtual result<bool> try_send(std::span<const std::byte> frame) = 0;
   virtual std::optional<std::uint64_t> dropped() = 0;
 
-  // After `arm`, the first announces a frame, or room to send; any others announce faults.
+  // After `arm`, the first descriptor signals a frame or room to send. Any others signal faults.
   virtual std::vector<int> descriptors() const = 0;
   virtual result<> arm() = 0;
   virtual result<> clear_descriptors() = 0;
 
-  // The last call. It gives up all but the ring's memory.
+  // The last call. It releases everything except the ring's memory.
   virtual void stop() = 0;
 
   packet_port_info info;
 };
 
-// In the options, max_frame_size is not 0.
+// The caller has replaced a max_frame_size of 0 with the real size.
 using frame_queue_opener = result<std::unique_ptr<frame_queue>>(const network_interface&,
                                                                 const steering&,
                                                                 const packet_port_options&);
 frame_queue_opener open_socket_ring;
-// `unsupported` if the interface has none.
+// Fails with `unsupported` if no adapter behind the interface offers raw packet queue pairs.
 frame_queue_opener open_raw_queue_pair;
 
 }  // namespace cordma::detail

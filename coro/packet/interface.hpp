@@ -13,7 +13,7 @@
 namespace cordma::detail {
 
 struct network_interface {
-  // It must be Ethernet, and up.
+  // Fails unless the interface is Ethernet, and is up.
   static result<network_interface> find(std::string_view name);
 
   // sysfs may show another network namespace, where the name means another interface.
@@ -28,7 +28,7 @@ struct network_interface {
   mac_address mac{};
 };
 
-// It does not block, and gets nothing until it is bound.
+// The socket is non-blocking, and receives nothing until it is bound.
 result<private_descriptor> open_packet_socket();
 result<> bind_packet_socket(int socket, const network_interface& where, std::uint16_t type);
 

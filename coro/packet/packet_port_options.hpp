@@ -1,3 +1,4 @@
+// The options, description and counters of a packet_port.
 #pragma once
 
 #include <chrono>
@@ -14,13 +15,13 @@ std::string to_string(packet_backend backend);
 struct packet_port_options {
   // By default a raw packet queue pair where the adapter has them, and otherwise AF_PACKET.
   std::optional<packet_backend> backend = {};
-  std::size_t ring_frames = 4096;  // packet_port_info has the number that it got
+  std::size_t ring_frames = 4096;  // packet_port_info reports the size that was granted
   // Of a received frame, with its Ethernet header. 0: the interface's MTU, plus 18.
   std::size_t max_frame_size = 0;
-  // For the ring, while that has memory free. By default, or with -1, it is the adapter's, where
-  // that is known.
+  // The node for the ring, as long as it has free memory. By default, or with -1, it is the
+  // adapter's node, if that is known.
   std::optional<int> numa_node = {};
-  bool answer_arp = true;                               // and announce
+  bool answer_arp = true;                               // also enables announcements
   std::chrono::milliseconds announce_interval{10'000};  // 0: never
   std::chrono::microseconds spin{50};                   // how long to poll before sleeping
 };
@@ -37,8 +38,8 @@ struct packet_port_info {
 // A frame that matches the rule counts as one of the first four, once it has left the ring.
 struct packet_port_stats {
   std::uint64_t received = 0;
-  // For lack of room in the ring. With a raw queue pair it is the count of the adapter's whole
-  // port, and nothing if the adapter keeps none.
+  // Frames lost for lack of room in the ring. With a raw queue pair this counts the adapter's whole
+  // port, and is empty if the adapter keeps no such counter.
   std::optional<std::uint64_t> dropped;
   std::uint64_t truncated = 0;  // longer than max_frame_size, or shorter than its headers say
   std::uint64_t malformed = 0;  // in a header that the rule looks at; or a fragment of a datagram

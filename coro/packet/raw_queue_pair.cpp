@@ -42,7 +42,7 @@ result<adapter_port> steering_port_of(ibv_context& context, std::int64_t number)
   }
   auto adapter = shared_device(context);
   if (!adapter) return adapter.error();
-  // An adapter that shows each port as a device calls each of them 1.
+  // An adapter that shows each port as a separate device numbers each of them 1.
   if (number > limits.phys_port_cnt) number = 1;
   return adapter_port{std::move(*adapter), static_cast<std::uint8_t>(number)};
 }
@@ -59,7 +59,7 @@ result<adapter_port> port_behind(const network_interface& where) {
   return error(errc::unsupported, "no usable RDMA adapter has this interface");
 }
 
-// A rule is as much of this as it has layers.
+// The layers of a flow rule. A rule uses only the leading ones that it needs.
 struct flow_layers {
   ibv_flow_attr head;
   ibv_flow_spec_eth ethernet;
@@ -238,7 +238,7 @@ class raw_queue_pair final : public frame_queue {
   }
 
  private:
-  // Each needs those before it.
+  // Each member depends on those before it.
   struct parts {
     adapter_port port;
     std::optional<completion_channel> channel;
@@ -305,7 +305,7 @@ class raw_queue_pair final : public frame_queue {
     return {};
   }
 
-  // Gives an errno, or 0.
+  // Returns an errno, or 0.
   int post_receives(slot_run slots) {
     std::array<ibv_sge, requests_in_a_call> places;
     std::array<ibv_recv_wr, requests_in_a_call> chain;
@@ -323,7 +323,7 @@ class raw_queue_pair final : public frame_queue {
     return 0;
   }
 
-  // The entries before the first that failed, which becomes the fault.
+  // Returns the completions before the first failed one, which becomes the fault.
   std::span<const ibv_wc> poll(completion_queue& queue, std::size_t most, const char* request) {
     const int count = queue.poll(std::span(entries_).first(std::min(most, entries_.size())));
     if (count < 0) record_fault(queue, "ibv_poll_cq failed");

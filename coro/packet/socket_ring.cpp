@@ -27,8 +27,8 @@
 namespace cordma::detail {
 namespace {
 
-// While it lives, what the kernel allocates for this thread comes from that node, if it can. That
-// is the only way to place memory which the kernel owns.
+// While this lives, the kernel allocates for this thread from that NUMA node if it can. There is no
+// other way to place memory that the kernel owns.
 class node_preference : immovable {
  public:
   explicit node_preference(int node) {
@@ -53,7 +53,7 @@ class node_preference : immovable {
   node_set earlier_nodes_{};
 };
 
-// A row of tests, of which a frame must pass all.
+// Builds a BPF program from tests, all of which a frame must pass.
 class filter_writer {
  public:
   void add(std::uint16_t code, std::uint32_t operand) { program_.push_back({code, 0, 0, operand}); }
@@ -171,7 +171,7 @@ class socket_ring final : public frame_queue {
     return {};
   }
 
-  // The mapping keeps the socket open, so it is told to take nothing more.
+  // The mapping keeps the socket open, so a filter now rejects every frame.
   void stop() override {
     (void)attach({{BPF_RET | BPF_K, 0, 0, 0}});
     edges_ = {};
@@ -204,7 +204,7 @@ class socket_ring final : public frame_queue {
     auto pages = mapping::anonymous(block * blocks);
     if (!pages) return pages.error();
     pages_ = std::move(*pages);
-    // The kernel's own pages replace these, but this finds fault with a node that cannot be had.
+    // The kernel's own pages replace these, but this call reports a node that cannot be used.
     result<> outcome = memory.apply_to(pages_);
     if (outcome) outcome = set(SOL_PACKET, PACKET_VERSION, "PACKET_VERSION", int{TPACKET_V2});
     if (!outcome) return outcome;
@@ -217,7 +217,7 @@ class socket_ring final : public frame_queue {
     return {};
   }
 
-  // The socket itself is readable for as long as the newest frame is lent.
+  // An edge-triggered set, because the socket stays readable while its newest frame is lent.
   result<> watch_edges() {
     edges_ = file_descriptor(::epoll_create1(EPOLL_CLOEXEC));
     epoll_event wanted{.events = EPOLLIN | EPOLLOUT | EPOLLET};

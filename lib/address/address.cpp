@@ -20,7 +20,7 @@ bool is_host_name(std::string_view host) {
          });
 }
 
-// Each of these returns what is wrong, or nothing.
+// Each of these returns a description of the problem, or an empty string.
 
 std::string check_host(const std::string& host, bool in_brackets) {
   if (host.empty()) return "the host is missing; 0.0.0.0 means every IPv4 address";

@@ -8,7 +8,7 @@
 
 namespace cordma::detail {
 
-// An address as a user wrote it, taken apart but not looked up.
+// An address as a user wrote it, parsed but not resolved.
 struct address {
   std::string scheme;  // in lower case; empty where any transport will do
   std::string host;    // without brackets
@@ -20,7 +20,7 @@ result<address> parse_address(std::string_view written);
 
 std::string to_string(const address& where);
 
-// Without the white space around it.
+// Returns the text without the white space around it.
 std::string_view trimmed(std::string_view written);
 
 }  // namespace cordma::detail

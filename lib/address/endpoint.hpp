@@ -10,7 +10,7 @@
 
 namespace cordma::detail {
 
-// An address once it has been looked up.
+// A resolved address: an IP address and port, or a shared-memory name.
 struct endpoint {
   std::string to_string() const { return name.empty() ? ip.to_string() : name; }
 
@@ -19,7 +19,7 @@ struct endpoint {
   std::string scheme;  // as in the address
 };
 
-// Nothing if the host is a name.
+// Returns nothing if the host is a name, which needs `look_up`.
 std::optional<endpoint> without_look_up(const address& where);
 
 // Blocks for as long as the system's resolver takes. Never empty on success; IPv4 comes first.

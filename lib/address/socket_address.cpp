@@ -18,7 +18,7 @@ bool is_ip(const sockaddr* native) {
   return native != nullptr && (native->sa_family == AF_INET || native->sa_family == AF_INET6);
 }
 
-// Zero where it is neither the name nor the number of an interface.
+// Returns 0 if the scope is neither the name nor the number of an interface.
 std::uint32_t interface_index(const std::string& scope) {
   std::uint32_t index = 0;
   const char* const end = scope.data() + scope.size();

@@ -26,7 +26,8 @@ class socket_address {
   std::string host() const;
   std::uint16_t port() const;
   socket_address with_port(std::uint16_t port) const;
-  // A link-local peer that lacks a scope gets that of our end, if just one interface has that.
+  // Gives a link-local address that lacks a scope the scope of `own`, if exactly one interface has
+  // the address `own`.
   socket_address with_scope_of(const socket_address& own) const;
   bool is_wildcard() const;
   bool is_loopback() const;

@@ -1,3 +1,4 @@
+// A unique_ptr for the objects of C libraries, such as ibv_qp.
 #pragma once
 
 #include <memory>
@@ -13,7 +14,6 @@ struct destroy_with {
   }
 };
 
-// Owns an object of a C library.
 template <class T, auto Destroy>
 using c_handle = std::unique_ptr<T, destroy_with<Destroy>>;
 

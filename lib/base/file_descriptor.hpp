@@ -7,6 +7,7 @@
 
 namespace cordma::detail {
 
+// Owns a file descriptor, and closes it.
 class file_descriptor {
  public:
   file_descriptor() = default;

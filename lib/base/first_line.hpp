@@ -1,3 +1,4 @@
+// Reads short files, such as those in sysfs.
 #pragma once
 
 #include <array>
@@ -9,7 +10,8 @@
 
 namespace cordma::detail {
 
-// Of a short file, as in sysfs; empty if it cannot be read. A std::ifstream is not close-on-exec.
+// Returns an empty string if the file cannot be read. It avoids std::ifstream, which does not open
+// close-on-exec.
 inline std::string first_line_of(const std::string& path) {
   const file_descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   std::array<char, 256> bytes{};

@@ -17,7 +17,7 @@ struct fork_handlers {
 
   static void before() { instance().mutex.lock(); }
   static void in_parent() { instance().mutex.unlock(); }
-  // The numbers stay taken, since their owners may yet close them.
+  // The descriptor numbers stay in use, because their owners may still close them.
   static void in_child() {
     ++process_mark::forks_so_far;
     const file_descriptor dead(::open("/dev/null", O_RDONLY | O_CLOEXEC));

@@ -1,9 +1,10 @@
-// A forked child shares its parent's descriptors, rings and queue pairs, and must leave them alone.
+// Detects a fork. A child shares its parent's descriptors, rings and queue pairs, and must leave
+// them alone.
 #pragma once
 
 namespace cordma::detail {
 
-// Remembers the process that made it, with no system call.
+// Tells, with no system call, whether it was made before a fork, in the parent.
 class process_mark {
  public:
   bool is_inherited() const { return forks_ != forks_so_far; }

@@ -7,7 +7,8 @@
 
 namespace cordma::detail {
 
-// For what must never be destroyed. It stays reachable, so a leak checker does not report it.
+// Keeps an object alive until the process ends. It stays reachable, so a leak checker does not
+// report it.
 inline void keep_for_ever(std::shared_ptr<const void> object) {
   static std::mutex mutex;
   static auto* const kept = new std::vector<std::shared_ptr<const void>>;

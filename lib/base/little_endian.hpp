@@ -1,3 +1,4 @@
+// Unaligned little-endian loads and stores, for wire formats.
 #pragma once
 
 #include <boost/endian/conversion.hpp>

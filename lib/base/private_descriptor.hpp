@@ -10,8 +10,8 @@
 
 namespace cordma::detail {
 
-// While it lives, a forked child gets a dead descriptor in place of this one. A peer learns of our
-// death from the closing of such a descriptor, which a child's copy would put off.
+// While this lives, a forked child gets /dev/null in place of the descriptor. A peer detects our
+// death when such a descriptor closes, and a copy in a child would delay that.
 class kept_from_children : public list_hook<kept_from_children>, immovable {
  public:
   explicit kept_from_children(int fd);
@@ -30,7 +30,7 @@ class private_descriptor {
       : file_(std::move(owned)),
         kept_(file_ ? std::make_unique<kept_from_children>(file_.get()) : nullptr) {}
   private_descriptor(private_descriptor&&) noexcept = default;
-  // By swapping, so that the old number is given up before it is closed.
+  // Swaps, so that the old number leaves the fork handler's list before it is closed.
   private_descriptor& operator=(private_descriptor other) noexcept {
     std::swap(file_, other.file_);
     kept_.swap(other.kept_);

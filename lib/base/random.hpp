@@ -7,7 +7,7 @@
 
 namespace cordma::detail {
 
-// From the kernel, so that a forked child never repeats its parent.
+// Returns random bits from the kernel, so that a forked child never repeats its parent's.
 inline std::uint64_t random_word() {
   std::uint64_t word = 0;
   while (::getrandom(&word, sizeof word, 0) < 0 && errno == EINTR) {

@@ -1,3 +1,5 @@
+// Scoped guards that keep the program's signals apart from the library's threads and from
+// libfabric.
 #pragma once
 
 #include <pthread.h>
@@ -9,13 +11,14 @@
 
 namespace cordma::detail {
 
-// On this thread, while it lives. A new thread inherits the mask, and so is never without it.
+// Blocks signals on this thread while it lives. A thread started meanwhile inherits the mask, and
+// so never runs without it.
 class signals_blocked : immovable {
  public:
   signals_blocked() {
     sigset_t most;
     ::sigfillset(&most);
-    // A thread causes these itself; blocked, they would pass by crash handlers and profilers.
+    // A thread raises these itself. Blocking them would bypass crash handlers and profilers.
     for (const int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS, SIGPROF}) {
       ::sigdelset(&most, own);
     }
@@ -27,7 +30,7 @@ class signals_blocked : immovable {
   sigset_t before_;
 };
 
-// Puts back each handler that was replaced while it lived.
+// On destruction, restores each signal handler that was replaced during its life.
 class handlers_restored : immovable {
  public:
   handlers_restored() {

@@ -8,8 +8,8 @@
 
 namespace cordma::detail {
 
-// Gives values an id that can pass through the kernel or a device. An id that comes back after its
-// value was erased finds nothing, even once the slot is in use again.
+// A table whose ids hold a slot and a generation, so that they can pass through the kernel or a
+// device, as in a wr_id. A stale id finds nothing, even after its slot has been reused.
 template <class T>
 class slot_table {
  public:
@@ -29,7 +29,7 @@ class slot_table {
     return chosen.key;
   }
 
-  // The pointer holds until the next insert.
+  // The pointer is valid until the next insert.
   T* find(id key) {
     if (index_of(key) >= slots_.size()) return nullptr;
     slot& found = slots_[index_of(key)];

@@ -1,5 +1,6 @@
-// A frame is one message of the connection: a body, then a trailer. So a short message starts where
-// its receive does, and can be lent as it is. docs/channel-protocol.md has the format.
+// The frames of the channel protocol. A frame is one message of the connection: a body, then a
+// trailer. A short message therefore starts where its receive buffer does, and can be lent without
+// a copy. docs/channel-protocol.md has the format.
 #pragma once
 
 #include <cstddef>
@@ -10,9 +11,9 @@ namespace cordma::detail {
 enum class frame_kind : std::uint8_t {
   // These four cost a credit.
   whole = 1,  // a message
-  first,      // the start of a longer one, then its size
-  part,       // more of that
-  offer,      // the size of a message that can be read
+  first,      // the start of a longer message, then its total size
+  part,       // a further piece of that message
+  offer,      // the size of a message that the peer can fetch with RDMA reads
   // These two share a receive, which is free again once acknowledged.
   note,   // only the trailer
   grant,  // the remote_region of the offer
@@ -26,10 +27,10 @@ constexpr bool needs_ack(frame_kind kind) {
   return kind == frame_kind::note || kind == frame_kind::grant;
 }
 
-// To an offer. Each gets `taken` or `declined` in the end.
+// The receiver's answer to an offer. Every offer ends with `taken` or `declined`.
 enum class offer_answer : std::uint8_t { none, want, taken, declined };
 
-// All but the kind takes effect before the body does.
+// The last four bytes of a frame. The receiver applies its flags and credits before the body.
 struct frame_trailer {
   using word = std::uint32_t;
   static constexpr std::size_t size = sizeof(word);
@@ -49,12 +50,12 @@ struct frame_trailer {
 
   frame_kind kind;
   bool ack = false;
-  bool withdraw = false;  // The message under way is void.
+  bool withdraw = false;  // The sender has abandoned the message under way.
   offer_answer answer = offer_answer::none;
   std::uint32_t credits = 0;
 };
 
-// In a `first` or an `offer`.
+// The width of the message size in a `first` or an `offer`.
 inline constexpr std::size_t size_field = sizeof(std::uint64_t);
 
 }  // namespace cordma::detail

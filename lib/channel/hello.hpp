@@ -15,9 +15,9 @@
 
 namespace cordma::detail {
 
-// What one side can take.
+// The receive limits that one side advertises.
 struct channel_terms {
-  // Receives that are kept for a note, an acknowledgement and the end.
+  // These receives are reserved for a `note` or `grant` frame, an `ack` and an `end`.
   static constexpr std::uint32_t reserved_receives = 3;
   static constexpr std::uint32_t widest_window = 4096;
   static constexpr std::uint32_t smallest_frame = 64;
@@ -50,7 +50,7 @@ struct channel_hello {
   static constexpr std::uint16_t version = 1;
   static constexpr std::size_t size = 28;
 
-  // Whether it is a hello of any version, and so deserves ours in return.
+  // Whether the bytes are a hello of any version. If so, we must answer with ours.
   static bool is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
   // The peer's terms. Errors: protocol_error.
   static result<channel_terms> read(std::span<const std::byte> bytes, bool from_initiator) {

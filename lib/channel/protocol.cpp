@@ -22,7 +22,7 @@ void channel_protocol::withdraw_offer() {
 }
 
 void channel_protocol::answer(offer_answer given) {
-  answer_due_ = given;  // A `want` that has not left yet need not.
+  answer_due_ = given;  // This replaces a `want` that has not been sent yet.
   incoming_ = given == offer_answer::want ? offer_state::wanted : offer_state::none;
   called_off_ = false;
 }

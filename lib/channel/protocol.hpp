@@ -13,9 +13,9 @@
 
 namespace cordma::detail {
 
-// One side of a channel after the hellos, with no I/O and no memory: which frame may go, what its
-// trailer says, and whether the peer's frames keep the rules. Each frame has a receive of its own
-// at the peer, so none ever finds that not ready.
+// The state machine of one side of a channel, after the hellos. It does no I/O and owns no buffers.
+// It decides which frame may be sent and what its trailer says, and checks the peer's frames.
+// Credits reserve a receive at the peer for each frame, so no frame meets a receiver-not-ready.
 class channel_protocol {
  public:
   enum class offer_state : std::uint8_t {
@@ -25,10 +25,10 @@ class channel_protocol {
     granted,  // The receiver may be reading.
   };
 
-  // A frame of the peer's, checked.
+  // The result of checking one of the peer's frames.
   struct news {
-    const char* violation = nullptr;  // If set, nothing else holds, and the channel must end.
-    bool voids_message = false;       // the one under way, before this frame counts
+    const char* violation = nullptr;  // If set, ignore the other fields and end the channel.
+    bool voids_message = false;       // Drop the message under way before using this frame.
     frame_kind kind{};
     std::size_t data_size = 0;       // of the message's bytes, at the start of the frame
     std::uint64_t message_size = 0;  // in a frame that begins one
@@ -47,7 +47,7 @@ class channel_protocol {
     return std::min<std::uint64_t>(max_body_size(), max_message_size());
   }
   std::uint32_t window() const { return own_.window; }
-  // So many frames may be held for any time, and the peer still gets credits.
+  // This many frames may be held indefinitely, and the peer still gets credits.
   std::uint32_t most_lent() const { return own_.window / 2; }
 
   // Sending. `held` counts the peer's frames whose receives are not yet posted again.
@@ -66,7 +66,8 @@ class channel_protocol {
       record_sent_without_data(sent.kind);
     }
   }
-  // The note, grant or ack that must go now, if any. Try other frames first, as they say the same.
+  // The control frame that must be sent now, if any. Send data frames first, because their trailers
+  // carry the same information.
   std::optional<frame_kind> due_frame(std::size_t held) const {
     if (!awaits_ack_) {
       if (grant_due_) return frame_kind::grant;
@@ -80,15 +81,18 @@ class channel_protocol {
 
   // Our own message under way.
   offer_state outgoing() const { return outgoing_; }
-  bool was_taken() const { return taken_; }  // the last offer, once `outgoing` is none again
-  void grant() { grant_due_ = true; }        // when it is wanted
-  // A granted offer may still be taken. After any other, frames may follow at once.
+  // Valid for the last offer, once `outgoing` is `none` again.
+  bool was_taken() const { return taken_; }
+  void grant() { grant_due_ = true; }  // Call it when the offer is `wanted`.
+  // The peer may still take an offer that was granted. After any other is withdrawn, frames may
+  // follow at once.
   void withdraw_offer();
   void abandon_parts() { withdraw_due_ = true; }
 
   // Receiving.
   news take_in(std::span<const std::byte> frame);
-  // The usual case of that, a whole message that brings only credits. False if nothing happened.
+  // The fast path of `take_in`, for a whole message whose trailer has only credits. For any other
+  // frame it changes nothing and returns false.
   bool take_in_plain(std::span<const std::byte> frame) {
     const std::size_t size = frame.size() - frame_trailer::size;  // It wraps if too short.
     if (size > std::min<std::uint64_t>(own_.max_message_size, channel_terms::largest_frame)) {
@@ -105,24 +109,25 @@ class channel_protocol {
     ++in_use_;
     return true;
   }
-  bool has_starved_peer() const { return in_use_ == own_.window; }  // of credits
+  bool has_starved_peer() const { return in_use_ == own_.window; }  // The peer has no credit left.
   bool peer_has_ended() const { return peer_ended_; }
   bool is_within_message() const { return missing_ != 0 || incoming_ != offer_state::none; }
 
   // The peer's offer.
   offer_state incoming() const { return incoming_; }
   const remote_region& granted_region() const { return granted_; }
-  bool is_called_off() const { return called_off_; }  // though granted: stop reading, and answer
-  // Once nothing reads any more, unless it is `want`.
+  // The peer withdrew a granted offer: stop reading, and answer.
+  bool is_called_off() const { return called_off_; }
+  // Except for `want`, answer only when no read is in flight.
   void answer(offer_answer given);
   bool owes_taken() const { return answer_due_ == offer_answer::taken; }
-  // Whether the peer's send waits for this side to go on, even if nobody here waits for it.
+  // Whether the peer's send depends on this side's progress, even if no local operation waits.
   bool is_in_transfer() const { return incoming_ >= offer_state::wanted || owes_taken(); }
 
  private:
   std::uint32_t owed(std::size_t held) const { return in_use_ - static_cast<std::uint32_t>(held); }
   void record_sent_without_data(frame_kind kind);
-  // Each gives the violation, or null.
+  // Each of these returns the violation, or null.
   const char* take_trailer(const frame_trailer& trailer, news& found);
   const char* take_answer(offer_answer given);
   const char* take_data(std::span<const std::byte> body, news& found);

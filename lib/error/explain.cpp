@@ -78,7 +78,8 @@ error concerning(std::string_view subject, const error& cause) {
 
 error combined(std::span<const error> failures) {
   if (failures.size() == 1) return failures.front();
-  // That one way does not exist here says the least, and that nobody listens there hardly more.
+  // A missing transport is the least informative failure, and a missing listener only a little
+  // more.
   const auto weight = [](const error& each) {
     if (each == errc::unsupported) return -1;
     if (each == errc::no_device) return 0;

@@ -34,17 +34,17 @@ error from_errno(std::string_view call, int number);
 // As from_errno, for a call that pins memory: a failure for lack of it names the limit.
 error from_pinning_errno(std::string_view call, int number);
 
-// The same two, for a failure that is described already.
+// The same two, for a failure that already has a description.
 error with_advice(std::string detail, int number);
 error with_pinning_advice(std::string detail, int number);
 
-// Quotes the private data too where it reads as text.
+// An `errc::rejected` with its private data, which is also quoted if it is printable.
 error rejection(std::string_view detail, std::span<const std::byte> private_data);
 
 // The same error, with `subject` before its detail.
 error concerning(std::string_view subject, const error& cause);
 
-// One error for several attempts, which lists what each said. Its kind is the most telling one's.
+// One error for several attempts, which lists them all. It has the most informative one's code.
 error combined(std::span<const error> failures);
 
 }  // namespace cordma::detail

@@ -13,7 +13,7 @@ namespace cordma::detail {
 using arp_frame = std::array<std::byte, 60>;  // the shortest that Ethernet has
 
 arp_frame arp_announcement(const mac_address& mac, const ipv4_address& ip);
-// Nothing, unless the frame is another host's request for that address.
+// Returns nothing unless the frame is another host's request for that address.
 std::optional<arp_frame> arp_answer(std::span<const std::byte> frame, const mac_address& mac,
                                     const ipv4_address& ip);
 

@@ -44,7 +44,7 @@ struct udp_header {
   boost::endian::big_uint16_t source_port, destination_port, length, checksum;
 };
 
-// Takes it off the front of the bytes, if they are enough.
+// Removes a header from the front of the bytes, or returns nothing if they are too few.
 template <class Header>
 std::optional<Header> take_header(std::span<const std::byte>& bytes) {
   static_assert(alignof(Header) == 1, "so that it has no padding");

@@ -13,12 +13,14 @@ struct slot_run {
   std::size_t count = 0;
 };
 
-// Which slots of a ring are lent. Runs come back in any order, but are filled again in the ring's.
+// Tracks which slots of a receive ring are lent. Runs of slots return in any order, but are
+// refilled in the ring's order.
 class ring_ledger {
  public:
   explicit ring_ledger(std::size_t slots) : returned_(slots) {}
 
-  // Where the next frames are to be found: it stops at the ring's end, and at what is still lent.
+  // The slots of the next frames. The run stops at the ring's end, and at a slot that is still
+  // lent.
   slot_run next(std::size_t most) const {
     const std::size_t first = (oldest_ + lent_) % size();
     return {first, std::min({most, size() - lent_, size() - first})};
@@ -37,7 +39,7 @@ class ring_ledger {
   std::size_t size() const { return returned_.size(); }
 
  private:
-  std::vector<std::size_t> returned_;  // the length of a run that is back, at its first slot
+  std::vector<std::size_t> returned_;  // the length of each returned run, at its first slot
   std::size_t oldest_ = 0;
   std::size_t lent_ = 0;
 };

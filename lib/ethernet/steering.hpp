@@ -21,11 +21,11 @@ struct packet_rule {
 
 namespace detail {
 
-// A packet_rule that was read and checked.
+// A packet_rule that has been parsed and checked.
 struct steering {
   static result<steering> from(const packet_rule& rule, const mac_address& interface_mac);
 
-  // The last header that it looks at.
+  // The innermost header that the rule looks at.
   frame_layer depth() const {
     if (udp_port != 0) return frame_layer::udp;
     return ip ? frame_layer::ipv4 : frame_layer::ethernet;

@@ -24,7 +24,7 @@ namespace detail {
 enum class frame_layer { ethernet, ipv4, udp };
 enum class frame_verdict { sound, truncated, malformed };
 
-// Checks the headers up to that one.
+// Checks the frame's headers, from Ethernet up to `depth`.
 frame_verdict judge_frame(std::span<const std::byte> frame, frame_layer depth);
 
 }  // namespace detail

@@ -6,10 +6,11 @@
 
 namespace cordma::detail {
 
-// Measures the unread messages of one connection on a shared receive queue.
+// Measures the unread messages of one connection on a shared receive queue (SRQ).
 //
-// There a sender can be held back only along with all others, by withholding buffers. A reader that
-// has fallen behind may do that for as long as it reads briskly. Any other runs into the limit.
+// The only way to slow a sender on an SRQ is to withhold buffers, which slows all other senders
+// too. A reader that has fallen behind may withhold buffers as long as it keeps reading fast. Any
+// other reader runs into the limit, which ends its connection.
 class backlog_gauge {
  public:
   static constexpr std::size_t message_overhead = 128;
@@ -23,8 +24,8 @@ class backlog_gauge {
       : allowance_(std::max(least_allowance, recv_depth * cost_of(message_size))),
         limit_(allowance_ + buffers * cost_of(message_size) + headroom) {}
 
-  // `in_all` is what all connections of the queue have unread. Once that is much, the headroom
-  // goes, or each further connection could take as much again.
+  // `in_all` is the unread total of all the queue's connections. When that is large, a slow reader
+  // loses its headroom. Otherwise each further connection could take as much again.
   std::size_t limit(std::size_t in_all) const {
     return in_all > limits_in_all * limit_ && pace_ != pace::fast ? allowance_ : limit_;
   }
@@ -41,7 +42,7 @@ class backlog_gauge {
     if (withheld_ != 0) --withheld_;
     if (unread_ <= allowance_) withheld_ = 0;
   }
-  // Due at a steady rate while it withholds any.
+  // Call it at a steady rate while any buffer is withheld.
   void tick() {
     if (withheld_ == 0) return;
     if (reads_ < fast_reads_per_tick) stop_withholding();
@@ -61,7 +62,7 @@ class backlog_gauge {
   std::size_t limit_;
   std::size_t unread_ = 0;
   std::size_t withheld_ = 0;
-  std::size_t reads_ = 0;  // since it was last judged
+  std::size_t reads_ = 0;  // since the last tick that judged the pace
   pace pace_ = pace::unknown;
 };
 

@@ -4,7 +4,8 @@
 
 namespace cordma::detail {
 
-// Decides whether a gamble is worth taking: after each loss it passes up twice as many chances.
+// Exponential backoff for an optional attempt, such as a brief spin. Each failure doubles the
+// number of attempts that are skipped, and a success resets it.
 class backoff {
  public:
   static constexpr unsigned most_passed = 256;

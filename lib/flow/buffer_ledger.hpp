@@ -8,11 +8,12 @@
 
 namespace cordma::detail {
 
-// Where each buffer of a shared receive queue is.
+// Tracks the state of each buffer of a shared receive queue.
 //
-// A queue pair that ends in the middle of a message may take its buffer along, with no completion.
-// Nothing tells that buffer from one that a living queue pair is filling. So one that stays half
-// filled for long is written off, and used again only once its group's key has been replaced.
+// A queue pair that is destroyed in the middle of a message may never complete the buffer that it
+// was filling. That buffer looks just like one that a live queue pair is filling. So a buffer that
+// stays half filled for long counts as lost. It is reused only after its group has been registered
+// again, which invalidates the old lkey.
 class buffer_ledger {
  public:
   static constexpr std::uint32_t most_groups = 8;
@@ -24,12 +25,12 @@ class buffer_ledger {
   }
 
   std::uint32_t group_size() const { return group_size_; }
-  // How often it was written off, which tells a late completion from that of its present use.
+  // How often the buffer was lost. This tells a late completion from one of its current use.
   std::uint32_t generation(std::uint32_t index) const { return buffers_[index].generation; }
   // Messages may stay in half of the buffers; the rest keep the traffic flowing.
   bool is_short() const { return held_ > buffers_.size() / 2; }
 
-  // The next to post, while more than `withheld` are idle.
+  // The next buffer to post, as long as more than `withheld` are idle.
   std::optional<std::uint32_t> take_idle(std::size_t withheld) {
     if (idle_.size() <= withheld) return std::nullopt;
     const std::uint32_t index = idle_.back();
@@ -46,7 +47,8 @@ class buffer_ledger {
     make_idle(index);
   }
 
-  // After a queue pair is destroyed, and its completions are in. True if any is in doubt now.
+  // Marks the half-filled buffers as doubtful. Call it after a queue pair has been destroyed and
+  // its completions polled. Returns whether any buffer is doubtful.
   bool doubt(auto is_written_to) {
     for (std::uint32_t index = 0; index < buffers_.size(); ++index) {
       entry& each = buffers_[index];
@@ -56,7 +58,7 @@ class buffer_ledger {
     }
     return std::ranges::any_of(buffers_, is_doubtful);
   }
-  // True while any is in doubt.
+  // Returns whether any buffer is still doubtful.
   bool tick() {
     for (entry& each : buffers_) {
       if (is_doubtful(each) && --each.ticks_left == 0) each.where = place::lost;
@@ -65,7 +67,7 @@ class buffer_ledger {
     return std::ranges::any_of(buffers_, is_doubtful);
   }
 
-  // A group with a lost buffer, once its key is needed for no other.
+  // A group that has a lost buffer, once none of its buffers is posted under the old lkey.
   std::optional<std::uint32_t> group_to_renew() const {
     if (!closed_) return std::nullopt;
     for (std::uint32_t index = *closed_ * group_size_; is_in_closed_group(index); ++index) {
@@ -101,7 +103,8 @@ class buffer_ledger {
     buffers_[index].where = place::idle;
     if (!is_in_closed_group(index)) idle_.push_back(index);
   }
-  // One at a time, so that the others carry the traffic.
+  // Stops posting a group that has a lost buffer. Only one is closed at a time, so that the others
+  // carry the traffic.
   void close_a_group() {
     if (closed_) return;
     const auto lost = std::ranges::find(buffers_, place::lost, &entry::where);
@@ -112,7 +115,7 @@ class buffer_ledger {
 
   std::vector<entry> buffers_;
   std::uint32_t group_size_;
-  std::vector<std::uint32_t> idle_;  // but for those of the closed group
+  std::vector<std::uint32_t> idle_;  // except those of the closed group
   std::size_t held_ = 0;
   std::optional<std::uint32_t> closed_;  // the group that is not posted any more
 };

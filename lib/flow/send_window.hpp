@@ -12,7 +12,7 @@ namespace cordma::detail {
 class send_window {
  public:
   static constexpr std::uint32_t longest_unsignalled_run = 32;
-  // An awaited request is not kept waiting behind more than this.
+  // An awaited request waits behind at most this many bytes for its completion.
   static constexpr std::size_t awaited_bytes = std::size_t{256} << 10;
 
   struct request {
@@ -27,7 +27,7 @@ class send_window {
         staged_limit_(staging_capacity / 2),
         open_until_(depth) {}
 
-  // Once full, it stays shut until a quarter is free, so that posts remain long chains.
+  // A full queue reports no room until a quarter is free, so that posts remain long chains.
   bool has_room() const { return added_ != open_until_; }
   bool idle() const { return added_ == completed_; }
   std::uint64_t added() const { return added_; }
@@ -39,7 +39,7 @@ class send_window {
     if (added_ >= signal_at_) return true;
     return awaited > signalled_ && (next.needs_receive || run_bytes_ + next.bytes > awaited_bytes);
   }
-  // Quick ways to see that there is room, and nothing to signal first.
+  // Fast checks that there is room, and that no earlier request must be signalled first.
   bool is_clear_for_send(std::uint64_t awaited) const {
     return added_ < clear_until_ && awaited <= signalled_;
   }

@@ -9,10 +9,11 @@
 
 namespace cordma::detail {
 
-// Decides for how long to poll before sleeping.
+// Decides how long to poll before sleeping.
 //
-// The time does not run while a peer that we woke is getting up. Otherwise, where that takes longer
-// than the spin, as in a busy virtual machine, two ends that slept once would sleep in every round.
+// The spin time does not run while a peer that we woke is still waking up. That can take longer
+// than the spin, as in a busy virtual machine. Two ends that slept once would then sleep in every
+// round.
 class spin_timer {
  public:
   static constexpr std::chrono::microseconds longest_wake_up{500};
@@ -21,12 +22,12 @@ class spin_timer {
 
   bool ever_spins() const { return spin_.count() > 0; }
   void note_activity() { active_ = true; }
-  // Work of the peer's will take about that long. Unless that is long, the time starts after it.
+  // The peer's answer is expected after `delay`. If that is short, the spin time starts only then.
   void expect_event(time_point now, std::chrono::nanoseconds delay) {
     if (delay <= longest_wake_up) last_activity_ = std::max(last_activity_, now + delay);
   }
 
-  // `is_peer_waking` is asked only in a lull.
+  // `is_peer_waking` is called only if there was no activity since the last call.
   bool wants_to_spin(time_point now, auto is_peer_waking) {
     if (!ever_spins()) return false;
     if (!active_) follow_peer(now, is_peer_waking());
@@ -47,7 +48,7 @@ class spin_timer {
     if (state_ == peer::awaited) {
       const bool in_time = now < awaited_until_;
       active_ = in_time;
-      // A peer that needs our own core cannot get up while we spin.
+      // Back off after a failed wait: a peer that needs our core cannot run while we spin.
       if (!peer_is_waking || !in_time) backoff_.note(in_time);
       if (!in_time) state_ = peer::given_up;
     }

@@ -7,8 +7,8 @@
 
 namespace cordma::detail {
 
-// Hands out contiguous parts of a fixed area, which come back in the order that they were taken.
-// A mark counts the bytes that were taken or skipped so far.
+// A ring allocator for the registered memory that sends are copied into. Parts are contiguous, and
+// are freed in the order of allocation. A mark counts the bytes taken or skipped so far.
 class staging_ring {
  public:
   static constexpr std::size_t alignment = 64;
@@ -45,7 +45,7 @@ class staging_ring {
   }
 
   std::size_t capacity_;
-  std::uint64_t limit_;  // of the room that follows on without a gap
+  std::uint64_t limit_;  // the end of the contiguous free space
   std::uint64_t lap_start_ = 0;
   std::uint64_t taken_ = 0;
   std::uint64_t returned_ = 0;

@@ -106,7 +106,7 @@ const char* vendor_name(std::uint32_t id) {
   return "unknown";
 }
 
-// By its bytes, since a C enumeration's type does not cover the codes that it has no name for.
+// Copies the bytes, because a driver may report a code that is outside the C enumeration's range.
 template <class Enumeration>
 int code_of(const Enumeration& value) {
   static_assert(sizeof value == sizeof(int));

@@ -1,4 +1,4 @@
-// From the structures of verbs to ours, with no I/O.
+// Converts the attribute structs of libibverbs to the public ones. It does no I/O.
 #pragma once
 
 #include <infiniband/verbs.h>

@@ -1,5 +1,6 @@
-// What a device says of itself. Each enumeration has the codes of verbs, and keeps one that it has
-// no name for, which to_string shows as "unknown (CODE)", or for a flag "unknown (bit N)".
+// The attributes of an RDMA device, from ibv_query_device_ex. Each enumeration uses the codes of
+// verbs and keeps unknown ones, which to_string shows as "unknown (CODE)" or, for a flag, as
+// "unknown (bit N)".
 #pragma once
 
 #include <cstdint>
@@ -16,7 +17,7 @@ struct guid {
 
 enum class device_transport : int { infiniband, iwarp, usnic, usnic_udp, unspecified };
 
-// With respect to what its atomics are atomic: only this device's, or also processors' and others'.
+// Whether atomics are atomic only within this device, or also against processors and other devices.
 enum class atomic_scope : int { none, device, global };
 
 enum class atomic_size : std::uint64_t { four_bytes = 1, eight_bytes = 2, sixteen_bytes = 4 };
@@ -65,7 +66,7 @@ struct flag_set {
   std::uint64_t bits = 0;
 
   bool has(Flag flag) const { return (bits & static_cast<std::uint64_t>(flag)) != 0; }
-  // Of the bits that are set, from the lowest.
+  // The names of the bits that are set, from the lowest.
   std::vector<std::string> names() const {
     std::vector<std::string> all;
     for (std::uint64_t bit = 1; bit != 0; bit <<= 1) {
@@ -163,7 +164,7 @@ struct device_attributes {
   flag_set<atomic_size> pci_fetch_add, pci_swap, pci_compare_swap;
 
   std::uint64_t timestamp_mask = 0;  // the valid bits of a completion's time; 0 with none
-  std::uint64_t core_clock_khz = 0;  // 0 if it does not say
+  std::uint64_t core_clock_khz = 0;  // 0 if the device does not report it
 };
 
 }  // namespace cordma

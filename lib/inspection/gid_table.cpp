@@ -14,7 +14,7 @@ std::string interface_name(std::uint32_t index) {
   return index != 0 && ::if_indextoname(index, name.data()) != nullptr ? name.data() : "";
 }
 
-// sysfs has one name for the other two types, and a kernel from before RoCE v2 has no such file.
+// sysfs gives InfiniBand and RoCE v1 the same name, and kernels before RoCE v2 lack the file.
 ibv_gid_type type_in_sysfs(const ibv_context& context, const port_attributes& port,
                            std::uint32_t index) {
   if (read_port_file(context, port.number, text("gid_attrs/types/", index)) == "RoCE v2") {

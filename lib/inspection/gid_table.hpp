@@ -1,4 +1,5 @@
-// Two ways to the entries in use, which both give them by port and then by index.
+// Reads a port's GID table and its files in sysfs. Both readers of the table return the entries in
+// use, by port and then by index.
 #pragma once
 
 #include <infiniband/verbs.h>

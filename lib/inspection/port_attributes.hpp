@@ -1,4 +1,5 @@
-// What a device says of its ports. Enumerations are as in device_attributes.hpp.
+// The attributes of a port, from ibv_query_port, and its GID table. Enumerations keep unknown
+// codes, as in device_attributes.hpp.
 #pragma once
 
 #include <array>
@@ -37,10 +38,10 @@ enum class link_speed : int {
 };
 
 struct port_attributes {
-  // These three give nothing if the width or the speed that they need is unknown.
+  // These three return nothing if the width or the speed that they need is unknown.
   std::optional<int> lanes() const;
-  // Of all lanes, in Gbit/s: on the wire, and what the line code and error correction leave of it.
-  // On Ethernet the driver picks a width and a speed near the link's, so they are approximate.
+  // The rate of all lanes in Gbit/s, before and after the line code and error correction. On
+  // Ethernet the driver picks a width and a speed near the link's, so both are approximate.
   std::optional<double> signalling_gbps() const;
   std::optional<double> throughput_gbps() const;
 

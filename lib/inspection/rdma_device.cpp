@@ -43,7 +43,7 @@ device_identity identity_of(ibv_device& adapter) {
 }
 
 error failure_to_open(const ibv_device& adapter, int number) {
-  // When it is refused, libibverbs tries other paths, and reports what became of the last.
+  // After a refusal libibverbs tries other paths, and reports only the errno of the last.
   const std::string path = detail::text("/dev/infiniband/", adapter.dev_name);
   if (::access(path.c_str(), R_OK | W_OK) != 0 && (errno == EACCES || errno == EPERM)) {
     return {errc::access_denied, detail::text("this user may not read and write ", path)};
@@ -70,7 +70,7 @@ result<std::vector<device_identity>> list_devices() {
   return all;
 }
 
-// With a context of its own: librdmacm would open all devices, and keep them open for good.
+// Opens its own ibv_context, because librdmacm would open all devices and never close them.
 result<rdma_device> rdma_device::open(std::string_view name) {
   const auto listed = list_verbs_devices();
   if (!listed) return listed.error();

@@ -1,3 +1,4 @@
+// Lists RDMA devices and queries their attributes.
 #pragma once
 
 #include <cstdint>
@@ -21,12 +22,7 @@ struct rdma_device_access;
 // RDMA in the kernel, the list is empty. From any thread. Errors: resource_limit.
 result<std::vector<device_identity>> list_devices();
 
-// An open device, to ask questions of.
-//
-// Lifetime: copies share it, and the last one closes it. Soft-RoCE's removal waits for that.
-// Thread: any, and many at once. Each call asks the kernel anew and blocks briefly, so there is
-//   nothing to cancel.
-// Errors, of each call: device_removed; device_error; invalid_argument if it was moved from.
+// An open device, for queries.
 class rdma_device {
  public:
   // Errors: no_device; access_denied; resource_limit.

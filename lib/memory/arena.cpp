@@ -27,7 +27,7 @@ result<std::shared_ptr<arena>> arena::shared() {
 }
 
 result<std::unique_ptr<arena::part>> arena::allocate(std::size_t size, const placement& where) {
-  // A size that no process can have must not use up the offsets.
+  // Reject an absurd size first, so that it does not use up the offsets.
   if (auto possible = mapping::anonymous(size); !possible) return possible.error();
   const std::size_t unit = where.wanted.huge_pages ? huge_page_size() : page_size();
   const std::uint64_t offset =

@@ -19,7 +19,7 @@ namespace cordma::detail {
 // can reach nothing that is alive. Any thread may use it.
 class arena : public std::enable_shared_from_this<arena>, immovable {
  public:
-  // Gives its memory back when destroyed.
+  // A mapped range of the file. Its pages are freed when it is destroyed.
   class part : immovable {
    public:
     part(std::shared_ptr<arena> owner, std::uint64_t start, mapping mapped, placement where)
@@ -36,7 +36,7 @@ class arena : public std::enable_shared_from_this<arena>, immovable {
   static result<std::shared_ptr<arena>> shared();
 
   int descriptor() const { return file_.get(); }
-  // Huge pages are transparent ones, and the size must be a multiple of theirs.
+  // If huge pages are wanted, they are transparent ones, and the size must be a multiple of theirs.
   result<std::unique_ptr<part>> allocate(std::size_t size, const placement& where = {});
 
  private:

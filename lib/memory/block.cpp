@@ -7,7 +7,7 @@ namespace cordma::detail {
 result<std::shared_ptr<block>> block::allocate(std::size_t size, const placement& where) {
   const bool huge = where.wanted.huge_pages;
   if (huge) size = std::max(size, round_up(size, huge_page_size()));  // It may wrap around.
-  // A node that cannot be had must not show as a lack of huge pages.
+  // Check the node first, so that a bad one is not reported as a lack of huge pages.
   if (huge && where.wanted.numa_node) {
     const auto trial = mapping::anonymous(page_size());
     if (!trial) return trial.error();

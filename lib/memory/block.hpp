@@ -1,3 +1,4 @@
+// A range of memory, with its registration (an ibv_mr, for verbs) on each device that uses it.
 #pragma once
 
 #include <atomic>
@@ -13,7 +14,7 @@
 
 namespace cordma::detail {
 
-// What one device knows about one block. It must keep that device alive.
+// One device's registration of one block. It must keep that device alive.
 class registration : immovable {
  public:
   virtual ~registration() = default;
@@ -24,14 +25,14 @@ class registration : immovable {
   std::unique_ptr<registration> next_;
 };
 
-// A stretch of memory with its registrations, one for each device, shared by all threads.
+// All threads share a block and its registrations.
 class block : immovable {
  public:
   explicit block(std::span<std::byte> borrowed) : bytes_(borrowed) {}
   ~block() { delete newest_.load(); }
 
-  // In the arena where that can be had, so that peers on this host can map it. Huge pages round
-  // the size up.
+  // Allocates in the arena if possible, so that peers on this host can map the block. Huge pages
+  // round the size up.
   static result<std::shared_ptr<block>> allocate(std::size_t size, const placement& where = {});
 
   std::span<std::byte> bytes() const { return bytes_; }

@@ -14,7 +14,7 @@ constexpr std::size_t round_up(std::size_t size, std::size_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
-// Owns whole pages, so that pinning them touches nothing else of the process.
+// Owns pages from mmap. They are whole pages, so pinning them pins nothing else of the process.
 class mapping {
  public:
   mapping() = default;
@@ -25,11 +25,11 @@ class mapping {
   }
   ~mapping();
 
-  // Zeroed. The size must not be 0.
+  // The pages are zeroed. The size must not be 0.
   static result<mapping> anonymous(std::size_t size);
   // The same, for a size that is a multiple of the alignment, which is a multiple of a page.
   static result<mapping> aligned(std::size_t size, std::size_t alignment);
-  // Those of mmap.
+  // `flags` are passed to mmap.
   static result<mapping> with_flags(std::size_t size, int flags);
 
   std::span<std::byte> bytes() const { return bytes_; }

@@ -12,7 +12,8 @@
 namespace cordma::detail {
 namespace {
 
-// Placed over anonymous memory, since only that is refused when it is absurdly large.
+// Maps the file over an anonymous mapping, because the kernel refuses an absurd size only for
+// those.
 result<> map_over(const mapping& place, int file, std::uint64_t offset) {
   if (::mmap(place.bytes().data(), place.bytes().size(), PROT_READ | PROT_WRITE,
              MAP_SHARED | MAP_FIXED, file, static_cast<off_t>(offset)) == MAP_FAILED) {
@@ -48,7 +49,7 @@ result<mapping> allocate_in(int file, std::uint64_t offset, std::size_t size,
                  text(size, " bytes of shared memory exceed the file size limit (RLIMIT_FSIZE) of ",
                       limit.rlim_cur, "; raise it with `ulimit -f`"));
   }
-  // The file learns the node through a mapping, and must know it before it takes the pages.
+  // The NUMA policy is set through a mapping, and must be set before the pages are allocated.
   if (auto mapped = map_over(*place, file, offset); !mapped) return mapped.error();
   if (auto placed = where.apply_to(*place); !placed) return placed.error();
   while (::fallocate(file, 0, static_cast<off_t>(offset), static_cast<off_t>(size)) != 0) {

@@ -11,7 +11,7 @@
 
 namespace cordma::detail {
 
-// Empty, and sealed so that it can only grow: a mapping of it never loses its pages.
+// The file is empty, and sealed so that it can only grow. A mapping of it never loses its pages.
 result<file_descriptor> make_memory_file(const char* label);
 
 // Allocates that part now and maps it, so that a lack of memory is an error, not a later SIGBUS.

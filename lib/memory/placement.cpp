@@ -15,7 +15,8 @@ namespace {
 
 constexpr int collapse_advice = 25;  // MADV_COLLAPSE, of Linux 6.1, which older headers lack
 
-// Gives an errno, or 0. Binding would have a full node kill the process, rather than spill over.
+// Returns an errno, or 0. MPOL_BIND would kill the process when the node is full, so this only
+// states a preference.
 int prefer_node(std::span<std::byte> bytes, int node) {
   if (node < 0 || node >= most_nodes) return EINVAL;
   constexpr int word_bits = std::numeric_limits<unsigned long>::digits;
@@ -48,10 +49,10 @@ void placement::withdraw_from(const mapping& pages) const {
   ::mbind(pages.bytes().data(), pages.bytes().size(), MPOL_DEFAULT, nullptr, 0, 0);
 }
 
-// What one page of page-table entries maps.
+// A huge page is as large as the memory that one page of page-table entries maps.
 std::size_t huge_page_size() { return page_size() * (page_size() / sizeof(void*)); }
 
-// Unlike MADV_HUGEPAGE it says whether it worked, and needs no setting of the system's.
+// Unlike MADV_HUGEPAGE, MADV_COLLAPSE reports whether it worked, and needs no system setting.
 result<> collapse_into_huge_pages(const mapping& pages) {
   constexpr int most_tries = 4;  // The kernel may hold a page for a moment.
   for (int tries = 1; ::madvise(pages.bytes().data(), pages.bytes().size(), collapse_advice) != 0;
@@ -61,7 +62,8 @@ result<> collapse_into_huge_pages(const mapping& pages) {
   return {};
 }
 
-// Shared, since after a fork a private mapping would need more of them, or raise SIGBUS.
+// The mapping is shared, because after a fork a private one would need more huge pages, or raise
+// SIGBUS.
 result<mapping> map_reserved_huge_pages(std::size_t size) {
   const int size_flag = std::countr_zero(huge_page_size()) << MAP_HUGE_SHIFT;
   auto pages = mapping::with_flags(size, MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB | size_flag);

@@ -1,4 +1,4 @@
-// Which NUMA node, and which size of pages, memory gets.
+// Chooses the NUMA node and the page size of memory.
 #pragma once
 
 #include <cstddef>
@@ -9,10 +9,10 @@
 namespace cordma {
 
 struct memory_options {
-  // The node to take the memory from, while that has any free. By default, or with -1, it is the
-  // RDMA device's, where that is known and the process may choose.
+  // The node to take the memory from, as long as it has any free. By default, or with -1, it is the
+  // RDMA device's node, if that is known and the process may choose.
   std::optional<int> numa_node = {};
-  // It is then whole huge pages, of 2 MiB on x86-64, or a part of one; or else an error.
+  // The memory is then whole huge pages (2 MiB on x86-64) or a part of one, or allocation fails.
   bool huge_pages = false;
 };
 
@@ -24,9 +24,9 @@ inline constexpr int unknown_node = -1;
 inline constexpr int most_nodes = 1024;
 
 struct placement {
-  // Before the pages are first touched. It fails only for a node that was asked for.
+  // Call it before the pages are first touched. It fails only if the user named the node.
   result<> apply_to(const mapping& pages) const;
-  // A memory file would otherwise keep the choice for as long as it lives.
+  // Removes the policy, which a memfd would otherwise keep for as long as it lives.
   void withdraw_from(const mapping& pages) const;
 
   memory_options wanted = {};
@@ -35,8 +35,8 @@ struct placement {
 
 std::size_t huge_page_size();
 
-// Both take a multiple of that size. The first turns populated, aligned pages into transparent huge
-// ones; the second takes some of those that the system has reserved.
+// Both need a multiple of that size. The first turns populated, aligned pages into transparent huge
+// pages. The second maps huge pages that the system has reserved.
 result<> collapse_into_huge_pages(const mapping& pages);
 result<mapping> map_reserved_huge_pages(std::size_t size);
 

@@ -74,8 +74,8 @@ void pool::give_back(slab_list& slabs, slab_list::iterator from, std::byte* star
   const std::lock_guard lock(mutex_);
   from->unused.push_back(start);
   slabs.splice(slabs.begin(), slabs, from);
-  // An empty slab stays only while it is the one with room, so that allocating and freeing in turn
-  // does not register memory each time.
+  // An empty slab is kept only while no other has room, so that alternating allocations and frees
+  // do not register memory each time.
   const auto next = std::next(from);
   --from->in_use;
   if (next == slabs.end() || next->unused.empty()) return;

@@ -18,8 +18,8 @@
 
 namespace cordma::detail {
 
-// Registered memory for the whole process. Small pieces share a block, so that most allocations
-// make no system call and pin no page of their own. Any thread may use it.
+// A slab allocator of registered memory for the whole process. Small pieces share a block, so most
+// allocations make no system call and pin no further page. Any thread may use it.
 class pool : public std::enable_shared_from_this<pool> {
  public:
   static constexpr std::size_t smallest_piece = 64;
@@ -34,7 +34,8 @@ class pool : public std::enable_shared_from_this<pool> {
   // The process's pool, which lives while a user or a piece does.
   static std::shared_ptr<pool> shared();
 
-  // Zeroed, and aligned to 64 bytes at least. The device's node is asked for only for a new block.
+  // The piece is zeroed, and aligned to at least 64 bytes. `device_node` is called only for a new
+  // block.
   result<piece> allocate(std::size_t size, memory_options options = {},
                          const std::function<int()>& device_node = {});
 
@@ -45,7 +46,7 @@ class pool : public std::enable_shared_from_this<pool> {
     std::vector<std::byte*> unused;
     std::size_t in_use = 0;
   };
-  // Slabs with room stand first.
+  // Slabs with room come first.
   using slab_list = std::list<slab>;
 
   static result<> grow(slab_list& slabs, std::size_t piece_size, const placement& where);
@@ -53,7 +54,7 @@ class pool : public std::enable_shared_from_this<pool> {
 
   process_mark process_;  // A forked child shares the blocks, and needs a pool of its own.
   std::mutex mutex_;
-  // By node and size of pages, one for each power of two.
+  // For each node and page size, there is one list for each power of two.
   std::map<std::pair<std::optional<int>, bool>, std::array<slab_list, 11>> size_classes_;
   static_assert(smallest_piece << 10 == largest_piece);
 };

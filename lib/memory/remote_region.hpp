@@ -1,3 +1,4 @@
+// The address, length and rkey that a one-sided operation targets, and the rights of an exposure.
 #pragma once
 
 #include <array>

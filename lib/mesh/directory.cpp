@@ -6,7 +6,7 @@
 namespace cordma::detail {
 namespace {
 
-// An IPv4 address may come dressed as IPv6.
+// Turns an IPv4-mapped IPv6 address into plain IPv4.
 socket_address plain(const socket_address& ip) {
   constexpr std::string_view mapped_prefix = "::ffff:";
   const std::string host = ip.host();
@@ -32,7 +32,7 @@ std::string key_of(const address& where) {
   return key;
 }
 
-// The scope in an address is an interface of the host that wrote it.
+// A scope names an interface of the host that wrote the address, so use the one that we saw.
 void replace_scope(std::string& claimed, std::string_view seen) {
   const auto scope_in = [](std::string_view written) {
     const std::size_t begin = written.find('%'), end = written.find(']');

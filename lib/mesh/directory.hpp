@@ -1,4 +1,4 @@
-// Which addresses mean the same mesh.
+// Finds the mesh peer that an address refers to, however the address is spelled.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +13,8 @@
 
 namespace cordma::detail {
 
-// Numbers by address. The scheme plays no part, and a mesh on a wildcard goes by each address of
-// this host that the wildcard covers.
+// Maps addresses to peer numbers. It ignores the scheme. A mesh that listens on a wildcard matches
+// each address of this host that the wildcard covers.
 class mesh_directory {
  public:
   using number = std::uint32_t;
@@ -22,14 +22,14 @@ class mesh_directory {
 
   explicit mesh_directory(host_addresses own = local_addresses) : own_(own) {}
 
-  // `places` are what a host name was looked up as, and may be empty.
+  // `places` are the addresses that a host name resolved to, and may be empty.
   std::optional<number> find(const address& where, std::span<const endpoint> places = {}) const;
-  // Spellings that are taken stay as they are.
+  // An address that already belongs to a peer keeps that peer.
   void add(number peer, const address& where, std::span<const endpoint> places = {});
   void remove(number peer);
 
-  // Where to reach a caller that says it listens on `claimed`, and whose connection comes from
-  // `seen`. Nothing if we know of no way there. Errors: invalid_argument.
+  // The address of a peer that claims to listen on `claimed`, and that connected from `seen`.
+  // Returns nothing if we know no route to it. Errors: invalid_argument.
   result<std::optional<address>> locate_caller(std::string claimed, std::string_view seen) const;
 
  private:

@@ -16,14 +16,14 @@
 namespace cordma::detail {
 
 struct mesh_greeting {
-  // The caller says hello, and gets one of the others.
+  // The connecting side sends `hello`, and gets one of the others in reply.
   enum class word : std::uint16_t { hello = 1, welcome, later, no_room };
 
   static constexpr std::uint16_t version = 1;
   static constexpr std::size_t header_size = 20;
   static constexpr std::size_t longest_address = 128;
 
-  // Whether it is a greeting of any version, and so deserves ours in return.
+  // Whether the bytes are a greeting of any version. If so, we must answer with ours.
   static bool is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
   // Errors: protocol_error.
   static result<mesh_greeting> read(std::span<const std::byte> bytes, bool from_caller) {

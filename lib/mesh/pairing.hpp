@@ -7,35 +7,37 @@
 
 namespace cordma::detail {
 
-// What a mesh decides about one peer, with no I/O: when to call, whose call wins, and which channel
-// may send, deliver or close. Order holds since only the newest channel sends, only the oldest
-// delivers, and none closes before the peer's end has come through it.
+// The state machine of a mesh for one peer. It does no I/O. It decides when to connect (a "call"),
+// whose call wins if both sides connect at once, and which channel may send, deliver or close.
+// Messages stay in order because only the newest channel sends, only the oldest delivers, and none
+// closes before the peer's end has arrived on it.
 class mesh_pairing {
  public:
-  // At a new channel.
+  // The progress of the attempt to open a new channel.
   enum class attempt : std::uint8_t {
     none,
     calling,  // Our hello has no answer yet, so the call can still be dropped at no loss.
     pausing,  // The answer was `later`.
     opening,  // Either side has said `welcome`.
   };
-  // A channel takes one at a time.
+  // The operations on a channel, of which it runs one at a time.
   enum class step : std::uint8_t { none, send, end, close };
 
-  // The second is for a peer that is done with the first before this side has read all of it.
+  // A second channel is needed when the peer has finished with the first before we have read all of
+  // it.
   static constexpr std::size_t most_channels = 2;
 
   attempt present_attempt() const { return attempt_; }
-  // If true, the call must be made.
-  // Only with no channel left, so that the peer has all that went before, and holds at most one.
+  // Returns true if the mesh must now connect. It connects only when no channel is left, so that
+  // the peer has all earlier messages and holds at most one channel.
   bool take_call(bool has_sends) {
     if (!has_sends || attempt_ != attempt::none || count_ != 0) return false;
     attempt_ = attempt::calling;
     return true;
   }
 
-  // Whether to welcome it. If so, it takes the place of our own call.
-  // The hello may be of a call that was dropped since, so it changes nothing for the channels.
+  // Returns whether to accept the peer's call, which then replaces our own. The peer may have
+  // dropped that call since, so the existing channels do not change.
   bool on_hello(bool own_call_wins) {
     if (attempt_ == attempt::opening || count_ == most_channels ||
         (attempt_ == attempt::calling && own_call_wins)) {
@@ -46,7 +48,7 @@ class mesh_pairing {
   }
 
   void on_answer(bool is_welcome) { attempt_ = is_welcome ? attempt::opening : attempt::pausing; }
-  // It has failed or was dropped, or the pause is over.
+  // The attempt has failed or was dropped, or the pause is over.
   void end_attempt() { attempt_ = attempt::none; }
   void on_opened() {
     if (count_ != 0) retire();
@@ -54,7 +56,7 @@ class mesh_pairing {
     attempt_ = attempt::none;
   }
 
-  // They are numbered from the oldest.
+  // Channels are numbered from the oldest.
   std::size_t channels() const { return count_; }
   // What that channel must begin now, if anything.
   step take_step(std::size_t index, bool has_sends) {
@@ -78,10 +80,10 @@ class mesh_pairing {
 
   bool is_broken(std::size_t index) const { return channels_[index].broken; }
 
-  // These three are about the oldest.
+  // These three concern the oldest channel.
   bool may_receive() const { return count_ != 0 && !channels_[0].drained; }
   void on_drained() { channels_[0].drained = true; }  // to the peer's end, or to an error
-  // True if it has closed, and is now forgotten.
+  // Returns true, and forgets the channel, if it has closed.
   bool take_closed() {
     if (count_ == 0 || !channels_[0].closed) return false;
     channels_[0] = channels_[1];
@@ -89,7 +91,7 @@ class mesh_pairing {
     return true;
   }
 
-  // Whether the newest takes new messages.
+  // Whether the newest channel accepts new messages.
   bool is_open() const {
     if (count_ == 0 || leaving_) return false;
     const channel_phase& newest = channels_[count_ - 1];
@@ -99,7 +101,7 @@ class mesh_pairing {
   bool may_retire(bool has_sends) const { return count_ == 1 && is_open() && !has_sends; }
   void retire() { channels_[count_ - 1].retiring = true; }
 
-  // For good. Once the sends are out, channels close without waiting for the peer's end.
+  // Leaving is final. Once the sends are out, channels close without waiting for the peer's end.
   void leave() { leaving_ = true; }
   bool is_leaving() const { return leaving_; }
 

@@ -13,7 +13,8 @@ constexpr int nobody_listens = 8;
 constexpr int program_refused = 28;
 
 error from_rejection(const cm_event& event) {
-  // Drivers differ on the errno of a program's refusal, so on iWARP only its reason shows one.
+  // iWARP drivers differ on the errno of a program's rejection, so only private data identifies
+  // one.
   if (event.status == program_refused || (event.status < 0 && !event.private_data.empty())) {
     return rejection(text("the listener said no (", name_and_status(event), ")"),
                      event.private_data);

@@ -1,3 +1,4 @@
+// An rdma_event_channel and its events.
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -18,7 +19,8 @@
 
 namespace cordma::detail {
 
-// A copy of an event that was acknowledged already, so its handler may destroy the id.
+// A copy of an rdma_cm_event. The original is already acknowledged, so a handler may destroy the
+// id.
 struct cm_event {
   rdma_cm_event_type type;
   int status = 0;
@@ -27,16 +29,16 @@ struct cm_event {
   std::vector<std::byte> private_data;
   std::uint8_t reads_issued = 0;  // the most that the peer allows, seen from our side
   std::uint8_t reads_served = 0;
-  int channel_errno = 0;  // if it stands for the failure of its channel
+  int channel_errno = 0;  // set if the event reports the failure of the channel
 };
 
 std::string name_and_status(const cm_event& event);
 error client_gave_up(std::string_view sign);
 
-// Why the event ends its connection, or no error if it does not.
+// The error with which the event ends its connection, or no error if it does not.
 error failure_in(const cm_event& event);
 
-// The descriptor on which the events of many ids arrive.
+// Owns the channel on which the events of many ids arrive.
 class cm_channel : public std::enable_shared_from_this<cm_channel> {
  public:
   static result<std::shared_ptr<cm_channel>> open();
@@ -44,13 +46,14 @@ class cm_channel : public std::enable_shared_from_this<cm_channel> {
   rdma_event_channel* native() const { return channel_.get(); }
   int descriptor() const { return channel_->fd; }
 
-  // Taking an event also moves its handshake on, so it must not race with its queue pair's end.
+  // Taking an event also advances its handshake, so it must not race with the destruction of that
+  // queue pair.
   std::optional<cm_event> take_event();
 
-  // Whether taking keeps failing. The descriptor then stays readable, and no event will get
-  // through.
+  // Whether rdma_get_cm_event keeps failing. The descriptor then stays readable, but no event will
+  // arrive.
   bool is_broken() const { return failures_in_a_row_ >= most_failures; }
-  // Gives each handler a last event, which says so.
+  // Gives each handler a final event that reports the failure.
   void fail_handlers();
 
  private:

@@ -40,10 +40,10 @@ rdma_conn_param parameters_of(const cm_offer& offer) {
 
 cm_id::cm_id(std::shared_ptr<cm_channel> channel, rdma_cm_id* adopted)
     : channel_(std::move(channel)), id_(adopted) {
-  id_->context = nullptr;  // A request's id starts with its listener's.
+  id_->context = nullptr;  // A request's id inherits its listener's context.
 }
 
-// By swapping, so that the old id goes before its channel.
+// Swaps, so that the old id is destroyed before its channel.
 cm_id& cm_id::operator=(cm_id other) noexcept {
   channel_.swap(other.channel_);
   id_.swap(other.id_);
@@ -103,7 +103,8 @@ result<> cm_id::accept(const cm_offer& offer) {
   rdma_conn_param parameters = parameters_of(offer);
   if (::rdma_accept(native(), &parameters) == 0) return {};
   const int number = errno;
-  // A client that has left causes no event. RoCE then gives EINVAL, and iWARP what TCP said.
+  // A client that has left causes no event. RoCE then returns EINVAL, and iWARP returns TCP's
+  // error.
   constexpr std::array signs_of_leaving{EINVAL, ECONNRESET, ECONNABORTED, ENOTCONN, EPIPE};
   if (std::ranges::count(signs_of_leaving, number) == 0) return from_errno("rdma_accept", number);
   return client_gave_up(describe_errno("rdma_accept", number));
@@ -124,7 +125,7 @@ bool cm_id::is_abandoned() const {
   return ::rdma_init_qp_attr(native(), &attributes, &mask) != 0 && errno == EINVAL;
 }
 
-// Where it is refused, the kernel's default serves.
+// If the option is refused, the kernel's default applies.
 void cm_id::set_acknowledgement_timeout() {
   std::uint8_t value = acknowledgement_timeout;
   ::rdma_set_option(native(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &value, sizeof value);

@@ -1,3 +1,4 @@
+// An rdma_cm_id, with the calls of the handshake.
 #pragma once
 
 #include <rdma/rdma_cma.h>
@@ -18,12 +19,12 @@ namespace cordma::detail {
 class cm_channel;
 struct cm_event;
 
-// The kernel misses a neighbour that answers before it has begun to wait, and looks again only at
-// the timeout. So the timeout is short, and the caller asks again, for as long as ARP itself tries.
+// The kernel misses an ARP reply that comes before it has begun to wait, and checks again only at
+// the timeout. So the timeout is short, and the caller retries for as long as ARP itself does.
 inline constexpr int address_timeout_ms = 100;
 inline constexpr int address_attempts = 30;
 
-// Takes the events of one id.
+// Receives the events of one id.
 class cm_handler : public list_hook<cm_handler> {
  public:
   virtual void on_event(cm_event& event) = 0;
@@ -70,7 +71,8 @@ class cm_id {
   void reject(std::span<const std::byte> reason);  // cut to the limit
   void notify_established();                       // for data that overtook the handshake
   bool disconnect();
-  // For a request that is not accepted yet, whose events the kernel drops.
+  // Whether the client of a request that is not yet accepted has left. The kernel drops the events
+  // of such an id.
   bool is_abandoned() const;
 
  private:
@@ -80,7 +82,8 @@ class cm_id {
   c_handle<rdma_cm_id, rdma_destroy_id> id_;
 };
 
-// As with sockets, connecting to a wildcard means this host: its first address that is on a device.
+// As with sockets, connecting to a wildcard means this host. Returns the host's first address that
+// is on an RDMA device.
 std::optional<socket_address> own_address_like(const socket_address& wildcard,
                                                const std::shared_ptr<cm_channel>& channel);
 

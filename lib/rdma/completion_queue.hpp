@@ -1,3 +1,4 @@
+// Owners of an ibv_comp_channel and an ibv_cq, and the errors of failed completions.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -40,7 +41,7 @@ class completion_queue : immovable {
     return ::ibv_poll_cq(native(), static_cast<int>(entries.size()), entries.data());
   }
 
-  // Asks for an event at the next entry. Entries that are there already raise none: poll again.
+  // Requests an event for the next completion. Earlier completions raise none, so poll again.
   result<> arm();
   bool armed() const { return armed_; }
 
@@ -54,7 +55,7 @@ class completion_queue : immovable {
   bool armed_ = false;
 };
 
-// `request` names what was posted, since a failed entry's opcode means nothing.
+// `request` names what was posted, because a failed completion has no valid opcode.
 error from_completion(const ibv_wc& entry, std::string_view request);
 
 }  // namespace cordma::detail

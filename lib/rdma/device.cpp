@@ -10,7 +10,7 @@ namespace cordma::detail {
 namespace {
 
 constexpr std::uint32_t soft_roce_vendor = 0xffffff;
-// Some devices have one budget for all queue pairs, so none takes the maximum.
+// Some devices share one budget of reads among all queue pairs, so none asks for the maximum.
 constexpr int preferred_read_depth = 16;
 
 // Guards each device's `blocks_` and `removed_`, since a block may outlive its device.
@@ -91,7 +91,7 @@ device::~device() {
 device::registered_block::~registered_block() {
   const std::lock_guard lock(registered_blocks_mutex);
   unlink();
-  if (!owner) region.reset();  // Nothing else keeps its domain meanwhile.
+  if (!owner) region.reset();  // Only the lock keeps the domain alive meanwhile.
 }
 
 void device::on_removal() {

@@ -1,3 +1,4 @@
+// An open RDMA device, with its protection domain, memory regions and memory windows.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -19,20 +20,20 @@
 
 namespace cordma::detail {
 
-// ibv_dealloc_mw has internal linkage, so it cannot be part of a type in a header.
+// Wraps ibv_dealloc_mw, which has internal linkage and so cannot be part of a type in a header.
 int free_memory_window(ibv_mw* window);
 
 using protection_domain = c_handle<ibv_pd, ibv_dealloc_pd>;
-// These two must go before their domain, and a window before the region that it is bound to.
+// Destroy these two before their domain, and a window before the region that it is bound to.
 using memory_region = c_handle<ibv_mr, ibv_dereg_mr>;
 using memory_window = c_handle<ibv_mw, free_memory_window>;
 
 result<protection_domain> make_protection_domain(ibv_context& device);
-// Requests name its first byte by `address`, if that is given.
+// If `address` is given, it is the region's iova: requests use it for the first byte.
 result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> bytes,
                                          unsigned access,
                                          std::optional<std::uint64_t> address = {});
-// Of type 2: once bound, it works on one queue pair alone.
+// The window is of type 2: once bound, it works on only one queue pair.
 result<memory_window> make_memory_window(ibv_pd& domain);
 
 struct device_traits {
@@ -67,10 +68,11 @@ class device : public std::enable_shared_from_this<device>, immovable {
         events_(*context_) {}
   ~device();
 
-  // Another pointer to the same context, in place of the one held. One thread at a time.
+  // Replaces the pointer that keeps the context open with another to the same context. Only one
+  // thread at a time may call it.
   void hold_open_with(std::shared_ptr<ibv_context> context) { context_ = std::move(context); }
-  // Tells the subscribers to its events. From now on registered blocks do not keep it alive: the
-  // kernel may hold a removal up until the device is closed.
+  // Notifies the subscribers of its events. From now on registered blocks do not keep the device
+  // alive, because the kernel may delay a removal until the device is closed.
   void on_removal();
 
   ibv_context& native() const { return *domain_->context; }
@@ -78,10 +80,10 @@ class device : public std::enable_shared_from_this<device>, immovable {
   const device_traits& traits() const { return traits_; }
   device_events& events() { return events_; }
 
-  // Anonymous memory, on its NUMA node where that can be had.
+  // Maps anonymous memory, on the device's NUMA node if possible.
   result<mapping> map_nearby(std::size_t size) const;
 
-  // Registers the block here at the first call. The region gives a peer no rights.
+  // Registers the block with this device at the first call. The region gives a peer no rights.
   result<ibv_mr*> region_of(block& memory) {
     if (ibv_mr* known = known_region_of(memory)) return known;
     return add_region(memory);
@@ -98,10 +100,10 @@ class device : public std::enable_shared_from_this<device>, immovable {
   struct registered_block final : registration, list_hook<> {
     ~registered_block() override;
 
-    // A block knows a device by its address, so this keeps any other from getting that.
+    // A block identifies a device by its address. This keeps another device from reusing that.
     std::weak_ptr<device> storage;
-    std::shared_ptr<device> owner;  // until it is removed
-    memory_region region;           // until it is destroyed
+    std::shared_ptr<device> owner;  // until the device is removed
+    memory_region region;           // until the device is destroyed
   };
 
   static ibv_mr* region_in(registration& known) {

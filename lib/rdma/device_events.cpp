@@ -98,7 +98,7 @@ void device_events::subscription::unfollow(const void* subject) {
 
 void device_events::subscription::follow_ports() {
   const std::lock_guard lock(source_.mutex_);
-  source_.read_all();  // The descriptor keeps all since the device was opened.
+  source_.read_all();  // Skip the old events, which the descriptor has kept since it was opened.
   follows_ports_ = true;
 }
 

@@ -1,3 +1,4 @@
+// Distributes a device's asynchronous events (ibv_get_async_event) among the contexts that use it.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -14,17 +15,17 @@
 
 namespace cordma::detail {
 
-// A copy of an asynchronous event that was acknowledged already, so its object may be gone.
+// A copy of an ibv_async_event. The original is already acknowledged, so its object may be gone.
 struct device_event {
   ibv_event_type type;
   const void* subject = nullptr;  // the ibv_qp, ibv_cq or ibv_srq; null for the device itself
-  int read_errno = 0;             // if it stands for the failure of the descriptor
-  int port = 0;                   // if it is about one
+  int read_errno = 0;             // set if the event reports the failure of the descriptor
+  int port = 0;                   // set for a port's event
 
   friend bool operator==(const device_event&, const device_event&) = default;
 };
 
-// Appends it. A port's event takes the place of an equal one, which bounds a queue of those.
+// Appends the event. A port's event replaces an equal one, so such events cannot pile up.
 void enqueue(std::vector<device_event>& queue, const device_event& event);
 
 // A device has one event descriptor for the whole process, and an event goes to one reader only.
@@ -35,15 +36,16 @@ class device_events : immovable {
    public:
     ~subscription();
 
-    // Watch both: the device's, and the one that another reader signals.
+    // Watch both descriptors: the device's, and an eventfd that any other reader signals.
     int device_descriptor() const { return source_.device_.async_fd; }
     int relay_descriptor() const { return relay_.get(); }
 
-    // It gets the device's own events, and those of the objects that it follows. So one that is
-    // slow to take them keeps few, and none outlives its object, whose address may be used again.
+    // A subscription gets the device's own events, and those of the objects that it follows. So a
+    // slow subscriber holds few events, and no event outlives its object, whose address may be
+    // reused.
     void follow(const void* subject);
     void unfollow(const void* subject);
-    // From now on it also gets what happens to the ports.
+    // Also subscribes to the events of the ports.
     void follow_ports();
 
     // A descriptor that has failed shows as IBV_EVENT_DEVICE_FATAL.
@@ -64,7 +66,7 @@ class device_events : immovable {
   explicit device_events(ibv_context& device) : device_(device) {}
 
   result<std::unique_ptr<subscription>> subscribe();
-  // As IBV_EVENT_DEVICE_FATAL, which Soft-RoCE does not raise.
+  // Publishes IBV_EVENT_DEVICE_FATAL, which Soft-RoCE does not raise when it is removed.
   void notify_removal();
 
  private:

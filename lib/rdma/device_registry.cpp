@@ -48,7 +48,7 @@ result<context_list> context_list::fetch() {
   } else if (is_shortage(errno)) {
     return from_errno("rdma_get_devices", errno);
   }
-  // Each device that it opens takes some.
+  // Opening each device takes descriptors, so an empty list may mean that they ran out.
   if (auto spare = require_spare_descriptors(); !spare) return spare.error();
   return context_list();
 }
@@ -150,14 +150,14 @@ result<> register_with_likely_device(block& memory) {
     const std::lock_guard lock(process_registry().mutex);
     in_use = process_registry().in_use();
   }
-  // A device that has died must not keep memory from the others.
+  // A dead device must not prevent an allocation that other transports can use.
   const auto unless_dead = [](const error& cause) -> result<> {
     if (!is_set(cause) || cause == errc::device_error) return {};
     return cause;
   };
   if (in_use.size() == 1) return unless_dead(in_use.front()->region_of(memory).error());
 
-  // All this is slow, so a block remembers that it has been through it.
+  // The rest is slow, so a block records that it has been checked.
   const void* const checked = &process_registry();
   if (memory.find(checked) != nullptr) return {};
   const auto listed = context_list::fetch();

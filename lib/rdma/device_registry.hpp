@@ -1,4 +1,4 @@
-// The devices that this process uses, which all its contexts share.
+// Lists the devices that librdmacm has opened, and shares each among all contexts of the process.
 #pragma once
 
 #include <algorithm>
@@ -13,7 +13,8 @@
 
 namespace cordma::detail {
 
-// librdmacm closes none of these contexts while a copy of the list, or a share of it, lives.
+// The result of rdma_get_devices, which has one ibv_context for each device in the whole process.
+// librdmacm closes none of them while a copy of the list, or a pointer from `share`, lives.
 class context_list {
  public:
   // Empty if there is no device. Errors: resource_limit.
@@ -28,17 +29,17 @@ class context_list {
   std::span<ibv_context* const> all_;
 };
 
-// Short of descriptors, libibverbs says that there is no device; and if that happens while it loads
-// its providers, it says so for the rest of the process. So this comes first.
+// Call this before listing devices. Without spare descriptors libibverbs reports no device, and if
+// that happens while it loads its providers, it reports none for the rest of the process.
 result<> require_spare_descriptors();
 
-// no_device, with the names that there are.
+// A `no_device` error that lists the devices that are present.
 error no_device_named(std::string_view name, std::span<const std::string> present);
 
-// Whether a call that looks for devices failed for lack of something else.
+// Whether a listing failed for lack of memory or descriptors, and not of devices.
 bool is_shortage(int number);
 
-// no_device, with the way to get one, unless this host has one that we may use.
+// Fails with `no_device` and advice, unless this host has a device that we may use.
 result<> require_device();
 
 // Every caller gets the same device for the same context.
@@ -48,7 +49,8 @@ result<std::shared_ptr<device>> shared_device(std::string_view name);
 // Lets librdmacm close the context once its ids and its device's users are gone.
 void forget_removed_device(const ibv_context* context);
 
-// That of the devices in use, or with none in use of the host's; -1 unless they agree.
+// The NUMA node of the devices in use, or of all devices if none is in use. It is -1 unless they
+// agree.
 int likely_numa_node();
 
 // Registers with the host's only device, or the only one in use. Each registration counts against

@@ -16,12 +16,12 @@ struct queue_pair_shape {
   std::uint32_t send_depth = 0;
   std::uint32_t receive_depth = 0;
   std::uint32_t max_gather = 0;
-  // If it has no receive queue of its own: the shared one, and where its receives complete.
+  // With a shared receive queue: that queue, and the completion queue of its receives.
   ibv_srq* shared_receives = nullptr;
   ibv_cq* shared_completions = nullptr;
 };
 
-// A reliable queue pair whose states rdmacm drives. It must go before its id and completion queue.
+// An RC queue pair whose states rdmacm drives. Destroy it before its id and its completion queue.
 // Once it is destroyed, the device touches none of the memory that was posted on it.
 class queue_pair {
  public:
@@ -34,7 +34,8 @@ class queue_pair {
   ibv_qp* native() const { return owner_ ? owner_->qp : nullptr; }
   std::uint32_t max_inline() const { return max_inline_; }
 
-  // They give 0, or a number for `explain_post`. After a failure, a part of the chain may be live.
+  // These return 0, or a number for `explain_post`. After a failure, a part of the chain may be
+  // posted.
   int post(ibv_send_wr& chain) {
     ibv_send_wr* refused = nullptr;
     return ::ibv_post_send(owner_->qp, &chain, &refused);
@@ -45,9 +46,10 @@ class queue_pair {
   }
   static error explain_post(const char* call, int outcome);
 
-  // rdmacm has a sender that finds no receive wait 655 ms; this makes it 0.64 ms.
+  // Sets min_rnr_timer to 0.64 ms. With rdmacm's default, a sender that finds no receive waits 655
+  // ms.
   void shorten_receiver_not_ready_timer();
-  // Stops all work, and flushes what is posted.
+  // Moves it to the error state, which stops all work and flushes what is posted.
   void halt();
 
  private:

@@ -9,7 +9,7 @@
 
 namespace cordma::detail {
 
-// Memory of the library's own, for one device, with no remote rights.
+// Pages of the library's own, registered with one device, with no remote rights.
 struct registered_pages {
   static result<registered_pages> make(const device& adapter, std::size_t size) {
     auto made = reserve(adapter, size);
@@ -17,7 +17,7 @@ struct registered_pages {
     if (auto pinned = made->pin(adapter.domain()); !pinned) return pinned.error();
     return made;
   }
-  // It takes no memory yet, and serves only for empty entries until `pin`.
+  // Maps the pages but does not pin them. Until `pin`, they can be used only for empty entries.
   static result<registered_pages> reserve(const device& adapter, std::size_t size) {
     auto pages = adapter.map_nearby(size);
     if (!pages) return pages.error();

@@ -13,8 +13,9 @@
 
 namespace cordma::detail {
 
-// Soft-RoCE raises no event when it is removed, but waits for its users to close it. By then its
-// entry in sysfs is gone, and the kernel has sent a uevent.
+// Detects the removal of a device through sysfs. Soft-RoCE raises no event when it is removed, but
+// waits for its users to close it. By then its sysfs entry is gone, and the kernel has sent a
+// uevent.
 class removal_watch {
  public:
   removal_watch() = default;
@@ -37,8 +38,8 @@ class removal_watch {
 
   // Readable after any uevent. Negative where there is no sysfs, or a sandbox refuses the socket.
   int descriptor() const { return uevents_.get(); }
-  // Takes the uevents in.
-  // A uevent is only the hint to look, so it does not matter what it says, or if some were lost.
+  // Drains the uevents and checks sysfs. A uevent is only a hint to check, so neither its content
+  // nor a lost one matters.
   bool is_removed() {
     if (!uevents_) return was_gone_;
     for (int taken = 0; taken < uevents_per_wake_up; ++taken) {
@@ -55,7 +56,7 @@ class removal_watch {
 
   std::string entry_;
   ino_t inode_ = 0;        // A new device may get the same entry.
-  bool was_gone_ = false;  // before this began
+  bool was_gone_ = false;  // before the watch began
   file_descriptor uevents_;
 };
 

@@ -6,7 +6,8 @@
 
 namespace cordma::detail {
 
-// Why a connection has ended, as one side tells the other where no device does.
+// The reason that one side sends the other when it ends a connection, on transports where no device
+// reports it.
 enum class disconnect_reason : std::uint64_t {
   not_yet,
   closed,
@@ -22,7 +23,7 @@ inline disconnect_reason reason_for(const error& fault) {
                                        : disconnect_reason::closed;
 }
 
-// For any number that a peer gives.
+// Accepts any value, since it comes from the peer.
 inline error error_for(disconnect_reason reason) {
   switch (reason) {
     case disconnect_reason::closed:

@@ -1,3 +1,4 @@
+// The software counterpart of rkeys, for transports whose target checks each access itself.
 #pragma once
 
 #include <cstddef>
@@ -13,12 +14,12 @@
 
 namespace cordma::detail {
 
-// A key has 32 bits, as on verbs, so that a protocol made for those can carry it. Its low half is
-// its place in the table. Its high half is never 0.
+// A key has 32 bits, like an rkey, so that a protocol made for verbs can carry it. Its low half is
+// the index in the table. Its high half is a tag that is never 0.
 inline constexpr std::size_t most_grants = 1 << 16;
 constexpr std::size_t index_of_key(std::uint64_t key) { return key % most_grants; }
 
-// What one connection has exposed, on a transport whose target checks each access itself.
+// The memory that one connection has exposed.
 class exposure_table {
  public:
   struct entry {
@@ -29,7 +30,7 @@ class exposure_table {
   };
   using id = slot_table<entry>::id;
 
-  // A tag that counts on from a random start keeps a stale or foreign key from working.
+  // The tag counts up from a random start, so that a stale or foreign key does not work.
   result<id> add(slice memory, rights access, bool from_zero) {
     const auto address = from_zero ? 0 : reinterpret_cast<std::uintptr_t>(memory.bytes().data());
     const id added = entries_.insert({memory, access, {address, memory.size(), 0}});
@@ -43,12 +44,12 @@ class exposure_table {
     return added;
   }
 
-  // The pointer holds until the next `add`.
+  // The pointer is valid until the next `add`.
   entry* find(id exposure) { return entries_.find(exposure); }
   void erase(id exposure) { entries_.erase(exposure); }
   void for_each(auto visit) { entries_.for_each(visit); }
 
-  // Where that access goes, or null if it is forbidden.
+  // The local address of that access, or null if it is forbidden.
   std::byte* place_for(one_sided_kind kind, std::uint64_t key, std::uint64_t address,
                        std::uint64_t length) {
     const entry* target = entries_.at_index(index_of_key(key));

@@ -1,4 +1,4 @@
-// What both ends agree on for a one-sided operation, whichever of them carries it out.
+// The types and checks of writes, reads and atomics that all transports share.
 #pragma once
 
 #include <atomic>

@@ -12,16 +12,16 @@
 
 namespace cordma::detail {
 
-// How a protocol's first message starts, in every version: 8 letters, and the version in 16 bits.
+// The start of a protocol's first message, in every version: an 8-byte magic and a 16-bit version.
 struct protocol_tag {
   static constexpr std::size_t size = 10;
 
-  // In any version.
+  // Whether the message starts with the magic, whatever its version.
   bool starts(std::span<const std::byte> message) const {
     return message.size() >= size && std::memcmp(message.data(), magic.data(), magic.size()) == 0;
   }
 
-  // For a message that it starts. The error names both versions.
+  // Call it only if `starts` is true. The error names both versions.
   result<> check_version(std::span<const std::byte> message) const {
     const auto spoken = load_little<std::uint16_t>(&message[magic.size()]);
     if (spoken == version) return {};

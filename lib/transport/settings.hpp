@@ -11,7 +11,7 @@
 
 namespace cordma::detail {
 
-// Options that were checked, and own what they refer to.
+// A checked copy of connection_options, which owns the data that those refer to.
 struct settings {
   static result<settings> from(const connection_options& given);
 

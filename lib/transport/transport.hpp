@@ -25,7 +25,7 @@ namespace cordma::detail {
 // The most clients that wait at one listener; further ones are rejected.
 inline constexpr std::size_t backlog = 1024;
 
-// For the chores of a transport that no event announces.
+// The period of a transport's timed work, which no event triggers.
 inline constexpr std::chrono::milliseconds tick_period{100};
 
 // The reactor as a transport sees it: it watches descriptors and runs timers.
@@ -40,7 +40,8 @@ class watcher {
 
   // Calls `action` for as long as the descriptor is readable or has failed.
   virtual result<subscription> watch(int fd, callback action) = 0;
-  // For one whose news `poll` finds too, so that it need not be watched while the reactor spins.
+  // For a descriptor whose events `poll` also finds, so that it need not be watched while the
+  // reactor spins.
   virtual result<subscription> watch_while_asleep(int fd, callback action) {
     return watch(fd, action);
   }
@@ -51,7 +52,8 @@ class watcher {
   virtual void unwatch(std::uint64_t id) = 0;
 };
 
-// A client that waits for an answer. It belongs to no context or thread; destroying it rejects.
+// A connection request that waits for an answer. It belongs to no context or thread. Destroying it
+// rejects the client.
 class incoming : immovable {
  public:
   virtual ~incoming() = default;
@@ -61,7 +63,7 @@ class incoming : immovable {
   virtual bool has_left() const { return false; }  // as far as can be known
 };
 
-// What a client is told when this side cannot take it.
+// The private data with which a client is rejected when this side has failed.
 inline std::vector<std::byte> rejection_reason(const error& cause) {
   const std::string words =
       "the server failed: " + cause.code().message() +
@@ -70,6 +72,7 @@ inline std::vector<std::byte> rejection_reason(const error& cause) {
   return {bytes.begin(), bytes.end()};
 }
 
+// A transport's listener. It queues connection requests, and calls `on_ready` for each.
 class acceptor : immovable {
  public:
   virtual ~acceptor() = default;
@@ -109,18 +112,19 @@ class acceptor : immovable {
   error fault_;
 };
 
+// One transport in one context. It makes links and acceptors, and polls for all of them.
 class transport : immovable {
  public:
   virtual ~transport() = default;
 
-  // What it takes an address with no scheme for.
+  // The scheme that it uses for an address that has none.
   virtual std::string_view scheme() const = 0;
   virtual bool serves(std::string_view written) const { return written == scheme(); }
   std::string address_of(const endpoint& place) const {
     return text(place.scheme.empty() ? scheme() : place.scheme, "://", place.to_string());
   }
 
-  // These two begin a handshake. The link has news when it is established, or has a fault.
+  // These two begin a handshake. The link notifies when it is established, or has a fault.
   virtual result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) = 0;
   // The client may have come through the same kind of transport in another context.
   virtual result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
@@ -128,19 +132,20 @@ class transport : immovable {
   virtual result<std::unique_ptr<acceptor>> listen(const endpoint& local,
                                                    const settings& wanted) = 0;
 
-  // From any thread, also after `close`. Links register what they still lack at its first use.
+  // Any thread may call it, also after `close`. Links register any other memory at its first use.
   virtual result<> register_memory(block& memory) = 0;
-  // Likewise from any thread: where its device is likely to be.
+  // The likely NUMA node of its device. Any thread may call it.
   virtual int numa_node() const { return unknown_node; }
 
-  // Takes in a bounded batch of completions, with no system call of its own.
+  // Processes a bounded batch of completions, with no system call of its own.
   virtual void poll() = 0;
-  // True if a descriptor will announce the next completion, and none came meanwhile.
+  // Prepares for sleep. True if a descriptor will signal the next completion, and none came
+  // meanwhile.
   virtual bool arm() = 0;
-  // Whether a peer that it woke since the last `arm` has yet to get up, as far as it can tell.
+  // Whether a peer that it woke since the last `arm` is still asleep, as far as it can tell.
   virtual bool is_waking_a_peer() { return false; }
 
-  // Lets go of descriptors and devices. No acceptor is left, and all links are shut down.
+  // Releases descriptors and devices. No acceptor is left, and all links are shut down.
   virtual void close() = 0;
 };
 

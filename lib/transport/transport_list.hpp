@@ -17,7 +17,7 @@ class transport_list : immovable {
  public:
   std::span<transport* const> all() const { return *current_.load(std::memory_order_acquire); }
 
-  // It comes last, unless another has its scheme.
+  // Appends the transport, unless another already serves its scheme.
   void add(std::unique_ptr<transport> added) {
     const auto is_alike = [&](const transport* each) { return each->serves(added->scheme()); };
     if (std::ranges::any_of(all(), is_alike)) return;

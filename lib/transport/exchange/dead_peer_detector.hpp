@@ -5,8 +5,8 @@
 
 namespace cordma::detail::ofi {
 
-// Tells a cut link from what TCP knows, at steady looks. The peer's kernel gives the answers, so a
-// peer whose program is merely busy or stopped is not taken for lost.
+// Detects a dead link from periodic samples of TCP_INFO. The peer's kernel sends the
+// acknowledgements, so a peer whose program is merely busy or stopped does not count as lost.
 class dead_peer_detector {
  public:
   struct sample {
@@ -14,7 +14,8 @@ class dead_peer_detector {
     bool awaits_answer;
   };
 
-  // The verdict comes within four of these. Below a second TCP has no time to resend.
+  // The time between samples. A dead link shows within four of them. A keepalive below one second
+  // is raised, because TCP needs that long to retransmit.
   static std::chrono::milliseconds interval_for(std::chrono::milliseconds keepalive) {
     return std::max(keepalive, std::chrono::milliseconds(1000)) / 5;
   }
@@ -22,7 +23,7 @@ class dead_peer_detector {
   explicit dead_peer_detector(std::chrono::milliseconds keepalive)
       : interval_(interval_for(keepalive)) {}
 
-  // After each look that finds no answer awaited, something must be sent.
+  // After each sample that awaits no answer, the caller must send something.
   bool is_lost(sample now) {
     misses_ = now.awaits_answer && now.silence >= interval_ ? misses_ + 1 : 0;
     return misses_ >= 3;

@@ -122,7 +122,7 @@ result<bool> exchange::revoke(const grant& granted) {
   return true;
 }
 
-// Arrivals.
+// Messages.
 
 receive_slot* exchange::next_message(receive_mode) {
   if (filled_receives_ == 0) return nullptr;  // Those in slots are all in `ready_`.
@@ -166,7 +166,7 @@ result<std::byte*> exchange::begin_message(std::size_t size) {
   } else if (filled_receives_ != posted_.size()) {
     place = posted_[filled_receives_].into;
   } else {
-    dropping_ = true;  // Only a link that absorbs gives more credits than it has places.
+    dropping_ = true;  // Only a closing link gives more credits than it has buffers.
     return nullptr;
   }
   if (size > place.size()) return error_for(disconnect_reason::too_large);
@@ -234,7 +234,7 @@ void exchange::record_delivery(std::uint64_t last_request) {
   if (std::exchange(counters.finished, requests_.finished()) != requests_.finished()) notify();
 }
 
-// While the peer has half its credits left, new ones wait for a packet that goes anyway.
+// While the peer has over half its credits left, new credits wait for a packet that is sent anyway.
 bool exchange::has_output() {
   if (is_set(fault_)) return false;
   if (owes_hello_ || owes_packet_) return true;
@@ -255,7 +255,7 @@ std::size_t exchange::compose(std::span<std::byte> room) {
     established_ |= received_hello_;
     notify();
   }
-  // In turn, so that neither starves the other.
+  // Requests and replies go first in turn, so that neither starves the other.
   replies_go_first_ = !replies_go_first_;
   if (!replies_go_first_) requests_.pack(packet);
   if (const result<> replied = peer_requests_.pack(packet); !replied) fail(replied.error());

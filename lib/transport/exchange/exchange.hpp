@@ -14,8 +14,9 @@
 
 namespace cordma::detail::ofi {
 
-// All of a link but its I/O: requests become packets, and packets become arrivals. Whatever comes
-// has a place, since messages need credits and all else is carried out at once.
+// A link that emulates a queue pair over reliable, ordered packets, and leaves the I/O to a derived
+// class. It packs requests into packets, and unpacks messages from them. An incoming packet never
+// has to wait, because messages need credits and all other requests are carried out at once.
 class exchange : public link, message_sink {
  public:
   struct memory {
@@ -40,11 +41,11 @@ class exchange : public link, message_sink {
 
   void take(std::span<const std::byte> packet);
   bool has_output();
-  // These write a packet, and give its size.
+  // These two write a packet, and return its size.
   std::size_t compose(std::span<std::byte> room);
   std::size_t compose_disconnect(std::span<std::byte> room);
 
-  // Requests that have left, and are not finished, go up to this one; 0 if there are none.
+  // The number of the last request that was sent and is not finished, or 0 if there is none.
   std::uint64_t last_unconfirmed() const {
     return requests_.packed() > requests_.finished() ? requests_.packed() : 0;
   }
@@ -90,7 +91,8 @@ class exchange : public link, message_sink {
   std::uint64_t allowed_ = 0;
   packet_header advertised_;
 
-  bool owes_hello_;  // The client's goes first, as iWARP wants, and shows that it is still there.
+  // The client sends its hello first, as iWARP requires. That also shows that it is still there.
+  bool owes_hello_;
   bool received_hello_ = false;
   bool peer_disconnected_ = false;
   bool owes_packet_ = false;

@@ -1,4 +1,5 @@
-// What travels as libfabric's messages. docs/libfabric.md gives the bytes.
+// The wire format of the exchange protocol: a packet is a header and any number of records, and
+// travels as one libfabric message. docs/libfabric.md gives the bytes.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +15,7 @@ namespace cordma::detail::ofi {
 
 inline constexpr std::size_t packet_size = 65536;
 inline constexpr std::size_t longest_transfer = std::size_t{1} << 20;
-// The most reads and atomics of one side that lack their reply.
+// The most reads and atomics that one side may have unanswered.
 inline constexpr std::size_t read_depth = 128;
 
 // Both count from the start of the connection.
@@ -51,8 +52,8 @@ struct record {
 
   record_kind kind;
   std::span<const std::byte> bytes;
-  // The length of the whole request. In a welcome, the size of each receive; in a goodbye, the
-  // `disconnect_reason`.
+  // The length of the whole request. A hello has the size of each receive here, and a disconnect
+  // has its `disconnect_reason`.
   std::uint32_t total = 0;
   immediate_value immediate;
   std::uint64_t address = 0;
@@ -63,15 +64,16 @@ error bad_packet(std::string_view why);
 
 class packet_writer {
  public:
-  // Up to so many bytes are never split over two records.
+  // A payload of up to this size is never split over two records.
   static constexpr std::size_t unsplit = 256;
 
   explicit packet_writer(std::span<std::byte> room) : room_(room) {}
 
-  // Adds it with as many of its bytes as fit, and gives their number; or nothing, if it is full.
+  // Adds the record with as many of its bytes as fit, and returns their number. Returns nothing if
+  // the packet is full.
   std::optional<std::size_t> add(const record& next);
   bool has_records() const { return used_ != packet_header::size; }
-  // Gives the packet's size.
+  // Writes the header, and returns the packet's size.
   std::size_t finish(const packet_header& header);
 
  private:
@@ -92,7 +94,7 @@ class packet_reader {
   std::span<const std::byte> rest_;
 };
 
-// Such a record has a packet to itself.
+// A disconnect record is always alone in its packet.
 bool is_disconnect(std::span<const std::byte> packet);
 
 }  // namespace cordma::detail::ofi

@@ -15,8 +15,9 @@
 
 namespace cordma::detail::ofi {
 
-// One side's requests, from their queueing until the peer has carried them out. They are numbered
-// from 1, and leave in order, so one that lacks a credit holds back those behind it.
+// The send queue of the exchange protocol, which holds requests until the peer has carried them
+// out. They are numbered from 1 and sent in order, so one that lacks a credit holds back those
+// behind it.
 class requester {
  public:
   struct request {
@@ -28,8 +29,8 @@ class requester {
   requester(std::size_t depth, std::span<std::byte> staging)
       : queue_(depth), staging_(staging), staged_(staging.size()) {}
 
-  // Each is false if there is no room. The first uses the request's memory until it is finished;
-  // the second has `fill` write so many bytes.
+  // These two return false if there is no room. `add` borrows the request's memory until it is
+  // finished. `add_copy` has `fill` write `size` bytes into staging memory.
   bool add(const request& next) {
     if (queue_.full()) return false;
     queue_.push_back({next, staged_.mark()});
@@ -103,8 +104,8 @@ class requester {
     return {};
   }
 
-  // The peer's host holds the requests up to that one. A send that is sure to have a place there
-  // needs no more, unless one before it does.
+  // Records that the peer's kernel has the requests up to `number`. A send that is sure to fit a
+  // receive there is then finished, unless an earlier request is not.
   void record_delivery(std::uint64_t number, std::size_t size_of_places) {
     for (; finished_ < number; ++finished_, queue_.pop_front()) {
       const record& oldest = queue_.front().first;

@@ -13,10 +13,11 @@
 
 namespace cordma::detail::ofi {
 
-// Where messages go, one at a time.
+// Provides the receive buffers for incoming messages, one message at a time.
 class message_sink {
  public:
-  // The place for a message of that size, or null to drop it. An error ends the connection.
+  // Returns the buffer for a message of that size, or null to drop it. An error ends the
+  // connection.
   virtual result<std::byte*> begin_message(std::size_t size) = 0;
   virtual void finish_message(std::size_t size, immediate_value immediate) = 0;
 
@@ -30,7 +31,8 @@ class responder {
  public:
   explicit responder(message_sink& messages) : messages_(messages) {}
 
-  // For a request's record. After an error of these two, the connection must end.
+  // `take` carries out a request's record, and `pack` adds the replies. After an error from either,
+  // the connection must end.
   result<> take(const record& next) {
     if ((next.kind == record_kind::more) != (unfilled_.length != 0)) {
       return bad_packet("a request's pieces do not follow one another");
@@ -64,7 +66,7 @@ class responder {
   exposure_table& exposures() { return exposures_; }
 
  private:
-  // What is left to do of one.
+  // The part of a request that remains to be done.
   struct remote_range {
     std::uint64_t key = 0;
     std::uint64_t address = 0;
@@ -72,7 +74,7 @@ class responder {
   };
   struct reply {
     remote_range read;
-    std::optional<std::uint64_t> old_value;  // in its place, for an atomic
+    std::optional<std::uint64_t> old_value;  // for an atomic, in place of `read`
   };
 
   result<> begin_transfer(const record& first) {
@@ -86,7 +88,8 @@ class responder {
     return take_piece(first.bytes);
   }
 
-  // All that is left of a write is checked, so none of one that is out of bounds is carried out.
+  // The whole remainder of a write is checked, so no part of one that is out of bounds is carried
+  // out.
   result<> take_piece(std::span<const std::byte> bytes) {
     if (bytes.size() > unfilled_.length) return bad_packet("a request is longer than it said");
     const bool is_send = transfer_.kind == record_kind::send;

@@ -6,7 +6,7 @@
 namespace cordma::detail::ofi {
 namespace {
 
-// Only a completion shows that packets leave, so this bounds what a provider queues.
+// Only a completion shows that packets have left, so this bounds what a provider queues.
 constexpr int most_injected_in_a_row = 32;
 constexpr std::chrono::microseconds recent_poll_age{100};
 constexpr unsigned index_bits = 4;
@@ -73,7 +73,8 @@ std::span<std::byte> buffered_endpoint::packet(std::size_t index) const {
   return rest.first(std::min(rest.size(), packet_size));
 }
 
-// A number and never null, since a completion can outlive its endpoint.
+// The context is a number and not a pointer, because a completion can outlive its endpoint. It is
+// never null.
 void* buffered_endpoint::context_of(std::size_t index) const {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   return reinterpret_cast<void*>(id_ << index_bits | (index + 1));
@@ -106,8 +107,9 @@ std::span<std::byte> buffered_endpoint::free_packet() {
   return packet(index);
 }
 
-// A packet to a socket that was closed draws a reset, at which the provider drops what it has yet
-// to read. That is nothing if it has just looked in vain, and since the packet before.
+// Sending to a closed socket causes a reset, at which the provider drops all that it has not yet
+// read. The check is skipped if nothing can be unread: a poll since the last send has just found
+// the queue empty.
 bool buffered_endpoint::has_peer_left() {
   if (!socket_) return false;
   const bool has_read_all = queues_.empty_polls() >= empty_polls_at_last_send_ + 2 &&
@@ -122,8 +124,8 @@ void buffered_endpoint::send(std::size_t size) {
   queues_.request_service(*this);
 }
 
-// On a socket a completion costs two system calls. Elsewhere it is kept, as the failure of an
-// injected packet names no endpoint.
+// On a socket a completion costs two system calls, so short packets are injected. Other providers
+// get fi_send, because the failure of an injected packet names no endpoint.
 bool buffered_endpoint::try_to_send(std::size_t index, std::size_t size) {
   const std::byte* const bytes = packet(index).data();
   const bool injects = socket_ && user_ != nullptr && size <= inject_size_ &&
@@ -179,7 +181,7 @@ void buffered_endpoint::on_completion(const fi_cq_msg_entry& entry) {
   if (auto posted = post_receive(index); !posted) end(posted.error());
 }
 
-// Before the connection is up, the event says more than the receives that are flushed with it.
+// Before the connection is up, the event explains more than the flushed receives do.
 void buffered_endpoint::on_failure(const completion_queue::failed_request& failure) {
   const std::size_t index = index_in(failure.context);
   sending_[index] = false;

@@ -17,17 +17,18 @@ namespace cordma::detail::ofi {
 
 class domain_queues;
 
-// One connected endpoint, and the only memory that its provider ever touches: a few packets each
-// way. Its station owns it, so that it can outlive its user for a last packet.
+// A connected libfabric endpoint (fid_ep) with its buffers, a few packets in each direction. The
+// provider touches no other memory. Its domain_queues owns it, so that it can outlive its user and
+// send the disconnect.
 class buffered_endpoint : public list_hook<buffered_endpoint>, immovable {
  public:
   class user {
    public:
     virtual void on_room() = 0;  // also once it is connected
     virtual void on_packet(std::span<const std::byte> packet) = 0;
-    // After all that arrived. The wire is gone, and `data` is what came with a rejection.
+    // Called after the last packet, when the endpoint is gone. `data` came with a rejection.
     virtual void on_end(const error& cause, std::span<const std::byte> data) = 0;
-    // After `start_ticking`, for as long as it gives true.
+    // Called periodically after `start_ticking`, for as long as it returns true.
     virtual bool on_tick() = 0;
 
    protected:
@@ -36,13 +37,14 @@ class buffered_endpoint : public list_hook<buffered_endpoint>, immovable {
 
   static constexpr std::size_t receive_count = 4;
   static constexpr std::size_t send_count = 3;
-  // The one more is for the goodbye.
+  // The extra request is for the disconnect.
   static constexpr std::size_t most_requests = receive_count + send_count + 1;
 
   buffered_endpoint(domain_queues& queues, std::uint64_t id, user& owner)
       : queues_(queues), id_(id), user_(&owner) {}
 
-  // In this order. A request that `route` names can be rejected until the second has succeeded.
+  // Call these in this order. A request that `route` names can be rejected until `open` has
+  // succeeded.
   result<> get_memory(const fi_info& route);
   result<> open(fi_info& route);
   result<> prepare();
@@ -50,11 +52,11 @@ class buffered_endpoint : public list_hook<buffered_endpoint>, immovable {
   result<> connect(const fi_info& route, std::span<const std::byte> data);
   result<> accept();
 
-  // Empty while there is none. `send` sends so many bytes of it.
+  // Returns a free send buffer, or an empty span. `send` sends the first `size` bytes of it.
   std::span<std::byte> free_packet();
   void send(std::size_t size);
   const std::optional<adopted_descriptor>& socket() const { return socket_; }
-  // Whether it looks as if the peer's host had every packet. The provider may yet hold a little.
+  // Whether the peer's kernel seems to have every packet. The provider may still hold some data.
   bool seems_delivered() const {
     return sending_.none() && !unsent_ && socket_->has_delivered_all();
   }
@@ -76,7 +78,7 @@ class buffered_endpoint : public list_hook<buffered_endpoint>, immovable {
   bool has_peer_left();
   result<> find_socket_after(const char* call, auto action);
 
-  // For the station. A wire that has an end or an unsent packet waits in its list.
+  // For domain_queues, which lists each endpoint that has a fault or an unsent packet.
   void on_event(event_queue::event& happened);
   void on_completion(const fi_cq_msg_entry& entry);
   void on_failure(const completion_queue::failed_request& failure);

@@ -1,4 +1,4 @@
-// What travels as libfabric's connection data. docs/libfabric.md gives the bytes.
+// The private data of fi_connect and fi_reject. docs/libfabric.md gives the bytes.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +14,8 @@
 
 namespace cordma::detail::ofi {
 
-// A rejection's reason may not fit one note. The client then calls again, to ask for the rest.
+// A rejection's reason may not fit the provider's limit. The client then connects again with a
+// `continuation`, to fetch the rest.
 struct connect_data {
   enum class type : std::uint8_t { hello = 1, rejection, continuation };
 
@@ -23,7 +24,7 @@ struct connect_data {
   static constexpr std::size_t rejection_header = 17;
 
   static bool has_magic(std::span<const std::byte> bytes) { return tag.starts(bytes); }
-  // It refers to the bytes, which may be padded.
+  // The result points into the bytes, which may be padded.
   static result<connect_data> read(std::span<const std::byte> bytes) {
     if (!has_magic(bytes)) {
       return error(errc::protocol_error, "the peer does not speak cordma's libfabric protocol");
@@ -62,8 +63,8 @@ struct connect_data {
 
   type kind;
   std::span<const std::byte> data;
-  std::uint32_t ticket = 0;  // names the reason
-  std::uint8_t rest = 0;     // so many of its bytes follow `data`, or are asked for
+  std::uint32_t ticket = 0;  // identifies a long reason
+  std::uint8_t rest = 0;     // the bytes of the reason that follow `data`, or are asked for
 
  private:
   static constexpr protocol_tag tag{"cordmofi", "libfabric", version};

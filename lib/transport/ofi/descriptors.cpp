@@ -144,7 +144,7 @@ void adopted_descriptor::make_room_for(std::size_t bytes) const {
   }
 }
 
-// Where nothing can leave, TCP sends probes. A live peer has answered each before the next.
+// When it cannot send, TCP sends window probes. A live peer answers each before the next.
 std::optional<dead_peer_detector::sample> adopted_descriptor::state() const {
   const auto known = socket_option<tcp_info>(fd_, IPPROTO_TCP, TCP_INFO);
   if (!known) return std::nullopt;

@@ -1,5 +1,5 @@
-// libfabric opens its descriptors inheritable, and shows none but its epoll sets. These find them
-// through /proc, and without that find nothing.
+// Finds libfabric's own descriptors. It opens them without close-on-exec and shows only its epoll
+// sets, so these functions read /proc. Without /proc they find nothing.
 #pragma once
 
 #include <sys/types.h>
@@ -17,7 +17,7 @@
 
 namespace cordma::detail::ofi {
 
-// When it ends, the epoll sets and the socket pairs that were opened meanwhile are close-on-exec.
+// On destruction, sets close-on-exec on the epoll sets and socket pairs opened during its life.
 class closed_on_exec : immovable {
  public:
   closed_on_exec();
@@ -27,15 +27,15 @@ class closed_on_exec : immovable {
   std::vector<int> before_;
 };
 
-// What an epoll set watches, also through sets within it, in ascending order. It fails for
-// lack of a descriptor.
+// The descriptors that an epoll set watches, also through nested sets, in ascending order. It fails
+// if the process has no descriptor left.
 result<std::vector<int>> watched_by(int epoll_set);
 
 // Takes the socket pairs out of an epoll set.
 void unwatch_socket_pairs(int epoll_set);
 
-// One of a provider's descriptors, which is now close-on-exec, never blocks, and is kept from
-// children. Drop this before the provider closes it.
+// A descriptor that the provider owns, and that this makes close-on-exec, non-blocking and kept
+// from children. Destroy this before the provider closes it.
 class adopted_descriptor {
  public:
   explicit adopted_descriptor(int fd);
@@ -43,15 +43,16 @@ class adopted_descriptor {
   int get() const { return fd_; }
   // False once the provider has closed it.
   bool is_still_open() const;
-  // As it was at first, since a reset connection has none.
+  // The address is saved at adoption, because a connection that was reset has none.
   const std::string& peer() const { return peer_; }
   bool has_hung_up() const;
   void shut_down() const;
-  // For a listener: what it accepts inherits the shortest timeout, and so blocks no read for long.
+  // Sets the shortest receive timeout on a listener. Accepted sockets inherit it, so no read blocks
+  // for long.
   void limit_blocking_reads() const;
   // Whether the peer's host has all that was written to it.
   bool has_delivered_all() const;
-  // Has the kernel take in so many bytes while nobody reads, as far as tcp_rmem allows.
+  // Grows the receive buffer to hold that many unread bytes, as far as tcp_rmem allows.
   void make_room_for(std::size_t bytes) const;
 
   std::optional<dead_peer_detector::sample> state() const;
@@ -63,7 +64,7 @@ class adopted_descriptor {
   std::unique_ptr<kept_from_children> kept_;
 };
 
-// The TCP sockets that the set watches, but for those that are `known`, in ascending order.
+// Adopts the TCP sockets that the set watches, except those in `known`, which must be sorted.
 result<std::vector<adopted_descriptor>> adopt_new_sockets(int epoll_set,
                                                           const std::vector<int>& known);
 

@@ -10,7 +10,7 @@
 namespace cordma::detail::ofi {
 namespace {
 
-// The completion queue has an entry for each of their requests, so it cannot overrun.
+// The completion queue has an entry for each request of each endpoint, so it cannot overrun.
 constexpr std::size_t most_endpoints = 1024;
 constexpr std::size_t queue_size = most_endpoints * buffered_endpoint::most_requests;
 constexpr std::size_t batch_size = 32;
@@ -54,7 +54,7 @@ result<std::unique_ptr<domain_queues>> domain_queues::open(fi_info& route, watch
   return made;
 }
 
-// Only wires that are leaving are left. A device would lose a goodbye that it has yet to send.
+// Only lingering endpoints are left. Wait briefly, or a device would drop their unsent disconnects.
 domain_queues::~domain_queues() {
   const time_point deadline = clock::now() + final_linger_time;
   for (bool sending = !endpoints_.empty(); sending && clock::now() < deadline;) {
@@ -85,9 +85,9 @@ result<> domain_queues::bind(buffered_endpoint& member) {
   return check("fi_ep_bind", ::fi_ep_bind(endpoint, &completions_.native(), FI_TRANSMIT | FI_RECV));
 }
 
-// It waits for the peer to hang up, since closing a socket with bytes unread resets the connection,
-// and may take the goodbye with it. But a goodbye behind a full socket leaves only while this
-// reactor runs, and a peer must never wait for that.
+// An endpoint lingers until the peer hangs up, because closing a socket with unread bytes resets
+// the connection and may lose the disconnect. But a disconnect behind a full socket is sent only
+// while this reactor runs, and a peer must never wait for that. Such an endpoint closes at once.
 void domain_queues::linger(buffered_endpoint& member) {
   start_ticking();
   if (!member.socket_) return;
@@ -117,7 +117,7 @@ void domain_queues::poll() {
   if (!is_empty(needs_service_)) service_endpoints();
 }
 
-// No completion need follow a refusal to send, so then the ticker brings the next attempt.
+// A send that got FI_EAGAIN may be followed by no completion, so the ticker triggers the retry.
 bool domain_queues::arm() {
   if (has_unread_events_) return false;
   for (const buffered_endpoint& each : needs_service_) {
@@ -148,7 +148,7 @@ void domain_queues::on_tick() {
   ticker_.set_running(goes_on);
 }
 
-// True if there was any.
+// Returns whether there was any completion.
 bool domain_queues::read_completions() {
   std::array<fi_cq_msg_entry, batch_size> entries;
   std::optional<completion_queue::failed_request> failure;
@@ -164,14 +164,15 @@ bool domain_queues::read_completions() {
   return false;
 }
 
-// Up to what is there now.
+// The bound covers all completions that can be in the queue now.
 void domain_queues::drain_completions() {
   for (std::size_t left = endpoint_count_ * buffered_endpoint::most_requests;
        left != 0 && read_completions();)
     --left;
 }
 
-// The news of an end can overtake the packets before it.
+// Retries unsent packets, and reports failed endpoints. A shutdown event can overtake the packets
+// before it, so the completions are drained first.
 void domain_queues::service_endpoints() {
   list<buffered_endpoint, buffered_endpoint> batch;
   batch.splice(batch.end(), needs_service_);

@@ -12,13 +12,14 @@
 
 namespace cordma::detail::ofi {
 
-// One context's domain on one provider and device, with a queue of each kind for all its wires.
+// One context's libfabric domain on one provider and device, with the event queue and the
+// completion queue that its endpoints share. It owns those endpoints.
 class domain_queues : immovable {
  public:
   static result<std::unique_ptr<domain_queues>> open(fi_info& route, watcher& descriptors);
   ~domain_queues();
 
-  // Whether it is for that route, and has room for another wire.
+  // Whether it serves that route, and has room for another endpoint.
   bool can_serve(const fi_info& route) const;
   buffered_endpoint& add(buffered_endpoint::user& owner);
 
@@ -26,7 +27,7 @@ class domain_queues : immovable {
   bool arm();
   timer_queue& timers() const { return timers_; }
 
-  // For wires.
+  // For its endpoints.
   fid_domain& domain() const { return *domain_; }
   int event_descriptor() const { return events_.descriptor(); }
   result<> bind(buffered_endpoint& member);

@@ -1,4 +1,5 @@
-// libfabric is loaded at run time: merely linking Debian's costs each start 0.2 s, and six signals.
+// Loads libfabric, owns its objects and translates its errors. It is loaded at run time, because
+// merely linking Debian's build costs each start 0.2 s and replaces six signal handlers.
 #pragma once
 
 #include <rdma/fabric.h>
@@ -13,10 +14,11 @@
 
 namespace cordma::detail::ofi {
 
-// From any thread. The first success takes the time, and leaves the signal handlers as they were.
+// Any thread may call it. The first successful call is slow, and leaves the signal handlers as they
+// were.
 result<> load_library();
 
-// All its other functions are inline.
+// The functions that libfabric exports. All its others are inline.
 struct entry_points {
   decltype(&::fi_getinfo) getinfo;
   decltype(&::fi_dupinfo) dupinfo;
@@ -25,7 +27,7 @@ struct entry_points {
   decltype(&::fi_strerror) strerror;
 };
 
-// Once it is loaded.
+// Valid once the library is loaded.
 const entry_points& library();
 
 inline constexpr std::uint32_t api_version = FI_VERSION(1, 11);
@@ -53,10 +55,10 @@ struct queue_error {
   std::string provider_text;
 };
 
-// The one way from libfabric's failures to ours. The code may have either sign.
+// Translates a libfabric error code, which may have either sign.
 error failed(std::string_view call, ssize_t code, const queue_error* entry = nullptr);
 
-// For what a call returned.
+// Translates a call's return value.
 inline result<> check(std::string_view call, ssize_t returned) {
   if (returned >= 0) return {};
   return failed(call, returned);

@@ -1,3 +1,4 @@
+// The listener of the libfabric transport, and its connection requests.
 #pragma once
 
 #include <memory>
@@ -28,10 +29,10 @@ class ofi_incoming final : public incoming {
 
   bool has_left() const override { return client_.socket && client_.socket->has_hung_up(); }
 
-  // Until it is answered.
+  // Valid until the request is answered.
   fi_info& route() const { return *client_.route; }
   std::size_t connection_data_size() const { return passive_->connection_data_size(); }
-  // Once `open` has made an endpoint of it, it can no longer be rejected.
+  // Once `open` has made an endpoint from the request, it can no longer be rejected.
   result<> answer(auto open, auto accept) {
     const auto hold = passive_->lock();
     if (auto opened = open(route()); !opened) return opened;
@@ -47,7 +48,7 @@ class ofi_incoming final : public incoming {
 
 class ofi_acceptor final : public acceptor {
  public:
-  // A caller that says nothing within the patience is hung up on.
+  // A client that sends no request within the timeout is disconnected.
   ofi_acceptor(watcher& descriptors, std::chrono::milliseconds timeout)
       : descriptors_(descriptors), timeout_(timeout) {}
   ~ofi_acceptor() override {
@@ -65,7 +66,7 @@ class ofi_acceptor final : public acceptor {
   }
 
  private:
-  // With no descriptor left for a caller, the provider's stays readable.
+  // If no descriptor is left for a client, the provider's own stays readable.
   static constexpr int most_spurious_wake_ups = 16;
 
   result<> start_watching() {

@@ -64,8 +64,9 @@ void ofi_link::post() {
   }
 }
 
-// So that flush and close need not wait for a peer whose reactor is not running. By the second
-// tick, the provider has written what it may have held at the first.
+// Finishes sends that the peer's kernel has acknowledged, so that flush and close need not wait for
+// a peer whose reactor is not running. It takes two ticks, since the provider may still have held
+// data at the first.
 bool ofi_link::on_tick() {
   if (!endpoint_->socket() || last_unconfirmed() == 0) return false;
   const bool seems_so = endpoint_->seems_delivered();
@@ -74,7 +75,7 @@ bool ofi_link::on_tick() {
   return last_unconfirmed() != 0;
 }
 
-// A provider without sockets fails the packet by itself.
+// A provider without sockets detects a dead peer by itself, and fails the packet.
 void ofi_link::probe() {
   if (endpoint_ == nullptr || !established_) return;
   const auto state = endpoint_->socket() ? endpoint_->socket()->state() : std::nullopt;
@@ -95,7 +96,7 @@ void ofi_link::shut_down() {
   last->disconnect(compose_disconnect(last->last_packet()));
 }
 
-// Nothing above posts for a link that is not established.
+// The layer above posts only for an established link, so the handshake posts here.
 void ofi_link::on_room() {
   if (!established_) {
     if (endpoint_->socket()) endpoint_->socket()->make_room_for(window() + packet_size);
@@ -115,7 +116,7 @@ void ofi_link::on_end(const error& cause, std::span<const std::byte> data) {
   route_ ? on_refusal(cause, data) : fail(cause);
 }
 
-// A listener of ours always says something, so silence means that there is none.
+// A cordma listener always sends connection data with a rejection, so no data means no listener.
 void ofi_link::on_refusal(const error& cause, std::span<const std::byte> data) {
   const auto parsed = connect_data::read(data);
   const bool adds_to_reason =

@@ -11,7 +11,8 @@ namespace cordma::detail::ofi {
 
 class ofi_incoming;
 
-// An exchange on a wire. A request is finished once the peer has confirmed it.
+// One libfabric connection: the exchange protocol on a buffered_endpoint. A request is finished
+// once the peer has confirmed it.
 class ofi_link final : public exchange, buffered_endpoint::user {
  public:
   ofi_link(domain_queues& queues, const settings& wanted, memory pages, bool is_initiator);
@@ -38,9 +39,9 @@ class ofi_link final : public exchange, buffered_endpoint::user {
   buffered_endpoint* endpoint_ = nullptr;
   dead_peer_detector detector_;
   periodic_timer keepalive_;
-  std::uint64_t seemed_delivered_ = 0;  // the last request that did, at the last tick
+  std::uint64_t seemed_delivered_ = 0;  // the last request that seemed delivered at the last tick
   bool lacks_packets_ = false;
-  // While it connects.
+  // These two are used only while it connects.
   info_handle route_;
   std::optional<std::vector<std::byte>> reason_;  // of a rejection, so far
 };

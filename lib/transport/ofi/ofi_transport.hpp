@@ -13,8 +13,8 @@ namespace cordma::detail::ofi {
 class ofi_link;
 class domain_queues;
 
-// libfabric's connected endpoints, on any provider that has them. The library must be loaded. It
-// opens nothing until it is used.
+// The libfabric transport, for any provider with FI_EP_MSG endpoints. The library must be loaded
+// first. It opens nothing until it is used.
 class ofi_transport final : public transport {
  public:
   explicit ofi_transport(watcher& descriptors);

@@ -54,13 +54,14 @@ passive_endpoint::event_batch passive_endpoint::take_events() {
     if (auto client = read_request(*next)) found.requests.push_back(std::move(*client));
   }
   found.has_more = !events_.arm();
-  found.any |= track_accepted_sockets();  // That call accepts too.
+  found.any |= track_accepted_sockets();  // Arming can accept sockets too.
   found.has_silent_clients = !pending_clients_.empty();
   return found;
 }
 
-// The tcp provider accepts a socket in one read of the queue, and reads from it in a later one. It
-// would block on half a request, and keep any number of silent callers. True if any came or went.
+// The tcp provider accepts a socket in one read of the event queue, and reads from it in a later
+// one. Left alone, it would block on half a request, and keep any number of silent clients. Returns
+// whether any socket came or went.
 bool passive_endpoint::track_accepted_sockets() {
   if (!socket_) return false;
   const auto is_gone = [](const pending_client& each) { return !each.socket.is_still_open(); };
@@ -69,7 +70,7 @@ bool passive_endpoint::track_accepted_sockets() {
   for (const pending_client& each : pending_clients_) known.push_back(each.socket.get());
   std::ranges::sort(known);
   auto added = adopt_new_sockets(descriptor(), known);
-  if (!added) return any_gone;  // A later look finds them.
+  if (!added) return any_gone;  // A later call finds them.
   for (adopted_descriptor& each : *added)
     pending_clients_.push_back({std::move(each), clock::now()});
   for (std::size_t oldest = 0; oldest + backlog < pending_clients_.size(); ++oldest) {
@@ -144,7 +145,7 @@ void passive_endpoint::refuse(connect_request& client, std::span<const std::byte
   client.route.reset();
 }
 
-// The provider closes the socket of a silent caller only once it has read its end.
+// The provider closes the socket of a silent client only after it has read the end of file.
 void passive_endpoint::shut_down() {
   if (socket_) socket_->shut_down();
   for (std::size_t left = backlog; left != 0; --left) {

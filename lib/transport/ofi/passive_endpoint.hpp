@@ -17,8 +17,9 @@
 
 namespace cordma::detail::ofi {
 
-// A passive endpoint. A request is answered through it, on any thread and also after its listener
-// has closed, so they share it.
+// A libfabric passive endpoint (fid_pep) with its own event queue. The listener and its connection
+// requests share it, because a request may be answered on any thread, and after the listener has
+// closed.
 class passive_endpoint : immovable {
  public:
   struct connect_request {
@@ -36,19 +37,19 @@ class passive_endpoint : immovable {
 
   struct event_batch {
     std::vector<connect_request> requests;
-    bool any = false;  // The provider got somewhere, if only with a caller that has yet to speak.
+    bool any = false;  // The provider made progress, if only by accepting a socket.
     bool has_more = false;
     bool has_silent_clients = false;
   };
-  // Answers all but a good hello by itself.
+  // Returns the requests that have a valid hello, and answers all others itself.
   event_batch take_events();
   void reject(connect_request& client, std::span<const std::byte> reason);
-  // Hangs up on those that have been so for that long. True while any is left.
+  // Disconnects the clients that have sent no request within the timeout. True while any is left.
   bool drop_silent_clients(std::chrono::milliseconds timeout);
-  // Frees the address where it can, and sends away those that were not taken.
+  // Frees the address if it can, and rejects the requests that were not taken.
   void shut_down();
 
-  // For while a request becomes an endpoint.
+  // Hold this lock while a request is turned into an endpoint.
   std::unique_lock<std::mutex> lock() { return std::unique_lock(mutex_); }
 
  private:
@@ -73,7 +74,7 @@ class passive_endpoint : immovable {
   event_queue events_;
   handle<fid_pep> endpoint_;
   std::optional<adopted_descriptor> socket_;
-  std::deque<pending_client> pending_clients_;  // that the provider has taken, the oldest first
+  std::deque<pending_client> pending_clients_;  // accepted by the provider, the oldest first
   std::deque<long_reason> long_reasons_;
   socket_address local_;
   std::size_t connection_data_size_ = 0;

@@ -19,7 +19,7 @@ constexpr std::size_t receive_queue_size = 16;
 // Its completion queue has no descriptor to sleep on, which no hint can ask for.
 constexpr const char* provider_that_cannot_sleep = "sockets";
 
-// They rule out no provider.
+// These hints exclude no provider.
 info_handle lenient_hints() {
   info_handle hints(library().dupinfo(nullptr));
   if (!hints) throw std::bad_alloc();
@@ -42,7 +42,7 @@ info_handle our_hints() {
   return hints;
 }
 
-// With malloc, since fi_freeinfo frees it.
+// Allocates with malloc, because fi_freeinfo frees the address.
 void set_address(fi_info& hints, void*& field, std::size_t& size, const socket_address& address) {
   const bool is_v4 = address.family() == AF_INET;
   hints.addr_format = is_v4 ? FI_SOCKADDR_IN : FI_SOCKADDR_IN6;
@@ -130,13 +130,14 @@ socket_address peer_of(const fi_info& route) {
   return socket_address(*static_cast<const sockaddr*>(route.dest_addr));
 }
 
-// The verbs provider would bind the port for the query already, and narrow a wildcard with port 0.
+// The query leaves the port out, because the verbs provider would already bind it. With port 0 that
+// provider narrows a wildcard, so the address is set again afterwards.
 result<info_handle> find_route_to_listen(std::string_view provider, const socket_address& local) {
   auto found = find_route(provider, local, std::nullopt);
   if (!found) return found;
   fi_info& route = **found;
   set_address(route, route.src_addr, route.src_addrlen, local);
-  if (local.is_wildcard() && uses_rdmacm(route)) {  // Its own names for all devices.
+  if (local.is_wildcard() && uses_rdmacm(route)) {  // These names mean all devices.
     std::free(std::exchange(route.fabric_attr->name, ::strdup("verbs_any_fabric")));
     std::free(std::exchange(route.domain_attr->name, ::strdup("verbs_any_domain")));
   }

@@ -1,3 +1,4 @@
+// Chooses a libfabric provider with fi_getinfo. A route is the fi_info for one address.
 #pragma once
 
 #include <optional>
@@ -10,12 +11,12 @@ namespace cordma::detail::ofi {
 
 inline constexpr std::string_view scheme_prefix = "ofi+";
 
-// Such as "ofi+tcp". It lives for ever.
+// A scheme such as "ofi+tcp". The text is never freed.
 std::string_view scheme_of(const fi_info& route);
 socket_address peer_of(const fi_info& route);
 
-// How that provider would do it. If it cannot for any address, the error is `unsupported`, and
-// lists the providers that can. As with sockets, a peer that is a wildcard means this host.
+// These two find the provider's route. If the provider is unusable for every address, the error is
+// `unsupported` and lists the usable ones. As with sockets, a wildcard peer means this host.
 result<info_handle> find_route_to_listen(std::string_view provider, const socket_address& local);
 result<info_handle> find_route_to_peer(std::string_view provider,
                                        const std::optional<socket_address>& local,
@@ -23,7 +24,7 @@ result<info_handle> find_route_to_peer(std::string_view provider,
 
 result<handle<fid_fabric>> open_fabric(const fi_info& route);
 
-// How much connection data an endpoint carries. A provider cuts off the rest in silence.
+// The most connection data that an endpoint carries. A provider silently cuts off the rest.
 result<std::size_t> cm_data_size(fid& endpoint);
 
 }  // namespace cordma::detail::ofi

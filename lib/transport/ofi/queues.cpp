@@ -35,7 +35,7 @@ std::optional<event_queue::event> event_queue::read() {
   alignas(fi_eq_cm_entry) std::array<std::byte, sizeof(fi_eq_cm_entry) + longest_connection_data>
       room{};
   event next;
-  errno = 0;  // The tcp provider takes what it finds there for the cause of a short read.
+  errno = 0;  // The tcp provider takes a stale errno for the cause of a short read.
   const ssize_t size = ::fi_eq_read(queue_.get(), &next.kind, room.data(), room.size(), 0);
   if (size == -FI_EAVAIL) return read_failure();
   if (size < 0) return std::nullopt;
@@ -58,7 +58,7 @@ std::optional<event_queue::event> event_queue::read_failure() {
     const auto* const start = static_cast<const std::byte*>(entry.err_data);
     next.data.assign(start, start + std::min(entry.err_data_size, data.size()));
   }
-  entry.err_data = nullptr;  // It is the peer's, and no text.
+  entry.err_data = nullptr;  // The data is the peer's, and must not be read as text.
   next.failure = decoded(queue_.get(), entry, ::fi_eq_strerror);
   return next;
 }
@@ -73,7 +73,7 @@ result<> completion_queue::open(fid_fabric& fabric, fid_domain& domain, std::siz
 
 std::size_t completion_queue::read(std::span<fi_cq_msg_entry> into,
                                    std::optional<failed_request>& failure) {
-  errno = 0;  // The tcp provider gives what it finds there as its own code.
+  errno = 0;  // The tcp provider reports a stale errno as its own code.
   const ssize_t count = ::fi_cq_read(queue_.get(), into.data(), into.size());
   if (count > 0) return count;
   fi_cq_err_entry entry{};

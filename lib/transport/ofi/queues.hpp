@@ -1,4 +1,4 @@
-// Owners of libfabric's two kinds of queue, each with a descriptor to sleep on.
+// Owners of libfabric's event queue (fid_eq) and completion queue (fid_cq).
 #pragma once
 
 #include <rdma/fi_cm.h>
@@ -55,7 +55,7 @@ class event_queue : public waitable_queue<fid_eq> {
  private:
   std::optional<event> read_failure();
 
-  std::vector<adopted_descriptor> channels_;  // A peer learns of our death from their closing.
+  std::vector<adopted_descriptor> channels_;  // A peer detects our death when these close.
 };
 
 class completion_queue : public waitable_queue<fid_cq> {
@@ -67,11 +67,11 @@ class completion_queue : public waitable_queue<fid_cq> {
   result<> open(fid_fabric& fabric, fid_domain& domain, std::size_t size);
 
   // The tcp provider writes to a socket pair for each completion, to wake other threads, and reads
-  // it again when its epoll set reports that. Unwatched, the pair stays written until `arm`, which
-  // spares each message both system calls. Only for a provider that works in our calls alone.
+  // it back when its epoll set reports that. If the pair is not watched, it stays readable until
+  // `arm`, which saves both system calls for each message. Use it only with FI_PROGRESS_MANUAL.
   void mute_signal() const { unwatch_socket_pairs(descriptor_); }
 
-  // Gives how many it read. If a failure is next, it gives 0 and sets that.
+  // Returns the number of entries read. If the next is an error, it sets `failure` and returns 0.
   std::size_t read(std::span<fi_cq_msg_entry> into, std::optional<failed_request>& failure);
 };
 

@@ -1,22 +1,24 @@
-// How a context learns of news on a connection that it has stopped polling, or while it sleeps.
+// The shared page through which peers wake a context: when it has stopped polling their connection,
+// or while it sleeps.
 //
 // No wake-up is lost, by the same argument at two levels. Each side stores, and then loads what the
-// other stores, with sequential consistency between the two; in the one order of all such
+// other stores, with sequential consistency between the two. In the single order of all such
 // operations one side comes first, and so the other sees its store.
 //
-//   The connection. Listener: store `wanted`; fence; look for news.
-//                   Speaker:  store the news; fence; load `wanted`, and if it is set, ring.
-//   The context.    Listener: store `asleep`; load `summary`, and sleep only if it is 0.
-//                   Speaker:  set a bit in `summary`; load `asleep`, and if it is set, write to
-//                             the socket, which stays readable until the listener has woken.
+//   The connection. Owner: store `wanted`; fence; check for events.
+//                   Peer:  store the event; fence; load `wanted`, and if it is set, ring.
+//   The context.    Owner: store `asleep`; load `summary`, and sleep only if it is 0.
+//                   Peer:  set a bit in `summary`; load `asleep`, and if it is set, write to the
+//                          socket, which stays readable until the owner has woken.
 //
-// Release and acquire would not do: they let a load pass an earlier store, on x86 as on Arm. The
-// fences are seq_cst fences, and all accesses below are seq_cst. A speaker sets its word before the
-// summary, and the listener clears them in the opposite order, so no set word is left without a
-// summary bit; and since the speaker's update releases and the listener's acquires, the listener
-// then sees the news. A speaker that clears `wanted` and dies before it rings
-// wakes the listener by the hang-up of its socket. Only the listener clears `asleep`: a speaker's
-// socket may be closed already, so it cannot do the waking for other speakers.
+// Release and acquire would not do: they let a load pass an earlier store, on x86 as on Arm. So the
+// fences and all accesses below are seq_cst.
+//
+// A peer sets its word before the summary, and the owner clears them in the opposite order, so no
+// set word is left without a summary bit. The peer's update releases and the owner's acquires, so
+// the owner then sees the event. A peer that clears `wanted` and dies before it rings wakes the
+// owner by the hang-up of its socket. Only the owner clears `asleep`: one peer's socket may be
+// closed already, so the other peers cannot rely on its wake-up.
 #pragma once
 
 #include <array>
@@ -43,7 +45,7 @@ class doorbell {
     return asleep_ != 0;
   }
 
-  // False if it has been rung.
+  // Returns false if the doorbell has been rung, and the owner must not sleep.
   bool prepare_to_sleep() {
     asleep_ = 1;
     return summary_ == 0;

@@ -51,8 +51,9 @@ void grant_table::withdraw(exposed& target) {
   if (index < own_.grants.size()) own_.grants[index].key = 0;
 }
 
-// We clear the key and then load `key_in_use`; the peer stores that and then loads the key. All
-// four are seq_cst, so either we see its copy, or it sees that the key is gone.
+// We clear the grant's key and then load `key_in_use`. The peer stores `key_in_use` and then loads
+// the grant's key. All four accesses are seq_cst, so either we see that its copy is under way, or
+// it sees that the key is gone.
 result<bool> grant_table::try_revoke(const grant& granted) {
   if (exposed* target = exposed_.find(granted.id)) {
     withdraw(*target);

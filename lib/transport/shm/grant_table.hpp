@@ -13,8 +13,8 @@
 
 namespace cordma::detail::shm {
 
-// The target's side of one-sided operations: what one link has exposed. It publishes that in its
-// segment, but trusts only its own copy.
+// The target's side of one-sided operations on shared memory: the memory that one link has exposed.
+// It publishes the table in its segment, but trusts only its private copy.
 class grant_table : immovable {
  public:
   grant_table(segment& own, const arena& buffers, const packet_socket& socket,
@@ -23,7 +23,7 @@ class grant_table : immovable {
 
   result<grant> add(slice memory, rights access, exposure_options options);
 
-  // As link::try_revoke. A peer that stays in one copy for longer than the patience is an error.
+  // As link::revoke. It fails if the peer stays in one copy for longer than the timeout.
   result<bool> try_revoke(const grant& granted);
   // Blocks while a copy is under way.
   void revoke_all();
@@ -31,7 +31,7 @@ class grant_table : immovable {
   bool has_request() const {
     return own_.request.asked.load(std::memory_order_relaxed) != requests_served_;
   }
-  // Carries out the peer's errand. An error must end the link.
+  // Carries out the peer's one-sided request. An error must end the link.
   result<> serve_request();
 
  private:

@@ -1,4 +1,4 @@
-// The packets of the handshake; docs/shared-memory.md has the format.
+// The packets of the shared-memory handshake. docs/shared-memory.md has the format.
 #pragma once
 
 #include <cstddef>
@@ -14,7 +14,7 @@ inline constexpr std::uint32_t protocol_version = 1;
 
 enum class step : std::uint32_t { hello = 1, reply, ready, rejection };
 
-// A hello and a welcome come with these files, in this order.
+// A hello and its reply each pass these files, in this order.
 enum file_role : std::size_t { segment_file, doorbell_file, arena_file, file_count };
 
 struct handshake_message {
@@ -29,7 +29,7 @@ struct handshake_message {
 };
 
 std::vector<std::byte> encode(const handshake_message& message);
-// protocol_error, which for another version names both.
+// Errors: protocol_error. For another version, the error names both versions.
 result<handshake_message> decode(std::span<const std::byte> bytes);
 
 }  // namespace cordma::detail::shm

@@ -1,4 +1,4 @@
-// The two ways to touch a peer's memory without its help.
+// The two ways to access a peer's memory without its help: a mapping, or a copy by the kernel.
 #pragma once
 
 #include <sys/types.h>
@@ -23,7 +23,7 @@ class peer_arena {
  public:
   explicit peer_arena(file_descriptor file) : file_(std::move(file)) {}
 
-  // Valid until the next call.
+  // The span is valid until the next call.
   result<std::span<std::byte>> block_at(std::uint64_t offset, std::uint64_t size) {
     if (const auto known = blocks_.find(offset);
         known != blocks_.end() && known->second.bytes().size() == size) {
@@ -72,7 +72,7 @@ class peer_process {
     return {reinterpret_cast<void*>(address), size};
   }
 
-  // Before each copy: the peer may have ended, and its id have been reused.
+  // Checked before each copy, because the peer may have ended and its process id been reused.
   bool is_the_peer() const {
     std::uint64_t found = ~proof_;
     const iovec local{&found, sizeof found};

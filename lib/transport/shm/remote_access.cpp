@@ -10,7 +10,7 @@ namespace cordma::detail::shm {
 result<bool> remote_access::start(const access& wanted) {
   if (wanted.length() == 0) return true;  // As on verbs, it needs no key.
   if (index_of_key(wanted.key) < peer_.grants.size()) {
-    // grant_table::try_revoke has the other half of this.
+    // grant_table::try_revoke explains why this cannot race with a revocation.
     peer_.key_in_use = wanted.key;
     auto done = try_directly(wanted, peer_.grants[index_of_key(wanted.key)]);
     peer_.key_in_use.store(0, std::memory_order_release);

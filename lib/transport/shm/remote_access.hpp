@@ -12,8 +12,9 @@
 
 namespace cordma::detail::shm {
 
-// The initiator's side of one-sided operations. It takes the best way that there is: a mapping,
-// then a copy by the kernel, then an errand for the peer. An error must end the link.
+// The initiator's side of one-sided operations on shared memory. It uses the best way available: a
+// mapping, then a copy by the kernel, then a request that the peer carries out. An error must end
+// the link.
 class remote_access : immovable {
  public:
   struct access {
@@ -29,12 +30,13 @@ class remote_access : immovable {
   remote_access(segment& peer, std::shared_ptr<peer_arena> buffers, peer_process process)
       : peer_(peer), buffers_(std::move(buffers)), process_(process) {}
 
-  // True if it is done; otherwise it is an errand, and nothing else may start until that is.
-  // Copied bytes must fit one errand.
+  // Returns true if the access is done. Otherwise it has become a request to the peer, and nothing
+  // else may start until that is answered. The bytes of a copied write must fit one request.
   result<bool> start(const access& wanted);
 
   bool is_busy() const { return pending_.has_value(); }
-  // Takes the peer's answer, if it is there, and asks for the next piece. True if it was there.
+  // Takes the peer's answer, if it has come, and requests the next piece. Returns whether it had
+  // come.
   result<bool> advance();
 
  private:
@@ -44,7 +46,7 @@ class remote_access : immovable {
   segment& peer_;
   std::shared_ptr<peer_arena> buffers_;
   peer_process process_;
-  std::optional<access> pending_;  // what is left of it
+  std::optional<access> pending_;  // the part that is not yet answered
   std::uint64_t requests_asked_ = 0;
 };
 

@@ -5,7 +5,7 @@
 
 namespace cordma::detail::shm {
 
-// A line more than the record must be free, for the next header.
+// One line beyond the record must be free, for the next header.
 bool ring_writer::find_room(std::size_t size) {
   const std::size_t record = record_size(size);
   const std::uint64_t end =

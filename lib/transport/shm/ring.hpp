@@ -22,7 +22,7 @@ namespace cordma::detail::shm {
 
 inline constexpr std::size_t line = 64;
 inline constexpr std::size_t header_size = 8;
-// How far beyond a record each side fetches two lines, so that a stream never waits for one.
+// Each side prefetches two lines this far beyond a record, so that a stream never waits for a line.
 inline constexpr std::size_t fetched_ahead = 8 * line;
 inline constexpr std::size_t largest_message = std::size_t{1} << 29;
 inline constexpr std::size_t largest_ring = std::size_t{1} << 32;
@@ -31,7 +31,8 @@ constexpr std::size_t record_size(std::size_t payload) {
   return round_up(header_size + payload, line);
 }
 
-// It holds recv_depth of the largest records, as a program may rely on, wherever they start.
+// The ring holds recv_depth records of the largest size wherever they start, since programs may
+// rely on that.
 constexpr std::size_t ring_size(std::size_t max_message_size, std::uint32_t recv_depth) {
   const std::size_t records = std::max<std::size_t>(recv_depth, 1) + 1;
   return std::max(std::size_t{128} << 10, records * record_size(max_message_size) + line);
@@ -62,12 +63,12 @@ struct record_header {
   immediate_value immediate;
 };
 
-// A place in the ring.
+// The position of the writer or the reader in the ring.
 class ring_cursor {
  public:
   // Whether the other side has broken the rules.
   bool is_corrupt() const { return corrupt_; }
-  // The bytes that it has passed so far.
+  // The number of bytes that it has passed, over all laps.
   std::uint64_t position() const { return lap_start_ + offset_; }
 
  protected:
@@ -96,12 +97,13 @@ class ring_writer : public ring_cursor {
   ring_writer(std::span<std::byte> cells, const word& consumed)
       : ring_cursor(cells), consumed_(consumed), started_in_lap_(cells.size() / line) {}
 
-  // Reads the reader's position only when the last one that it saw leaves too little.
+  // Loads the reader's position only if the cached one leaves too little room.
   bool has_room(std::size_t size) { return has_room_ahead(size) || find_room(size); }
   // The usual case: the record ends within this lap, and within the room that is known.
   bool has_room_ahead(std::size_t size) const { return offset_ + record_size(size) < limit_; }
 
-  // Each needs that room. `fill` gets the place for the payload.
+  // `write` needs `has_room`, and `write_ahead` needs `has_room_ahead`. `fill` gets the payload's
+  // address.
   template <class Fill>
   void write(std::size_t size, immediate_value immediate, Fill fill) {
     if (record_size(size) > left_in_lap()) end_lap_with({odd_lap_, record_header::skip_to_start});
@@ -117,7 +119,7 @@ class ring_writer : public ring_cursor {
   void write_ahead(std::size_t size, immediate_value immediate, Fill fill) {
     std::byte* const start = &cells_[offset_];
     const auto bits = record_header{odd_lap_, static_cast<std::uint32_t>(size), immediate}.pack();
-    prefetch_to_write(start + line);  // The reader holds it; see has_news.
+    prefetch_to_write(start + line);  // The reader prefetches this line; see has_record.
     started_in_lap_[offset_ / line] = lap_;
     offset_ += record_size(size);
     prefetch_to_write(&cells_[offset_] + fetched_ahead);
@@ -156,18 +158,18 @@ class ring_reader : public ring_cursor {
   ring_reader(std::span<std::byte> cells, word& consumed, std::size_t max_message_size)
       : ring_cursor(cells), consumed_(consumed), max_message_size_(max_message_size) {}
 
-  // Whether `front` is worth a call. While it waits it fetches the record's second line too, so
-  // that the two travel side by side.
+  // Whether `front` may find a record. It also prefetches the record's second line, so that both
+  // lines travel at once.
   bool has_record() const {
     prefetch_to_read(&cells_[offset_] + line);
     return next_header().odd_lap == odd_lap_;
   }
 
-  // The oldest record. The writer can change it, so only the size that this gave may go to `pop`.
+  // The oldest record. The writer can change it later, so pass `pop` only the size returned here.
   std::optional<record> front();
 
-  // `front` and `pop` in one, in the usual case where that passes no milestone. The bytes stay
-  // until the next call of anything else.
+  // The fast path: `front` and `pop` in one, for a record that ends before the checkpoint. The
+  // bytes are valid until any other member is called.
   bool take_ahead(record& taken) {
     const record_header header = next_header();
     const std::size_t end = offset_ + record_size(header.size);
@@ -188,7 +190,7 @@ class ring_reader : public ring_cursor {
     }
   }
 
-  // Tells the writer of all the room so far.
+  // Publishes the reader's position, which gives the writer all the room freed so far.
   void hand_back();
 
  private:
@@ -200,7 +202,7 @@ class ring_reader : public ring_cursor {
   word& consumed_;
   std::size_t max_message_size_;
   std::uint64_t handed_back_ = 0;
-  std::size_t checkpoint_ = cells_.size() / 4;  // where room goes back, or the lap ends
+  std::size_t checkpoint_ = cells_.size() / 4;  // where to hand room back, or the lap's end
 };
 
 }  // namespace cordma::detail::shm

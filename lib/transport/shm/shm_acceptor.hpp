@@ -1,3 +1,4 @@
+// The listener of the shared-memory transport, on a Unix socket, and its connection requests.
 #pragma once
 
 #include <algorithm>
@@ -60,7 +61,7 @@ class shm_acceptor final : public acceptor {
     watcher::subscription watch;
   };
 
-  // Bounded by the kernel's backlog; a client that comes meanwhile brings another call.
+  // The loop is bounded by the kernel's backlog. A client that comes meanwhile causes another call.
   void on_clients() {
     for (std::size_t taken = 0; taken <= backlog; ++taken) {
       packet_socket client = socket_.accept();
@@ -73,7 +74,7 @@ class shm_acceptor final : public acceptor {
         continue;
       }
       if (!client.trusted_peer()) continue;
-      if (pending_clients_.size() == backlog) pending_clients_.pop_back();  // the longest silent
+      if (pending_clients_.size() == backlog) pending_clients_.pop_back();  // the oldest
       pending_client& added =
           pending_clients_.emplace_front(pending_client{this, {}, std::move(client)});
       added.self = pending_clients_.begin();

@@ -1,4 +1,4 @@
-// How a shm_link comes up: hello, welcome, ready.
+// The handshake of a shm_link: hello, reply, ready.
 #include <array>
 
 #include <cordma/lib/error/explain.hpp>
@@ -68,7 +68,7 @@ result<> shm_link::accept(const handshake_message& hello) {
   return answered;
 }
 
-// Makes our own memory, and offers it.
+// Creates this end's segment, and sends it to the peer.
 result<> shm_link::send_handshake(step kind) {
   const connection_options& options = wanted_.options;
   if (!is_possible_ring(options.max_message_size, options.recv_depth)) {

@@ -91,7 +91,8 @@ result<bool> shm_link::revoke(const grant& granted) {
   return revoked;
 }
 
-// There will be news of the fault, or of the errand's end; unless the peer took back its own end.
+// A failure or a finished request will wake the caller. If the peer cleared its `ended` word again,
+// neither comes, so wake the caller now.
 submit_result shm_link::hold_back() {
   if (!peer_has_ended() && !is_set(fault_) && !peer_->memory.is_busy()) notify();
   return submit_result::no_room;
@@ -106,7 +107,7 @@ bool shm_link::has_room(std::size_t size) {
   return false;
 }
 
-// Room for the immediate was seen before the operation began, and nothing has been added since.
+// The room for the immediate was checked before the operation began, and nothing was added since.
 void shm_link::finish(immediate_value immediate) {
   if (immediate) {
     peer_->ring.write(0, immediate, [](std::byte*) {});
@@ -151,13 +152,13 @@ receive_slot* shm_link::peek_at_ring() {
   const auto next = inbox_->front();
   if (!next) {
     awaiting_message_ = true;
-    receive_disabled_ = !socket_;  // so that nothing follows the news of the end
+    receive_disabled_ = !socket_;  // so that no message follows the report of the end
     if (socket_) owner_.keep_polling(*this);
     return nullptr;
   }
   if (!posted_sizes_.empty() && next->size > posted_sizes_.front()) [[unlikely]] {
     receive_disabled_ = true;
-    if (fault_ == errc::closed) fault_ = {};  // which would say that all was delivered
+    if (fault_ == errc::closed) fault_ = {};  // `closed` would claim that all was delivered.
     fail(error_for(disconnect_reason::too_large));
     return nullptr;
   }
@@ -275,7 +276,7 @@ bool shm_link::advance_requests() {
   return true;
 }
 
-// A peer that was killed has set nothing, and shows through the socket instead.
+// A peer that was killed has set nothing. The socket's hang-up shows that instead.
 bool shm_link::peer_has_ended() {
   const auto reason =
       static_cast<disconnect_reason>(peer_->shared.ended.load(std::memory_order_acquire));
@@ -288,7 +289,7 @@ bool shm_link::peer_has_ended() {
 
 void shm_link::fail(error cause) {
   if (is_set(fault_)) return;
-  // An errand that was answered just before the end is finished, not lost.
+  // A request that was answered just before the end counts as finished, not as lost.
   if (peer_ && peer_->memory.is_busy() && peer_->memory.advance().has_value() &&
       !peer_->memory.is_busy()) {
     finish(pending_immediate_);

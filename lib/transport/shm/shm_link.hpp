@@ -16,8 +16,9 @@
 
 namespace cordma::detail::shm {
 
-// One connection: a ring in each direction, and a socket for the handshake, for wake-ups and for
-// the news of the peer's end. A request is finished once it is in the peer's memory.
+// One shared-memory connection. It has a ring in each direction, and a Unix socket for the
+// handshake, for wake-ups and for detecting the peer's death. A request is finished once it is in
+// the peer's memory.
 class shm_link final : public link, polled_link {
  public:
   shm_link(shm_transport& owner, packet_socket socket, settings wanted, std::string peer_address);
@@ -45,7 +46,7 @@ class shm_link final : public link, polled_link {
   std::span<std::byte> own_segment() const { return own_pages_.bytes(); }
 
  private:
-  // What is known only once the peer has spoken.
+  // The parts that exist only after the peer's handshake message.
   struct peer_parts {
     peer_parts(mapping segment_pages, mapping bell_pages, const handshake_message& received,
                std::shared_ptr<peer_arena> buffers, pid_t process);
@@ -64,7 +65,8 @@ class shm_link final : public link, polled_link {
   result<> continue_handshake();
   void on_socket_readable();
 
-  // The socket shows a dead peer. This guards against another peer's tampering with the doorbell.
+  // The keepalive. The socket already shows a dead peer; this recovers a wake-up that another peer
+  // has erased from the shared doorbell.
   void probe() { owner_.keep_polling(*this); }
   bool poll() override;
   void arm_doorbell() override;
@@ -84,7 +86,7 @@ class shm_link final : public link, polled_link {
   bool wait_briefly();
   receive_slot* copy_to_slot(const ring_reader::record& next);
   void record_taken();
-  // All but the usual case, which is quicker for their being out of line.
+  // The slow paths are out of line, which keeps the fast ones short.
   [[gnu::noinline]] submit_result send_slow(std::span<const std::byte> bytes,
                                             immediate_value immediate, const message_tail* tail);
   [[gnu::noinline]] receive_slot* next_message_slow(receive_mode mode);
@@ -121,9 +123,9 @@ class shm_link final : public link, polled_link {
   std::optional<std::size_t> blocked_size_;  // of the message that found no room
   immediate_value pending_immediate_;
   std::size_t moved_this_turn_ = 0;
-  bool awaiting_message_ = false;  // The last look found no message.
+  bool awaiting_message_ = false;  // The last attempt found no message.
   bool discarding_ = false;
-  bool receive_disabled_ = true;  // No message is delivered yet, or any more.
+  bool receive_disabled_ = true;  // true before the handshake and after the last message
 };
 
 }  // namespace cordma::detail::shm

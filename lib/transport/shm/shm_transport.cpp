@@ -12,8 +12,8 @@
 namespace cordma::detail::shm {
 namespace {
 
-// A link that stays quiet for so many polls, of it or of others, is left to the doorbell. So one
-// among a few is polled for tens of microseconds, and one among thousands only a few times.
+// A link that is idle for this many polls, of it or of other links, arms the doorbell instead. So
+// one among a few is polled for tens of microseconds, and one among thousands only a few times.
 constexpr std::size_t most_quiet_polls = 4096;
 constexpr std::uint16_t first_free_port = 49152;
 constexpr int port_attempts = 100;
@@ -24,7 +24,7 @@ std::string place_of(const endpoint& where) {
   return text(where.name.empty() ? "cordma-port/" : "cordma/", where.to_string());
 }
 
-// Whatever serves that address: a listener on it, or on a wildcard that covers it.
+// The addresses whose listener would serve this one: itself, and the wildcards that cover it.
 std::vector<endpoint> listeners_for(const endpoint& peer) {
   std::vector<endpoint> all{peer};
   if (!peer.name.empty()) return all;
@@ -173,7 +173,7 @@ void shm_transport::poll() {
   });
 }
 
-// False if news came first. doorbell.hpp says why none is missed.
+// Returns false if an event came first. doorbell.hpp explains why none is missed.
 bool shm_transport::stop_polling(polled_link& member) {
   member.arm_doorbell();
   std::atomic_thread_fence(std::memory_order_seq_cst);

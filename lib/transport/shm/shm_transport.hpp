@@ -1,3 +1,4 @@
+// The shared-memory transport, for processes of one user on this host.
 #pragma once
 
 #include <sys/types.h>
@@ -17,10 +18,10 @@
 
 namespace cordma::detail::shm {
 
-// A link, as its transport sees it. It is either polled in each turn, or has asked to be rung.
+// A link as its transport sees it. It is either polled in each turn, or has armed the doorbell.
 class polled_link : public list_hook<polled_link> {
  public:
-  virtual bool poll() = 0;  // whether there was news
+  virtual bool poll() = 0;  // Returns whether anything happened.
   virtual void arm_doorbell() = 0;
   virtual void disarm_doorbell() = 0;
   virtual bool is_peer_asleep() const = 0;
@@ -31,7 +32,7 @@ class polled_link : public list_hook<polled_link> {
   ~polled_link() = default;
 };
 
-// Shared memory between processes of one user on this host. It opens nothing until it is used.
+// It opens nothing until it is used.
 class shm_transport final : public transport {
  public:
   static constexpr std::string_view name = "shm";
@@ -89,7 +90,8 @@ class shm_transport final : public transport {
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<peer_arena>> peer_arenas_;
 };
 
-// Whether `connect` would reach a listener. That sees a client which leaves before it greets.
+// Whether `connect` would reach a listener. The listener sees a client that leaves before its
+// hello.
 result<> find_listener(const endpoint& peer);
 
 }  // namespace cordma::detail::shm

@@ -151,7 +151,8 @@ result<std::optional<packet>> packet_socket::read(int flags) const {
   return std::optional(std::move(taken));
 }
 
-// If the socket is full, the peer has wake-ups enough; if it is closed, we will hear of that.
+// Errors are ignored: a full socket already holds a wake-up, and a closed one is reported
+// elsewhere.
 void packet_socket::send_wake_up() const { ::send(descriptor(), "", 1, MSG_NOSIGNAL); }
 
 result<> packet_socket::take_wake_up() const {

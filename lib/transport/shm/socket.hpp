@@ -1,4 +1,4 @@
-// Unix packet sockets. None of these calls blocks.
+// Non-blocking Unix SOCK_SEQPACKET sockets, which carry the handshake, its memfds and wake-ups.
 #pragma once
 
 #include <sys/socket.h>
@@ -33,19 +33,20 @@ class packet_socket {
   explicit operator bool() const { return static_cast<bool>(socket_); }
   int descriptor() const { return socket_.get(); }
 
-  // The peer's process id, which is 0 in another namespace; access_denied for another user.
+  // Returns the peer's process id, which is 0 in another namespace. Fails with access_denied for
+  // another user.
   result<pid_t> trusted_peer() const;
 
   // Errors: `closed`.
   result<> send(std::span<const std::byte> bytes, std::span<const int> files = {}) const;
-  // Nothing while none is there. Errors: `closed`, protocol_error, resource_limit.
+  // Returns nothing if no packet waits. Errors: `closed`, protocol_error, resource_limit.
   result<std::optional<packet>> receive() const { return read(0); }
-  // The same without its files, which cost no descriptors while the packet stays queued.
+  // Leaves the packet queued, and omits its files, which use no descriptors until it is received.
   result<std::optional<packet>> peek() const { return read(MSG_PEEK); }
 
   // Wake-ups are packets of one zero byte, and take no allocation.
   void send_wake_up() const;
-  // Takes one. Errors: `closed`; protocol_error for any other packet.
+  // Takes one wake-up. Errors: `closed`; protocol_error for any other packet.
   result<> take_wake_up() const;
 
   bool has_hung_up() const;

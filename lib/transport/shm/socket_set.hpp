@@ -13,7 +13,7 @@
 
 namespace cordma::detail::shm {
 
-// Puts any number of sockets on the reactor as one descriptor.
+// An epoll set, through which the reactor watches any number of sockets as one descriptor.
 class socket_set final : public watcher, immovable {
  public:
   result<> open(watcher& reactor) {
@@ -34,7 +34,7 @@ class socket_set final : public watcher, immovable {
 
   result<subscription> watch(int fd, callback action) override { return add(fd, EPOLLIN, action); }
   timer_queue& timers() override { return on_reactor_->timers(); }
-  // Calls `action` only when something new comes, so a socket that cannot be served does not spin.
+  // Edge-triggered, so that a socket that cannot be served does not make the reactor spin.
   result<subscription> watch_arrivals(int fd, callback action) {
     return add(fd, EPOLLIN | EPOLLET, action);
   }

@@ -95,7 +95,7 @@ void device_queues::poll() {
   for (shared_queue& each : queues_) poll_batch(each);
 }
 
-// Ends even under a flood, since nothing is posted meanwhile.
+// The loop ends even under a flood, because nothing is posted meanwhile.
 void device_queues::drain(std::uint64_t id) {
   shared_queue& source = queue_of(*members_.find(id));
   while (poll_batch(source) == batch_size) {

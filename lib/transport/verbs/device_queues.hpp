@@ -1,3 +1,4 @@
+// The completion queues of one context on one device, which its queue pairs share.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -14,19 +15,22 @@
 
 namespace cordma::detail {
 
-// The owner of a queue pair. These calls only take note; they never leave or join a queue.
+// The owner of a queue pair. These calls only record what happened, and never call `join` or
+// `leave`.
 class completion_sink {
  public:
-  // The first is its own. It takes all its own that stand in a row, and returns their number.
+  // Processes the leading entries that belong to this sink, which are at least one, and returns
+  // their number.
   virtual std::size_t on_completions(std::span<const ibv_wc> entries) = 0;
-  virtual void on_device_event(const device_event& event) = 0;  // of any member
+  // called for the events of all members
+  virtual void on_device_event(const device_event& event) = 0;
   virtual void on_failure(error cause) = 0;
 
  protected:
   ~completion_sink() = default;
 };
 
-// What one context has on one device: one completion channel, and the queues that its links share.
+// Owns one completion channel and its queues, and dispatches completions by their wr_id.
 class device_queues : immovable {
  public:
   struct reservation {
@@ -44,12 +48,12 @@ class device_queues : immovable {
 
   // Reserves an entry for each request that the queue pair can hold, so no queue can overrun.
   result<reservation> join(completion_sink& sink, std::uint32_t entries);
-  // After the queue pair is destroyed.
+  // Call it after the queue pair is destroyed.
   void leave(std::uint64_t id);
 
   void poll();
   bool arm();
-  // Delivers every entry that the member has so far.
+  // Polls the member's queue until it is empty.
   void drain(std::uint64_t id);
   void take_device_events();
   void fail_all(const error& cause);

@@ -6,7 +6,7 @@
 
 namespace cordma::detail {
 
-// A wr_id. It holds no pointer, since an entry can outlive its queue pair.
+// The fields of a wr_id. It holds no pointer, because a completion can outlive its queue pair.
 struct request_id {
   static constexpr unsigned number_bits = 63 - slot_table<int>::id_bits;
   static constexpr std::uint64_t number_mask = (std::uint64_t{1} << number_bits) - 1;

@@ -12,33 +12,34 @@
 
 namespace cordma::detail {
 
-// One link's messages from a shared receive queue. A message stays in its buffer only while buffers
-// are plenty, so neither unread messages nor leases can keep the other links from receiving.
+// One link's unread and lent messages from a shared receive queue. A message stays in its buffer
+// only while buffers are plentiful, and is otherwise copied out. So neither unread messages nor
+// leases can keep the other links from receiving.
 class shared_inbox : immovable {
  public:
-  // It joins the queue for the member.
+  // Joins the queue on behalf of `receiver`.
   shared_inbox(std::shared_ptr<shared_receive_queue> source, std::uint32_t queue_pair_number,
                shared_receive_queue::member& receiver, std::size_t message_size,
                std::span<receive_slot> slots);
   ~shared_inbox();
 
-  // These, down to `leave`, need the queue.
-  // The message is kept even if it overruns the backlog, as its sender was told that it arrived.
+  // The calls from here to `leave` are valid only before `leave`. `add` keeps the message even if
+  // it reports an overrun, because its sender has had the acknowledgement.
   result<> add(shared_receive& arrived);
   void tick();
-  // From now on it drops what comes.
+  // Drops all messages that arrive from now on.
   void start_discarding();
   void drain() { source_->drain(); }
-  // After the queue pair is destroyed. Messages can still be taken afterwards.
+  // Call it after the queue pair is destroyed. Messages can still be taken afterwards.
   void leave();
 
-  // As those of a link.
+  // These implement the link's `next_message` and `consume`.
   receive_slot* peek();
   void skip();
   receive_slot* lend();
-  // A list of arrivals that are done with.
+  // Takes back a list of released slots.
   void take_back(receive_slot* released);
-  // Gives the queue what has become idle.
+  // Posts the buffers that have become idle.
   void replenish();
 
  private:
@@ -51,7 +52,7 @@ class shared_inbox : immovable {
   std::shared_ptr<shared_receive_queue> source_;  // until it has left, and holds no buffer
   std::shared_ptr<std::size_t> unread_in_all_ = source_->unread_bytes();
   std::uint32_t queue_pair_number_;
-  std::span<receive_slot> slots_;  // The `request` of a lent one is its parcel.
+  std::span<receive_slot> slots_;  // A lent slot's `request` is its shared_receive.
   receive_slot* unused_slots_ = nullptr;
   list<shared_receive> backlog_;  // It owns those that are copies.
   backlog_gauge gauge_;

@@ -77,7 +77,7 @@ result<> shared_receive_queue::acquire() {
   return {};
 }
 
-// Its earlier key, if it has one, must be dead before any of its buffers is used again.
+// The group's old lkey, if it has one, must be invalid before any of its buffers is reused.
 result<> shared_receive_queue::register_group(std::uint32_t group) {
   memory_region& region = regions_[group];
   if (region) {
@@ -124,7 +124,8 @@ void shared_receive_queue::leave(std::uint32_t queue_pair_number) {
 }
 
 void shared_receive_queue::change_withheld(std::size_t from, std::size_t to) {
-  // On iWARP a message that finds no buffer ends its connection, whichever that is.
+  // iWARP never withholds: there a message that finds no buffer ends its connection, whichever it
+  // is.
   if (from == to || queues_ == nullptr || queues_->adapter().traits().is_iwarp) return;
   withheld_ = withheld_ - from + to;
   if (withheld_ != 0) ticker_.set_running(true);

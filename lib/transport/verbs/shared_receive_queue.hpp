@@ -1,3 +1,4 @@
+// A shared receive queue (ibv_srq) with its buffers, for some links of one context and device.
 #pragma once
 
 #include <infiniband/verbs.h>
@@ -26,17 +27,18 @@ struct shared_receive : list_hook<> {
   std::unique_ptr<std::byte[]> copy;
 };
 
-// One SRQ with its buffers, for some links of one context and device. The device's objects go with
-// the last of those links, and the memory with the last pointer, which a lent message may need.
+// Its verbs objects are destroyed when the last link leaves. Its memory lives as long as any
+// pointer to it, because a lent message may still be there.
 class shared_receive_queue final : public std::enable_shared_from_this<shared_receive_queue>,
                                    public list_hook<>,  // while more links may join
                                    completion_sink,
                                    immovable {
  public:
-  // These calls only take note; they never join or leave.
+  // A link that uses the queue. These calls only record what happened, and never join or leave.
   class member {
    public:
-    virtual void on_shared_receive(shared_receive& arrived) = 0;  // to be given back
+    // Return it later with `give_back`.
+    virtual void on_shared_receive(shared_receive& arrived) = 0;
     virtual void on_failed_entry(const ibv_wc& entry, error cause) = 0;
     virtual void on_failure(error cause) = 0;
     virtual void on_tick() = 0;
@@ -54,17 +56,17 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
 
   bool serves(const device_queues& queues, const connection_options& options) const;
   ibv_srq* native() const { return queue_.get(); }
-  // It has room for all the buffers, so every member must receive through it.
+  // This completion queue has room for all the buffers, so every member must use it for receives.
   completion_queue& completions() const { return *reservation_.queue; }
   std::uint32_t buffer_count() const { return static_cast<std::uint32_t>(receives_.size()); }
   bool is_short() const { return ledger_.is_short(); }
-  // Of all inboxes, with those that have left but are still unread.
+  // The unread bytes of all inboxes, including those that have left the queue.
   const std::shared_ptr<std::size_t>& unread_bytes() const { return unread_bytes_; }
 
   void join(std::uint32_t queue_pair_number, member& joining);
-  // Delivers every entry so far.
+  // Polls the completion queue until it is empty.
   void drain() { queues_->drain(reservation_.id); }
-  // After the queue pair is destroyed.
+  // Call it after the queue pair is destroyed.
   void leave(std::uint32_t queue_pair_number);
 
   // These two take effect at the next `replenish`.

@@ -1,4 +1,4 @@
-// How a verbs_link comes up.
+// The rdmacm handshake of a verbs_link, and the creation of its queues.
 #include <algorithm>
 #include <cerrno>
 #include <utility>
@@ -64,7 +64,7 @@ void verbs_link::on_event(cm_event& event) {
   if (!is_set(cause) && !is_set(fault_)) cause = advance(event).error();
   if (!is_set(cause)) return;
   id_is_finished_ = true;
-  // A client may have sent and left with its confirmation lost, and its messages not yet polled.
+  // A client may have sent messages and left, with its RTU lost and those messages not yet polled.
   if (accepted_ && !established_) drain();
   if (cause == errc::device_removed && queues_ != nullptr) queues_->fail_all(cause);
   if (accepted_ && event.type == RDMA_CM_EVENT_REJECTED)
@@ -103,7 +103,7 @@ void verbs_link::establish() {
   notify();
 }
 
-// Ends with the receives posted, so that the peer's first message finds one.
+// Returns with the receives posted, so that the peer's first message finds one.
 result<> verbs_link::open_queues() {
   const auto queues = owner_.queues_on(*id_.native()->verbs);
   if (!queues) return queues.error();

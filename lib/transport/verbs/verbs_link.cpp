@@ -19,7 +19,7 @@ ibv_sge entry_in(const ibv_mr& region, const slice& memory) {
           static_cast<std::uint32_t>(memory.size()), region.lkey};
 }
 
-// It registers the caller's memory here, if that has not been done yet.
+// Registers the caller's memory with this device, if it is not registered yet.
 result<ibv_sge> entry_for(device& adapter, const slice& memory) {
   const auto region = adapter.region_of(slice_access::block_of(memory));
   if (!region) return region.error();
@@ -114,7 +114,7 @@ template <verb Verb>
   return sends_->add_borrowed<Verb>(memory.size() == 0 ? 0 : 1, memory.size(), target, immediate);
 }
 
-// Apart, since what can fail would slow the usual case down.
+// Out of line, because its error handling would slow the usual case down.
 template <verb Verb>
 [[gnu::noinline]] submit_result verbs_link::add_first_transfer(const slice& memory,
                                                                remote_place target,
@@ -134,7 +134,8 @@ submit_result verbs_link::expose(const slice& memory, rights access, exposure_op
   return outcome ? *outcome : refuse(outcome.error());
 }
 
-// Other work shows a dead peer just as well.
+// The keepalive is an empty write. It is skipped while other work is posted, which detects a dead
+// peer just as well.
 void verbs_link::probe() {
   if (is_set(fault_) || counters.added != counters.finished) return;
   sends_->add_copy<verb::probe>(0, {}, {}, [](std::byte*) {});
@@ -160,7 +161,7 @@ void verbs_link::begin_close() {
 }
 
 receive_slot* verbs_link::next_message(receive_mode mode) {
-  if (!inbox_) return nullptr;  // Those of its own receive queue are all in `ready_`.
+  if (!inbox_) return nullptr;  // Without an SRQ, all messages are already in `ready_`.
   if (mode == receive_mode::peek) return inbox_->peek();
   inbox_->take_back(std::exchange(released_, nullptr));
   return inbox_->lend();
@@ -237,12 +238,12 @@ void verbs_link::on_other_entry(const ibv_wc& entry) {
 
 void verbs_link::on_failed_entry(const ibv_wc& entry, error cause) {
   if (entry.status == IBV_WC_WR_FLUSH_ERR) return on_flush(std::move(cause));
-  // A peer that refuses a request also disconnects, and that news can come first.
+  // A peer that refuses a request also disconnects, and that event can arrive first.
   if (fault_ == errc::closed && cause != errc::peer_lost) fault_ = {};
   on_failure(std::move(cause));
 }
 
-// During a handshake an event follows, which says more: a rejection, or even ESTABLISHED.
+// During a handshake an rdmacm event follows that explains more: a rejection, or even ESTABLISHED.
 void verbs_link::on_flush(error cause) {
   if (is_set(fault_)) return;
   if (!established_) {

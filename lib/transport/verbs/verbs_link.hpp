@@ -15,7 +15,8 @@
 
 namespace cordma::detail {
 
-// One reliable queue pair with its rdmacm id, and nothing of ours on the wire.
+// One verbs connection: an RC queue pair with its rdmacm id. It adds no header or protocol on the
+// wire.
 class verbs_link final : public link, cm_handler, completion_sink, shared_receive_queue::member {
  public:
   verbs_link(verbs_transport& owner, cm_id id, settings wanted);
@@ -52,7 +53,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   void on_early_data();
   void establish();
 
-  // If not, the refusal is noted.
+  // If this returns false, the refusal has been recorded.
   bool can_stage(std::size_t size) { return !sends_->lacks_staging_for(size) || pin_staging(); }
   [[gnu::noinline]] bool pin_staging();
   [[gnu::noinline]] submit_result add_any_send(std::span<const std::byte> bytes,
@@ -93,7 +94,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   std::uint64_t slot_id_ = 0;
   queue_pair queue_pair_;
   std::optional<send_queue> sends_;
-  std::optional<receive_queue> receives_;  // or else the next
+  std::optional<receive_queue> receives_;  // Either this or `inbox_` is set.
   std::unique_ptr<shared_inbox> inbox_;
   window_table windows_;
   periodic_timer keepalive_{owner_.timers(), wanted_.options.keepalive,
@@ -102,7 +103,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   bool accepted_ = false;
   bool id_is_finished_ = false;  // It has had its last event.
   bool discarding_ = false;
-  bool fault_is_a_flush_ = false;  // and so gives way to an error that says more
+  bool fault_is_a_flush_ = false;  // An error that explains more replaces it.
 };
 
 }  // namespace cordma::detail

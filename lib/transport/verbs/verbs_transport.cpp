@@ -16,7 +16,7 @@ error on_no_device(std::string_view host) {
                                   "an interface that `rdma link` lists")};
 }
 
-// What rdmacm says of an address that is not this host's, or whose interface has no RDMA.
+// Explains rdmacm's error for an address that is not this host's, or whose interface has no RDMA.
 error explain_local(const socket_address& local, const error& cause) {
   const bool misplaced = cause == errc::no_device || cause == errc::unreachable;
   return misplaced ? on_no_device(local.host()) : cause;

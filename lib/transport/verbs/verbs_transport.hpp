@@ -13,7 +13,7 @@
 
 namespace cordma::detail {
 
-// Verbs and rdmacm. It opens nothing until it is first used.
+// The transport for rdma:// addresses, on verbs and rdmacm. It opens nothing until it is used.
 class verbs_transport final : public transport {
  public:
   static constexpr std::string_view name = "rdma";
@@ -36,7 +36,8 @@ class verbs_transport final : public transport {
   result<device_queues*> queues_on(ibv_context& context);
   result<std::shared_ptr<shared_receive_queue>> shared_receives_on(
       device_queues& queues, const connection_options& options);
-  // Keeps the id until the peer has answered, so that the kernel repeats a request that gets lost.
+  // Keeps a disconnecting id until the peer has answered, so that the kernel resends a lost
+  // request.
   void linger(cm_id id);
 
  private:

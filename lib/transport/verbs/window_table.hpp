@@ -12,7 +12,8 @@
 
 namespace cordma::detail {
 
-// The exposures of one queue pair.
+// The exposures of one queue pair. Each is a type 2 memory window, or a memory region of its own on
+// a device without windows.
 class window_table {
  public:
   result<submit_result> add(const slice& memory, rights access, exposure_options options,
@@ -35,7 +36,7 @@ class window_table {
     const bool has_window = found->window != nullptr;
     const int number =
         has_window ? ::ibv_dealloc_mw(found->window.get()) : ::ibv_dereg_mr(found->region.get());
-    if (number != 0) {  // It stays, for another try as the connection ends.
+    if (number != 0) {  // Keep it, to try again when the connection ends.
       return error(errc::device_error,
                    describe_errno(has_window ? "ibv_dealloc_mw" : "ibv_dereg_mr", number));
     }
@@ -48,8 +49,8 @@ class window_table {
     return true;
   }
 
-  // Before and after the queue pair is destroyed. The second lets go of all, and `revoke` then
-  // fails for a key that may still work.
+  // Call `revoke_all` before the queue pair is destroyed, and `close` after. `close` releases
+  // everything; `revoke` then fails for an rkey that may still work.
   void revoke_all() {
     bindings_.for_each([&](std::uint64_t id, binding&) { std::ignore = revoke(id); });
   }
@@ -72,7 +73,7 @@ class window_table {
   }
 
   struct binding {
-    memory_region region;  // of exactly that slice, where a window is missing or keeps no bounds
+    memory_region region;  // covers just the slice, if windows are missing or ignore their bounds
     memory_window window;
   };
 
@@ -83,7 +84,7 @@ class window_table {
     advertised = {options.from_zero ? 0 : address, memory.size()};
 
     const device_traits& traits = adapter.traits();
-    // The kernel keeps an address's place within its page.
+    // The kernel requires an iova to have the same offset in its page as the real address.
     if (options.from_zero && !traits.has_windows && address % page_size() != 0) {
       return error(errc::unsupported, text(traits.name,
                                            " has no memory windows, so a slice that is exposed "
