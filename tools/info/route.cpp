@@ -33,11 +33,11 @@ result<opening> by_shared_memory(const detail::endpoint& peer) {
 }
 
 result<detail::cm_event> wait_for_event(detail::cm_channel& channel) {
-  constexpr int patience_ms = 5000;
+  constexpr int timeout_ms = 5000;
   for (;;) {
     if (auto event = channel.take_event()) return std::move(*event);
     pollfd readable{.fd = channel.descriptor(), .events = POLLIN};
-    if (channel.is_broken() || ::poll(&readable, 1, patience_ms) == 0) {
+    if (channel.is_broken() || ::poll(&readable, 1, timeout_ms) == 0) {
       return error(errc::timed_out, "rdma_resolve_addr gave no answer");
     }
   }
