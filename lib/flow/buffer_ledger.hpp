@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -43,6 +44,7 @@ class buffer_ledger {
     ++held_;
   }
   void give_back(std::uint32_t index) {
+    assert(held_ != 0);
     --held_;
     make_idle(index);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 
@@ -48,6 +49,7 @@ class send_window {
   }
 
   void add(const request& next) {
+    assert(has_room());
     ++added_;
     run_bytes_ += next.bytes;
     if (!next.staged) return;
@@ -62,6 +64,7 @@ class send_window {
   }
 
   void complete_through(std::uint64_t number) {
+    assert(completed_ <= number && number <= added_);
     completed_ = number;
     if (has_room() || added_ - completed_ <= depth_ - std::max(depth_ / 4, 1U)) {
       open_until_ = completed_ + depth_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -30,6 +31,7 @@ class staging_ring {
   std::uint64_t mark() const { return taken_; }
 
   void give_back(std::uint64_t up_to_mark) {
+    assert(up_to_mark <= taken_);
     returned_ = up_to_mark;
     // Starting over when empty also keeps a quiet connection on the same few cache lines.
     if (returned_ == taken_) lap_start_ = taken_;

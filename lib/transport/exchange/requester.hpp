@@ -3,6 +3,7 @@
 #include <boost/circular_buffer.hpp>
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -127,6 +128,7 @@ class requester {
     const std::uint64_t last =
         unanswered_.empty() ? peer_.done : std::min(peer_.done, unanswered_.front() - 1);
     if (last <= finished_) return;
+    assert(last <= packed_ && packed_ <= added());
     queue_.erase_begin(last - finished_);
     finished_ = last;
   }

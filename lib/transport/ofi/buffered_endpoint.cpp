@@ -1,3 +1,5 @@
+#include <cassert>
+
 #include <cordma/lib/transport/exchange/packet.hpp>
 #include <cordma/lib/transport/ofi/buffered_endpoint.hpp>
 #include <cordma/lib/transport/ofi/domain_queues.hpp>
@@ -119,6 +121,7 @@ bool buffered_endpoint::has_peer_left() {
 
 void buffered_endpoint::send(std::size_t size) {
   const std::size_t index = first_free_send();
+  assert(!unsent_ && index < receive_count + send_count);
   if (try_to_send(index, size)) return;
   unsent_ = {index, size};
   queues_.request_service(*this);

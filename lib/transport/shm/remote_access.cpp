@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cassert>
 #include <cstring>
 
 #include <cordma/lib/transport/disconnect_reason.hpp>
@@ -8,6 +9,7 @@
 namespace cordma::detail::shm {
 
 result<bool> remote_access::start(const access& wanted) {
+  assert(!is_busy());
   if (wanted.length() == 0) return true;  // As on verbs, it needs no key.
   if (index_of_key(wanted.key) < peer_.grants.size()) {
     // grant_table::try_revoke explains why this cannot race with a revocation.

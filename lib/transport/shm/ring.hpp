@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cassert>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -117,6 +118,7 @@ class ring_writer : public ring_cursor {
   }
   template <class Fill>
   void write_ahead(std::size_t size, immediate_value immediate, Fill fill) {
+    assert(record_size(size) < left_in_lap());
     std::byte* const start = &cells_[offset_];
     const auto bits = record_header{odd_lap_, static_cast<std::uint32_t>(size), immediate}.pack();
     prefetch_to_write(start + line);  // The reader prefetches this line; see has_record.

@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cassert>
 #include <cstring>
 
 #include <cordma/lib/error/explain.hpp>
@@ -109,6 +110,7 @@ bool shm_link::has_room(std::size_t size) {
 
 // The room for the immediate was checked before the operation began, and nothing was added since.
 void shm_link::finish(immediate_value immediate) {
+  assert(counters.finished < counters.added);
   if (immediate) {
     peer_->ring.write(0, immediate, [](std::byte*) {});
     events_for_peer_ |= wants_messages;

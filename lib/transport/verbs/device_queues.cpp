@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cassert>
 
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/verbs/device_queues.hpp>
@@ -72,6 +73,7 @@ void device_queues::leave(std::uint64_t id) {
   drain(id);
   const member& leaving = *members_.find(id);
   shared_queue& left = queue_of(leaving);
+  assert(left.users != 0);
   left.unreserved += leaving.entries;
   --left.users;
   members_.erase(id);

@@ -1,3 +1,4 @@
+#include <cassert>
 #include <utility>
 
 #include <cordma/lib/error/explain.hpp>
@@ -131,6 +132,7 @@ void shared_inbox::dispose_of(shared_receive& done) {
   if (done.copy) {
     delete &done;
   } else {
+    assert(buffers_held_ != 0);
     --buffers_held_;
     source_->give_back(done);
   }
