@@ -1,3 +1,4 @@
+// Collects the attributes of each device.
 #include "tools/info/survey.hpp"
 
 namespace info {
@@ -26,7 +27,7 @@ std::vector<device_survey> survey_devices(const std::string& name) {
   for (const cordma::device_identity& each : listed) {
     if (name.empty() || each.name == name) found.push_back(survey_device(each));
   }
-  // For its error, which names the devices that there are.
+  // Opening it fails with an error that lists the devices that are present.
   if (found.empty() && !name.empty()) (void)cordma::rdma_device::open(name).value();
   return found;
 }

@@ -1,3 +1,4 @@
+// Finds common faults in the set-up of a host and its devices, and says how to fix them.
 #include <sys/resource.h>
 #include <unistd.h>
 

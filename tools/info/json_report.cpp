@@ -1,3 +1,4 @@
+// Prints the report as JSON.
 #include <nlohmann/json.hpp>
 
 #include <ostream>

@@ -1,4 +1,4 @@
-// Takes each transport's first step towards an address, and so asks whom connect() would ask.
+// Finds which transports reach an address, by taking the first step of connect() on each.
 #include <poll.h>
 
 #include <algorithm>

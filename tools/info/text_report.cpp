@@ -1,3 +1,4 @@
+// Prints the report as text.
 #include <iomanip>
 #include <ostream>
 #include <sstream>
