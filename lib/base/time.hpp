@@ -1,10 +1,33 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 
 namespace cordma::detail {
 
-using clock = std::chrono::steady_clock;
+// The steady clock, which a test can move forward in place of a wait. The kernel does not know of
+// that, so give it only differences from now().
+class clock {
+ public:
+  using time_point = std::chrono::steady_clock::time_point;
+  using duration = time_point::duration;
+  using rep = duration::rep;
+  using period = duration::period;
+  static constexpr bool is_steady = true;
+
+  static time_point now() noexcept {
+    return std::chrono::steady_clock::now() + duration(offset_.load(std::memory_order_relaxed));
+  }
+
+  // For tests. A reactor that is asleep notices only when it wakes.
+  static void advance(duration step) { offset_.fetch_add(step.count(), std::memory_order_relaxed); }
+  // Goes back to real time, so call it only while no timer is set.
+  static void reset() { offset_.store(0, std::memory_order_relaxed); }
+
+ private:
+  static inline std::atomic<rep> offset_{0};
+};
+
 using time_point = clock::time_point;
 
 inline constexpr time_point never = time_point::max();

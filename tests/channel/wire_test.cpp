@@ -156,6 +156,7 @@ TASK_CASE("open refuses a connection that cannot carry a channel, and a silent p
   CHECK(mentions(failure_of(co_await channel::open(std::move(both.server))), "still held"));
 
   both = co_await t.connect({.connect_timeout = 1s});
+  const fast_clock fast(t.loop);
   const error cause = failure_of(co_await channel::open(std::move(both.client)));
   CHECK(cause == errc::timed_out);
   CHECK(mentions(cause, "no hello within connect_timeout"));

@@ -134,7 +134,7 @@ TEST_SUITE("two_processes") {
     const child victim(idle_peer, door.address());
     connection peer = must(co_await door.accept());
     co_await expect_patterns(peer, 1, 10);
-    const std::size_t accepted = co_await t.stall(peer);
+    const std::size_t accepted = co_await stall_in_real_time(peer);
     const auto last = pattern(8192, accepted);
     started sending(t.loop, peer.send(last));
     started flushing(t.loop, peer.flush());

@@ -267,6 +267,7 @@ TEST_SUITE("exhaustive") {
       CHECK(cause == errc::timed_out);
       CHECK(mentions(cause, "put our calls off"));
     };
+    const fast_clock fast(t.loop);
     co_await when_any(tasks(put_off(), send()));
     CHECK(calls == 9);
   }

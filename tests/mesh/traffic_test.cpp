@@ -126,6 +126,7 @@ TASK_CASE("once channels come and go, messages are copies, and allocate nothing"
 
 TASK_CASE("a slow reader holds its sender within bounds, and no other", bed& t) {
   mesh reader = open_mesh(t), sender = open_mesh(t), other = open_mesh(t);
+  const fast_clock fast(t.loop);
   for (mesh* from : {&sender, &reader}) {
     const std::size_t sent = co_await fill_up(*from, id_of(*from, reader));
     CHECK(sent <= 64 + small_mesh().connection.recv_depth);

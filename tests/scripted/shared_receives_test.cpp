@@ -36,7 +36,7 @@ task<> lose_every_buffer(bed& t) {
 
   stand_in::fail({.call = "ibv_reg_mr"});
   // A group of buffers comes back only once traffic has used up the posted ones among them.
-  while (posted_for(bystander.server) != shared_buffers) {
+  for (const fast_clock fast(t.loop); posted_for(bystander.server) != shared_buffers;) {
     co_await expect_healthy(bystander);
     co_await settle(t.loop);
   }

@@ -60,6 +60,11 @@ task<shared_memory> bed::share(connection& owner, std::size_t size, rights acces
 }
 
 task<std::size_t> bed::stall(connection& sender, std::size_t size) {
+  const fast_clock fast(loop);
+  co_return co_await stall_in_real_time(sender, size);
+}
+
+task<std::size_t> stall_in_real_time(connection& sender, std::size_t size) {
   for (std::size_t sent = 0;; ++sent) {
     const auto bytes = pattern(size, sent);
     const auto outcome = co_await sender.send(bytes).timeout(300ms);

@@ -42,8 +42,8 @@ struct bed {
   buffer allocate_pattern(std::size_t size, std::uint64_t seed);
   task<shared_memory> share(connection& owner, std::size_t size, rights access);
 
-  // Sends to a peer that does not read, until nothing more goes. Message n has pattern n.
-  // Returns how many were accepted.
+  // Sends to a peer on this reactor that does not read, until nothing more goes. Message n has
+  // pattern n. Returns how many were accepted.
   task<std::size_t> stall(connection& sender, std::size_t size = 8192);
 
   reactor& loop;
@@ -52,6 +52,9 @@ struct bed {
   const char* listens_on = nullptr;
   const char* dials_from = nullptr;
 };
+
+// The same as bed::stall, for a peer on another thread or in another process.
+task<std::size_t> stall_in_real_time(connection& sender, std::size_t size = 8192);
 
 // For a child process: connects, and runs the body.
 void run_as_client(const std::string& address, task<> (*body)(bed&, connection&),

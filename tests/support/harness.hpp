@@ -14,6 +14,7 @@
 
 #include <cordma/cordma.hpp>
 
+#include "tests/support/fast_clock.hpp"
 #include "tests/support/foreign.hpp"
 
 namespace cordma {

@@ -1,4 +1,3 @@
-#define DOCTEST_CONFIG_IMPLEMENT
 #include <doctest/doctest.h>
 #include <unistd.h>
 
@@ -6,6 +5,7 @@
 #include <iostream>
 
 #include <cordma/coro/context/context_state.hpp>
+#include <cordma/lib/base/time.hpp>
 #include <cordma/libfabric.hpp>
 
 #include "tests/support/child.hpp"
@@ -18,7 +18,10 @@ constexpr unsigned seconds_until_a_hang = 60;
 struct supervisor : doctest::IReporter {
   explicit supervisor(const doctest::ContextOptions&) {}
 
-  void test_case_start(const doctest::TestCaseData&) override { alarm(seconds_until_a_hang); }
+  void test_case_start(const doctest::TestCaseData&) override {
+    alarm(seconds_until_a_hang);
+    cordma::detail::clock::reset();  // An earlier case may have moved it.
+  }
   void test_run_end(const doctest::TestRunStats& stats) override {
     std::cout << "cases: " << stats.numTestCasesPassingFilters - stats.numTestCasesFailed
               << " passed, " << stats.numTestCasesFailed << " failed\n";
