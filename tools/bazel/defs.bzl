@@ -8,6 +8,9 @@ WARNINGS = [
     "-Wno-missing-field-initializers",  # Options are meant to be given in part.
 ]
 
+# Glibc's checks of buffer sizes need the optimiser, and warn without it.
+UNOPTIMISED = ["-O0", "-U_FORTIFY_SOURCE"]
+
 # GCC takes an included source for a header, whose classes should hold no file-local types.
 _JOINED_PREAMBLE = """#ifndef __clang__
 #pragma GCC diagnostic ignored "-Wsubobject-linkage"
@@ -15,6 +18,21 @@ _JOINED_PREAMBLE = """#ifndef __clang__
 
 # A folder that depends on one of these includes libfabric's headers.
 _LIBFABRIC_HEADERS = ["//third_party:libfabric", "//lib/transport/ofi"]
+
+def _compile_attributes(copts, deps, optimise):
+    """The `copts` and `deps` of a target, with the precompiled header that suits its flags."""
+    header = "optimised" if optimise else "unoptimised"
+    wanted = "//tools/bazel:precompiled_headers"
+    return {
+        "copts": WARNINGS + ([] if optimise else UNOPTIMISED) + copts + select({
+            wanted: ["-include", "$(BINDIR)/tools/precompiled/%s.hpp" % header],
+            "//conditions:default": [],
+        }),
+        "deps": deps + select({
+            wanted: ["//tools/precompiled:" + header],
+            "//conditions:default": [],
+        }),
+    }
 
 def _joined_source(name, srcs, first_headers):
     """One source file that includes others, since parsing headers is most of a file's cost.
@@ -40,14 +58,24 @@ def _joined_source(name, srcs, first_headers):
     )
     return [name + "_joined.cpp"]
 
-def joined_library(name, srcs = None, hdrs = None, copts = [], first_headers = [], **attributes):
+def joined_library(
+        name,
+        srcs = None,
+        hdrs = None,
+        deps = [],
+        copts = [],
+        optimise = True,
+        first_headers = [],
+        **attributes):
     """A library that is compiled as one file.
 
     Args:
       name: its name.
       srcs: its .cpp files, if not all those in its folder.
       hdrs: its headers, likewise.
+      deps: the libraries that it uses.
       copts: its flags, besides the warnings.
+      optimise: whether its speed is worth the time that this takes.
       first_headers: what to include before its sources.
       **attributes: for cc_library.
     """
@@ -57,8 +85,7 @@ def joined_library(name, srcs = None, hdrs = None, copts = [], first_headers = [
         srcs = _joined_source(name, srcs, first_headers),
         hdrs = native.glob(["*.hpp"], allow_empty = True) if hdrs == None else hdrs,
         textual_hdrs = srcs,
-        copts = WARNINGS + copts,
-        **attributes
+        **(attributes | _compile_attributes(copts, deps, optimise))
     )
 
 def cordma_library(name, deps = []):
@@ -83,17 +110,19 @@ def cordma_library(name, deps = []):
         deps = deps + ["//lib/requirements"],
     )
 
-def cordma_program(name, deps, srcs = []):
-    """A program whose main function is in NAME.cpp.
+def cordma_program(name, deps, main = None, srcs = [], optimise = True, **attributes):
+    """A program.
 
     Args:
       name: the program's name.
       deps: the libraries that it uses.
+      main: the file with its main function, if not NAME.cpp.
       srcs: its other files.
+      optimise: whether its speed is worth the time that this takes.
+      **attributes: for cc_binary.
     """
     cc_binary(
         name = name,
-        srcs = [name + ".cpp"] + srcs,
-        copts = WARNINGS,
-        deps = deps,
+        srcs = [main or name + ".cpp"] + srcs,
+        **(attributes | _compile_attributes([], deps, optimise))
     )
