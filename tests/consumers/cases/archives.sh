@@ -8,10 +8,7 @@ prefix=$work/moved/prefix
 
 package_in() { # TREE DIRECTORY
   printf '%s\n' "$shared_bazelrc" "try-import $checkout/user.bazelrc" >"$1/user.bazelrc"
-  local status=0
-  expect 0 "$binary_name.tar.gz" "$1/tools/dev" package "$2" || status=1
-  (cd "$1" && "$bazel" clean --expunge)
-  return "$status"
+  expect 0 "$binary_name.tar.gz" "$1/tools/dev" package "$2"
 }
 
 # From a repository of the working tree as it is, so that uncommitted changes are tested too.
@@ -27,6 +24,12 @@ package_the_working_tree() {
   tar -xf "$binary_archive"
   mkdir moved
   mv "$binary_name" "$prefix"
+}
+
+# In the copy, whose server is running; the checkout's may be busy with another check.
+each_target_loads_without_bzlmod() {
+  cd "$repository" || return
+  expect 0 'completed successfully' "$bazel" build --nobuild --noenable_bzlmod //...
 }
 
 source_archive_holds_the_tracked_files() {
@@ -57,6 +60,7 @@ unpacked_sources_give_the_same_archives() {
   cd "$scratch/cordma-$version" || return
   mkdir dist
   cp "$source_archive" dist # An earlier run's, which is no source.
+  trap 'end_bazel_in "$PWD"' EXIT
   package_in "$PWD" dist
   diff -r dist "$work/archives"
 }

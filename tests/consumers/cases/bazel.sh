@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2154 # consumers.sh and cases.sh set the variables.
 # Consumers that build cordma from source. Those of one mode share their objects through a cache.
 
+# All use this folder in turn, so that one Bazel server, which is slow to start, serves them.
+bazel_consumer=$work/bazel_consumer
+
 fill_in_placeholders() { # FILE
   local sha256 base64
   sha256=$(sha256sum "$source_archive" | cut -d' ' -f1)
@@ -11,18 +14,19 @@ fill_in_placeholders() { # FILE
 }
 
 enter_bazel_consumer() { # MODULE.bazel|WORKSPACE git|archive
-  enter_new_consumer
+  find "$bazel_consumer" -mindepth 1 -delete
+  enter_new_consumer "$bazel_consumer"
   cp "$checkout/.bazelversion" .
   cp "$consumers/bazel/consumer.BUILD" BUILD.bazel
   fill_in_placeholders "$consumers/bazel/$2.$1" >"$1"
   # The sandbox would hide the compiler, which is under /tmp.
   cat - "$consumers/bazel/consumer.bazelrc" >.bazelrc <<END
 build --repo_env=CC=$system/bin/gcc --sandbox_add_mount_pair=/tmp
-build --distdir=$work/archives
+build --distdir=$work/archives --disk_cache=$work/cache
 $shared_bazelrc
 END
   [[ $1 == MODULE.bazel ]] || echo 'common --noenable_bzlmod' >>.bazelrc
-  trap '"$bazel" clean --expunge' EXIT
+  expect 0 '' "$bazel" clean # Nothing of the last consumer's build may count for this one.
 }
 
 # It keeps going, since any file may be the first to fail.
@@ -65,10 +69,13 @@ bazel_takes_the_consumers_boost() {
 }
 
 check_bazel() {
+  mkdir -p "$bazel_consumer"
   check bazel_says_what_is_missing
   check bazel_takes_the_consumers_boost
   local file origin
   for file in MODULE.bazel WORKSPACE; do
     for origin in git archive; do check bazel_consumer_works "$file" "$origin"; done
   done
+  touch "$bazel_consumer/WORKSPACE" # Even if the last case failed before it wrote one.
+  end_bazel_in "$bazel_consumer"
 }

@@ -2,16 +2,18 @@
 # What the cases of all build systems share.
 
 # These servers live too briefly for Java's optimising compiler to pay.
-export shared_bazelrc="startup --host_jvm_args=-XX:TieredStopAtLevel=1
-build --disk_cache=$work/cache"
+export shared_bazelrc="startup --host_jvm_args=-XX:TieredStopAtLevel=1"
 
 fail() {
   echo "$*"
   return 1
 }
 
-enter_new_consumer() {
-  cd "$scratch" || return
+# Stops a workspace's server, and removes what it built.
+end_bazel_in() { (cd "$1" && "$bazel" clean --expunge); }
+
+enter_new_consumer() { # [DIRECTORY]
+  cd "${1:-$scratch}" || return
   cp "$consumers"/*.[ch]pp .
 }
 
