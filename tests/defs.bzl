@@ -1,7 +1,35 @@
-"""How test programs are built."""
+"""How test programs are built and run."""
 
 load("@rules_cc//cc:defs.bzl", "cc_test")
 load("//tools/bazel:defs.bzl", "joined_library")
+load(":run_test.bzl", "run_test")
+
+# The transports under test, as a test's environment names them. Shared memory is the default.
+SHM = {
+    "CORDMA_TEST_ADDRESS": "shm://127.0.0.1:0",
+    "CORDMA_TEST_ADDRESS_V6": "shm://[::1]:0",
+}
+TCP = {
+    "CORDMA_TEST_ADDRESS": "ofi+tcp://127.0.0.1:0",
+    "CORDMA_TEST_ADDRESS_V6": "ofi+tcp://[::1]:0",
+}
+STAND_IN = {
+    "CORDMA_TEST_ADDRESS": "rdma://198.51.100.1:0",
+    "CORDMA_TEST_ADDRESS_V6": "rdma://[2001:db8::1]:0",
+}
+LAGGING_STAND_IN = STAND_IN | {"CORDMA_STAND_IN_SEED": "1"}
+
+# `cores` is what Bazel sets aside for the test. Most tests wait for half of their time.
+def _test_attributes(tags, env = {}, cores = 0.5, timeout = "long", **others):
+    return others | {
+        # Bazel's own PATH lacks the folders that have `ip` and `tc`.
+        "env": SHM | {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"} | env,
+        "env_inherit": ["CORDMA_TEST_SEED", "CORDMA_TEST_SEEDS", "LD_LIBRARY_PATH"],
+        "size": "small",
+        # With a loopback of its own, a test cannot meet the ports and sockets of another.
+        "tags": tags + ["block-network", "resources:cpu:%s" % cores],
+        "timeout": timeout,
+    }
 
 def test_library(name, srcs = None, deps = [], optimise = True, tags = []):
     """Test code, compiled as one file, and linked whole into each program that uses it.
@@ -17,8 +45,9 @@ def test_library(name, srcs = None, deps = [], optimise = True, tags = []):
         name = name,
         testonly = True,
         srcs = srcs,
-        copts = ["-O1"] if optimise else ["-O0", "-U_FORTIFY_SOURCE"],
+        copts = ["-O1"] if optimise else [],
         linkstatic = True,
+        optimise = optimise,
         tags = tags,
         visibility = ["//tests:__subpackages__"],
         deps = deps,
@@ -34,8 +63,42 @@ def cordma_test(name, srcs = None, deps = [], tags = [], **attributes):
       name: the program's name.
       srcs: its .cpp files, if not all those in its folder.
       deps: the libraries that it uses, besides the public ones and the test support.
-      tags: for both; "rdma" says that it needs a device.
-      **attributes: for cc_test.
+      tags: "rdma" if it needs a device, "quick" to be in `tools/dev test --quick`, and "core" to
+        be in `tools/dev sanitize core`.
+      **attributes: such as `args`, `env` and `cores`.
     """
     test_library(name + "_cases", srcs, deps + ["//tests/support"], optimise = False, tags = tags)
-    cc_test(name = name, deps = [name + "_cases"], tags = tags, **attributes)
+    cc_test(
+        name = name,
+        visibility = ["//tests:__subpackages__"],
+        deps = [name + "_cases"],
+        **_test_attributes(tags if "rdma" in tags else tags + ["doctest"], **attributes)
+    )
+
+def another_run(name, program, tags = [], **attributes):
+    """One more run of a doctest program.
+
+    Args:
+      name: the run's name.
+      program: a cordma_test, whose own `args` and `env` do not apply.
+      tags: as for cordma_test.
+      **attributes: such as `args` and `env`.
+    """
+    run_test(name = name, program = program, **_test_attributes(tags + ["doctest"], **attributes))
+
+def script_test(name, script = None, data = [], tags = [], **attributes):
+    """A shell script, run in a folder that looks like the checkout but has only what it names.
+
+    Args:
+      name: the test's name.
+      script: its file, if not NAME.sh.
+      data: the source files that it reads, and the programs that it runs from bazel-bin.
+      tags: as for cordma_test.
+      **attributes: such as `args` and `env`.
+    """
+    run_test(
+        name = name,
+        program = script or name + ".sh",
+        data = data + ["//tests/programs:cases.sh"],
+        **_test_attributes(tags, **attributes)
+    )

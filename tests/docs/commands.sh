@@ -8,6 +8,7 @@ source tests/programs/cases.sh
 each_source_has_a_command_that_finds_the_checkouts_headers() {
   local copy="$scratch/a checkout" command header
   mkdir "$copy"
+  cd "$(dirname "$(realpath "$0")")/../.." # From Bazel's folder to the checkout.
   cp -r bench coro examples lib tests tools "$copy"
   cd "$copy"
   export CORDMA_CACHE=$scratch/cache

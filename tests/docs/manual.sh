@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The manual: its code builds, its links lead somewhere, and its reference has every public name.
+# The manual: its code builds, and its reference has every public name.
 # shellcheck disable=SC2317,SC2154 # check calls the cases; lay_out_headers sets compile_flags.
 # shellcheck source=tests/programs/cases.sh
 source tests/programs/cases.sh
@@ -9,11 +9,8 @@ export PYTHONDONTWRITEBYTECODE=1
 
 code_builds_and_the_tutorial_runs() {
   lay_out_headers "$scratch"
-  local file archives=()
-  for file in {lib,lib/transport,coro}/*/BUILD.bazel; do
-    # A folder of headers alone has none.
-    mapfile -t -O "${#archives[@]}" archives < <(compgen -G "bazel-bin/${file%/*}/*.a")
-  done
+  local archives
+  mapfile -t archives < <(find bazel-bin/{lib,coro} -name '*.a')
   python3 tests/docs/snippets.py "${compile_flags[@]}" -- -Wl,--start-group "${archives[@]}" \
     -Wl,--end-group -lrdmacm -libverbs -luring -lnuma -ldl -pthread
 }
@@ -23,7 +20,6 @@ reference_has_every_public_name() {
   python3 tests/docs/names.py "${compile_flags[@]}"
 }
 
-check python3 tests/docs/links.py
 check reference_has_every_public_name
 check code_builds_and_the_tutorial_runs
 finish

@@ -52,12 +52,16 @@ run_with_two_boosts() {
   "$bazel" build //lib/error && tests/programs/other_boost.sh "$newest_headers"
 }
 
-# `tools/dev test` has the system's Boost with epoll.
-run_compat() {
-  (($# == 0)) || die "compat takes no arguments"
+need_compat_tools() {
   need_build_tools
   need_packages clang-19
   need_newest_boost
+}
+
+# `tools/dev test` has the system's Boost with epoll.
+run_compat() {
+  (($# == 0)) || die "compat takes no arguments"
+  need_compat_tools
   run_and_count tests/programs/headers.sh run_with_two_boosts run_on_system_boost \
     "run_on_newest_boost "{epoll,io_uring}
 }

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154 # Other scripts set bazel, cache and native_suites.
+# shellcheck shell=bash disable=SC2154 # Other scripts set cache.
 
 least_covered_percent=90
 
@@ -25,16 +25,23 @@ summarise_lines() { # LIST_OF_MISSED_LINES
     }'
 }
 
+# A cached result would leave no counts.
+run_counted_suites() {
+  local profiles=$cache/coverage
+  bazel_test bazel-lines- --config=lines --nocache_test_results \
+    "--test_env=LLVM_PROFILE_FILE=$profiles/%4m.profraw" \
+    --sandbox_{add_mount_pair,writable_path}="$profiles" \
+    --build_tests_only --test_tag_filters=doctest //tests/...
+}
+
 run_coverage() {
   (($# == 0)) || die "coverage takes no arguments"
   need_build_tools
-  need_packages clang-19 libclang-rt-19-dev llvm-19
+  need_clang_runtimes
   local profiles=$cache/coverage programs
   rm -rf "$profiles"
   mkdir -p "$profiles"
-  "$bazel" build --config=lines --symlink_prefix=bazel-lines- "${native_suites[@]}"
-  LLVM_PROFILE_FILE=$profiles/%4m.profraw CORDMA_TEST_BIN=bazel-lines-bin \
-    run_and_count "tests/run native doctest"
+  run_and_count run_counted_suites
   llvm-profdata-19 merge -sparse -o "$profiles/merged" "$profiles"/*.profraw
   mapfile -t programs < <(find bazel-lines-bin/tests/ -maxdepth 2 -type f -executable \
     -not -name '*.*' -printf '-object=%p\n')

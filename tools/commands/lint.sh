@@ -43,12 +43,16 @@ run_clang_tidy() (
     sed '/^[0-9]* warnings\? generated\.$/d'
 )
 
-run_lint() {
-  [[ $* == '' || $* == --fix ]] || die "lint takes only --fix"
+need_lint_tools() {
   need_build_packages
   need_packages git clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck mypy \
     valgrind
   need_buildifier
+}
+
+run_lint() {
+  [[ $* == '' || $* == --fix ]] || die "lint takes only --fix"
+  need_lint_tools
   local cpp starlark shell
   mapfile -t cpp < <(project_files '*.cpp' '*.hpp')
   mapfile -t starlark < <(project_files '*.bazel' '*.bzl' '*WORKSPACE')

@@ -1,23 +1,18 @@
 # shellcheck shell=bash disable=SC2154 # The set-up scripts set bazel and cache.
 
-core_suites=(//tests/{reactor,shm,conformance,random,kv})
-native_suites=("${core_suites[@]}"
-  //tests/{unit,device,libfabric,channel,mesh,stream,packet,scripted,cost:batching}
-  //tests/stand_in:{channel,conformance,device,mesh,random,shared_receives})
+need_clang_runtimes() { need_packages clang-19 libclang-rt-19-dev llvm-19; }
 
 run_sanitized_suites() { # COMPILER CHECK doctest|core
-  local config=${2/guest/asan} flags=() suites=("${native_suites[@]}")
-  local name=$1-$config
-  [[ $1 == gcc ]] || flags=(--config=clang)
-  [[ $3 != core ]] || suites=("${core_suites[@]}")
-  [[ $2 != guest ]] || suites=(//tests/{shm,conformance,channel,mesh,random,kv,stream,shared_receives,verbs,faults})
+  local config=${2/guest/asan}
+  local prefix=bazel-$1-$config- flags=("--config=$config")
+  [[ $1 == gcc ]] || flags+=(--config=clang)
+  flags+=("--platform_suffix=$1-$config")
   say "checking with $1: $2"
-  "$bazel" build "--config=$config" "${flags[@]}" "--platform_suffix=$name" \
-    "--symlink_prefix=bazel-$name-" "${suites[@]}" || return
   if [[ $2 == guest ]]; then
-    run_on_rdma "CORDMA_TEST_BIN=bazel-$name-bin tests/run rdma doctest"
+    "$bazel" build "${flags[@]}" "--symlink_prefix=$prefix" //tests:guest_doctest &&
+      run_on_rdma "CORDMA_TEST_BIN=${prefix}bin tests/run doctest"
   else
-    CORDMA_TEST_BIN=bazel-$name-bin tests/run native "$3"
+    bazel_test "$prefix" "${flags[@]}" --build_tests_only "--test_tag_filters=$3" //tests/...
   fi
 }
 
@@ -34,7 +29,7 @@ run_sanitize() {
   ((${#compilers[@]})) || compilers=(gcc clang)
   ((${#checks[@]})) || checks=(asan tsan guest)
   need_build_tools
-  [[ ${compilers[*]} != *clang* ]] || need_packages clang-19 libclang-rt-19-dev llvm-19
+  [[ ${compilers[*]} != *clang* ]] || need_clang_runtimes
   [[ ${checks[*]} != *guest* ]] || need_rdma_bed
   for compiler in "${compilers[@]}"; do
     for check in "${checks[@]}"; do runs+=("run_sanitized_suites $compiler $check $extent"); done

@@ -51,18 +51,21 @@ need_guest() {
 run_in_guest() (
   job=$(mktemp -d)
   qemu=
+  kernel_tuning='mitigations=off init_on_alloc=0 tsc=reliable numa_balancing=disable'
   trap '[[ -z $qemu ]] || kill "$qemu" 2>/dev/null; rm -rf "$job"' EXIT
   cp "$root/tools/guest/boot" "$job/boot"
   printf 'export HOME=%q\ncd %q || exit\n%s\n' "$HOME" "$PWD" "$1" >"$job/command"
   touch "$job/output" "$job/console"
   say "booting a guest with two Soft-RoCE devices, 192.0.2.1 and 192.0.2.2"
   # Emulated, since KVM can open and still not work inside another virtual machine.
-  timeout "${CORDMA_GUEST_TIMEOUT:-1800}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G \
+  # Five levels of page tables, and copies with `rep movsb`, are slow to emulate.
+  timeout "${CORDMA_GUEST_TIMEOUT:-1800}" qemu-system-x86_64 -accel tcg -smp 2 -m 3G \
+    -cpu max,la57=off,erms=off,fsrm=off \
     -object memory-backend-ram,id=near,size=2816M -numa node,memdev=near,cpus=0-1 \
     -object memory-backend-ram,id=far,size=256M -numa node,memdev=far \
     -nic none -display none -monitor none -serial "file:$job/console" -no-reboot \
     -kernel "$guest_image/vmlinuz" -initrd "$guest_image/initrd" \
-    -append 'console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable numa_balancing=disable maxcpus=1' \
+    -append "console=ttyS0 quiet panic=-1 maxcpus=1 $kernel_tuning" \
     -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
     -virtfs "local,path=$job,mount_tag=job,security_model=none" </dev/null &>"$job/qemu" &
   qemu=$!
@@ -76,3 +79,9 @@ run_in_guest() (
   fi
   exit "$(<"$job/status")"
 )
+
+# The same, with the guest's devices as the transport under test.
+test_in_guest() {
+  run_in_guest "export CORDMA_TEST_ADDRESS=rdma://192.0.2.2:0 CORDMA_TEST_SOURCE=192.0.2.1 \
+    CORDMA_TEST_ADDRESS_V6='rdma://[fd00::2]:0'; $1"
+}

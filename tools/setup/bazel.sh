@@ -18,7 +18,23 @@ need_build_tools() {
   [[ -n ${BAZEL:-} || -d $cache/bazel-$(<"$root/.bazelversion")/env ]] || have bazelisk ||
     have bazel || conda_client >/dev/null || die_for_lack_of_bazel
   need_build_packages
+  write_machine_settings
   need_bazel
+}
+
+# Writes the options that depend on this machine, for .bazelrc to import.
+write_machine_settings() {
+  # Bazel does not notice a new compiler or system header, so each set of them has its own objects.
+  local system settings
+  system=$({
+    g++ --version
+    dpkg-query -W libc6-dev 'libstdc++-*-dev' 'libboost*-dev' "${build_packages[@]}" || true
+  } 2>/dev/null | cksum)
+  settings="# tools/dev writes this file. Put your own options in user.bazelrc.
+build '--disk_cache=$cache/objects/${system%% *}'
+build '--test_env=CORDMA_CACHE=$cache'"
+  [[ $(cat "$root/machine.bazelrc" 2>/dev/null) == "$settings" ]] ||
+    echo "$settings" >"$root/machine.bazelrc"
 }
 
 need_bazel() {

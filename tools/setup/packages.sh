@@ -47,9 +47,11 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+build_packages=(g++ libibverbs-dev librdmacm-dev ibverbs-providers liburing-dev libnuma-dev
+  libfabric-dev libcli11-dev nlohmann-json3-dev doctest-dev libssl-dev libpcap-dev iproute2)
+
 need_build_packages() {
-  need_packages g++ libibverbs-dev librdmacm-dev ibverbs-providers liburing-dev libnuma-dev \
-    libfabric-dev libcli11-dev nlohmann-json3-dev doctest-dev libssl-dev libpcap-dev iproute2
+  need_packages "${build_packages[@]}"
   if ! g++ -E -x c++ - &>/dev/null <<<$'#include <boost/version.hpp>
 #if BOOST_VERSION < 108100\n#error\n#endif'; then
     have apt-get || die "install the headers of Boost 1.81 or later"
