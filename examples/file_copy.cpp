@@ -128,7 +128,7 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
     verdict = problem.what();
   }
   // The sender hears it even after a signal, if it is still there.
-  (void)co_await peer.send(bytes_of(verdict)).stop_on({}).timeout(5s);
+  (void)co_await peer.send(bytes_of(verdict)).shielded().timeout(5s);
   (void)co_await peer.close();
   if (verdict != "ok") throw std::runtime_error(verdict);
 }

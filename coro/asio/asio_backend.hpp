@@ -209,14 +209,17 @@ class asio_backend final : public backend {
       each.entry->stream.cancel();
       to_arm_.push_back(each.id);
     }
-    set_timer(never);
+    if (std::exchange(timer_due_, never) != never) parts_->timer.cancel();
     parts_->work.reset();
   }
 
+  // A timer that is set for earlier stays, so that a timeout which does not fire costs no system
+  // call.
   void set_timer(time_point due) {
-    if (std::exchange(timer_due_, due) == due) return;
+    if (due == never || (due >= timer_due_ && timer_due_ > scheduler_.last_clock_reading())) return;
+    timer_due_ = due;
     parts_->timer.expires_at(due);
-    if (due != never) parts_->timer.async_wait(handler([] {}));
+    parts_->timer.async_wait(handler([] {}));
   }
 
   scheduler& scheduler_;

@@ -88,8 +88,8 @@ struct start_run {
     pending_handler<std::decay_t<Handler>> handler(std::forward<Handler>(given), get_scheduler());
     std::stop_source stop;
     if (auto slot = handler.slot(); slot.is_connected()) {
-      slot.assign([forward = stop_forwarder{stop}](boost::asio::cancellation_type kinds) {
-        if (is_terminal(kinds)) forward();
+      slot.assign([forward = stop_forwarder{stop}](boost::asio::cancellation_type types) {
+        if (is_terminal(types)) forward();
       });
     }
     loop->spawn(

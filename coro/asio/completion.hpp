@@ -29,8 +29,8 @@ inline boost::asio::any_io_executor default_executor(const scheduler* sched) {
   return *static_cast<const boost::asio::any_io_executor*>(own);
 }
 
-inline bool is_terminal(boost::asio::cancellation_type kinds) {
-  return (kinds & boost::asio::cancellation_type::terminal) != boost::asio::cancellation_type::none;
+inline bool is_terminal(boost::asio::cancellation_type types) {
+  return (types & boost::asio::cancellation_type::terminal) != boost::asio::cancellation_type::none;
 }
 
 template <class Handler>

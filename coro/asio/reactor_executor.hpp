@@ -36,19 +36,19 @@ class reactor_executor {
 
  private:
   template <class Function>
-  struct queued final : runnable {
-    queued(scheduler& target, Function given) : sched(target), function(std::move(given)) {}
+  struct queued {
+    queued(scheduler& target, Function given) : owner(target), function(std::move(given)) {}
 
-    void arrive() { sched.enqueue(*this); }
-    void resume() override {
+    void arrive() { turn.request(owner); }
+    void take_turn() {
       const std::unique_ptr<queued> self(this);
-      function();
+      if (!owner.is_closed()) function();
     }
-    void orphan() override { delete this; }
 
-    scheduler& sched;
+    scheduler& owner;
     Function function;
     job arrival{callback::to<&queued::arrive>(this)};
+    deferred_call turn{callback::to<&queued::take_turn>(this)};
   };
 
   std::shared_ptr<scheduler> scheduler_;

@@ -8,6 +8,7 @@
 
 #include <cordma/coro/channel/channel.hpp>
 #include <cordma/coro/core/inner_operation.hpp>
+#include <cordma/coro/core/scheduler.hpp>
 
 namespace cordma::detail {
 
@@ -19,16 +20,17 @@ class stream_reader : immovable {
   // As many as fit in a plan. Empty ones come last.
   using destination = std::array<std::span<std::byte>, 3>;
 
-  explicit stream_reader(channel& source) : source_(source) {}
+  stream_reader(scheduler& owner, channel& source) : target_{&owner, this}, source_(source) {}
 
   // From any thread. It gives the number of bytes, at least one.
-  op<std::size_t> read(scheduler& sched, const destination& into) {
-    static constexpr operation_kind reading{.name = "read_some",
-                                            .start = start_on<stream_reader, &stream_reader::start>,
-                                            .cancel = [](operation& pending, urgency) {
-                                              pending.target<stream_reader>().stop(pending);
-                                            }};
-    return {reading, operation_target::of(&sched, this), into};
+  op<std::size_t> read(const destination& into) {
+    static constexpr op_type type{
+        .name = "read_some",
+        .start = on_target<&stream_reader::start>,
+        .cancel = [](operation& pending,
+                     urgency) { pending.target<stream_reader>().stop(pending); },
+        .serve = on_target<&stream_reader::advance>};
+    return {type, target_, into};
   }
 
   void cancel_all() {
@@ -49,13 +51,14 @@ class stream_reader : immovable {
 
   void stop(operation& pending) {
     pending.fail(pending.stop_reason());
-    if (waiting_.empty() && receive_.is_started())
-      end_receive();  // It would keep the io_context running.
+    // A receive that no read waits for would keep the io_context running.
+    if (waiting_.empty() && receive_.is_started()) end_receive();
   }
 
   void advance() {
     while (!waiting_.empty() && !receive_.is_started()) {
       if (!unread_.empty()) {
+        if (!waiting_.front().claim()) return;
         serve(waiting_.front());
       } else {
         receive_.start(source_.recv());
@@ -81,7 +84,7 @@ class stream_reader : immovable {
 
   void serve(operation& first) {
     std::size_t total = 0;
-    for (const std::span<std::byte> part : first.arguments<destination>()) {
+    for (const std::span<std::byte> part : first.request<destination>()) {
       const std::size_t size = std::min(part.size(), unread_.size());
       copy_bytes(unread_.first(size), part.data());
       unread_ = unread_.subspan(size);
@@ -91,8 +94,9 @@ class stream_reader : immovable {
     first.succeed(total);
   }
 
+  const op_target target_;
   channel& source_;
-  operation_list waiting_;
+  operation_queue waiting_;
   // Started only while a read waits.
   inner_operation<message> receive_{callback::to<&stream_reader::on_received>(this)};
   message held_;

@@ -19,7 +19,7 @@ class stream_state : immovable {
 
   stream_state(std::shared_ptr<scheduler> sched, channel open)
       : scheduler_(std::move(sched)), channel_(std::move(open)) {
-    const scheduler* const owner = channel_access::scheduler_of(channel_);
+    const strand* const owner = channel_access::strand_of(channel_);
     is_open_ = owner != nullptr;
     if (is_open_ && owner != scheduler_.get()) {
       throw failure(
@@ -33,9 +33,7 @@ class stream_state : immovable {
   // The most that one write takes.
   std::size_t frame_size() const { return frame_size_; }
 
-  op<std::size_t> read(const stream_reader::destination& into) {
-    return reader_.read(*scheduler_, into);
-  }
+  op<std::size_t> read(const stream_reader::destination& into) { return reader_.read(into); }
   op<void> write(std::span<const std::byte> bytes) {
     return channel_.send(bytes).stop_on(stop_.get_token());
   }
@@ -93,7 +91,7 @@ class stream_state : immovable {
   std::shared_ptr<scheduler> scheduler_;
   channel channel_;
   const std::size_t frame_size_ = channel_access::max_short_message(channel_);
-  stream_reader reader_{channel_};
+  stream_reader reader_{*scheduler_, channel_};
   std::stop_source stop_;  // of all but reads
   bool is_open_;
 

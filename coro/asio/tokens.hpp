@@ -10,6 +10,7 @@
 
 #include <memory>
 #include <mutex>
+#include <tuple>
 #include <utility>
 
 #include <cordma/coro/asio/completion.hpp>
@@ -19,23 +20,23 @@
 
 namespace cordma::detail {
 
-inline scheduler* live_scheduler_of(const operation_target& target) {
-  return target.life.alive() ? target.sched : nullptr;
+inline scheduler* live_scheduler_of(const target_ref& target) {
+  return target.is_alive() ? static_cast<scheduler*>(target.owner()) : nullptr;
 }
 
 template <class T, class Handler>
-class handler_operation final : plan_holder, operation_of<T> {
+class handler_operation final : operation_of<T> {
   using allocator = typename std::allocator_traits<decltype(allocator_of(
       std::declval<Handler>()))>::template rebind_alloc<handler_operation>;
 
  public:
-  static void launch(Handler handler, operation_plan&& plan) {
+  static void launch(Handler handler, op_plan&& plan) {
     allocator memory(allocator_of(handler));
     auto* made = ::new (memory.allocate(1)) handler_operation(std::move(handler), std::move(plan));
-    if (auto slot = made->handler_.slot(); slot.is_connected()) {
-      slot.template emplace<canceller>(made);
-    }
-    if (!made->begin(nullptr, true)) return;
+    auto slot = made->handler_.slot();
+    if (slot.is_connected()) slot.template emplace<canceller>(made);
+    const waiter who = slot.is_connected() ? waiter::racing_handler : waiter::handler;
+    if (!made->begin(who, nullptr, on_turn)) return;
     if (made->handler_.has_loop()) return made->handler_.route().post(made->completion());
     made->completion()();
   }
@@ -47,9 +48,9 @@ class handler_operation final : plan_holder, operation_of<T> {
     ~canceller() {
       if (target != nullptr) target->canceller_ = nullptr;
     }
-    void operator()(boost::asio::cancellation_type kinds) const {
-      if (target != nullptr && kinds != boost::asio::cancellation_type::none) {
-        target->request_cancel(!is_terminal(kinds));
+    void operator()(boost::asio::cancellation_type types) const {
+      if (target != nullptr && types != boost::asio::cancellation_type::none) {
+        target->request_cancel(is_terminal(types) ? urgency::gracefully : urgency::if_harmless);
       }
     }
 
@@ -67,7 +68,12 @@ class handler_operation final : plan_holder, operation_of<T> {
   // Frees the operation before the call, so that the next one can have its memory.
   struct caller {
     std::unique_ptr<handler_operation, disposer> self;
+    bool is_offer;
     void operator()() {
+      if (is_offer && !self->accept_offer()) {
+        std::ignore = self.release();  // It waits again, and so belongs to the reactor.
+        return;
+      }
       pending_handler<Handler> handler = std::move(self->handler_);
       result<T> outcome = self->take_result();
       self.reset();
@@ -75,26 +81,26 @@ class handler_operation final : plan_holder, operation_of<T> {
     }
   };
 
-  handler_operation(Handler handler, operation_plan&& plan)
-      : plan_holder{std::move(plan)},
-        operation_of<T>(held_plan),
-        handler_(std::move(handler), live_scheduler_of(held_plan.target)) {}
+  handler_operation(Handler handler, op_plan&& plan)
+      : operation_of<T>(std::move(plan)),
+        handler_(std::move(handler), live_scheduler_of(this->plan_.target())) {}
   ~handler_operation() {
     if (canceller_ != nullptr) canceller_->target = nullptr;
     this->retire();
   }
 
-  caller completion() { return {{this, {allocator(handler_.allocator())}}}; }
-
-  void resume() override {
-    this->leave_scheduler();
-    handler_.route().dispatch(completion());
+  caller completion(bool is_offer = false) {
+    return {{this, {allocator(handler_.allocator())}}, is_offer};
   }
 
-  void orphan() override {
-    this->leave_scheduler();
-    caller owner = completion();
-    if (handler_.has_loop()) handler_.route().post(std::move(owner));
+  static void on_turn(runnable& base) {
+    auto& self = static_cast<handler_operation&>(base);
+    const auto route = self.handler_.route();
+    if (self.offer()) return route.dispatch(self.completion(true));
+    if (!self.take_turn()) return;
+    caller call = self.completion();
+    if (!self.is_orphaned()) return route.dispatch(std::move(call));
+    if (self.handler_.has_loop()) route.post(std::move(call));
   }
 
   pending_handler<Handler> handler_;
@@ -107,7 +113,7 @@ class start_operation {
   using executor_type = boost::asio::any_io_executor;
 
   // With a deferred token, the target may go between this and the start.
-  explicit start_operation(const operation_target& target) : target_(target) {}
+  explicit start_operation(const target_ref& target) : target_(target) {}
 
   executor_type get_executor() const noexcept {
     scheduler* sched = live_scheduler_of(target_);
@@ -117,7 +123,7 @@ class start_operation {
   }
 
   template <class Handler>
-  void operator()(Handler&& handler, operation_plan plan) const {
+  void operator()(Handler&& handler, op_plan plan) const {
     const auto turn = turn_;  // The handler may destroy this.
     const auto held = turn ? std::unique_lock(*turn) : std::unique_lock<std::mutex>();
     handler_operation<T, std::decay_t<Handler>>::launch(std::forward<Handler>(handler),
@@ -125,17 +131,17 @@ class start_operation {
   }
 
  private:
-  operation_target target_;
+  target_ref target_;
   mutable std::shared_ptr<std::mutex> turn_;  // only if an adapter asks for the executor
 };
 
 template <class T, boost::asio::completion_token_for<void(result<T>)> Token>
 struct asio_initiator<T, Token> {
   using return_type = decltype(boost::asio::async_initiate<Token, void(result<T>)>(
-      std::declval<start_operation<T>>(), std::declval<Token&>(), std::declval<operation_plan>()));
+      std::declval<start_operation<T>>(), std::declval<Token&>(), std::declval<op_plan>()));
 
-  static return_type initiate(operation_plan&& plan, Token&& token) {
-    start_operation<T> start(plan.target);
+  static return_type initiate(op_plan&& plan, Token&& token) {
+    start_operation<T> start(plan.target());
     return boost::asio::async_initiate<Token, void(result<T>)>(std::move(start), token,
                                                                std::move(plan));
   }

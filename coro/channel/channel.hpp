@@ -7,7 +7,6 @@
 #include <string_view>
 #include <utility>
 
-#include <cordma/coro/channel/kinds.hpp>
 #include <cordma/coro/connection/connection.hpp>
 
 namespace cordma {
@@ -15,6 +14,9 @@ namespace detail {
 class channel_protocol;
 class channel_state;
 struct channel_access;
+// The types of its operations. Those that are built in this header are built in place.
+extern const op_type channel_send_type, channel_send_slice_type, channel_shutdown_type,
+    channel_recv_type, channel_recv_into_type;
 }  // namespace detail
 
 struct channel_options {
@@ -49,20 +51,17 @@ class channel {
   static op<channel> open(connection fresh, channel_options options = {});
 
   channel() = default;  // Its operations fail with invalid_argument.
-  channel(channel&& other) noexcept : target_(std::exchange(other.target_, detail::no_target)) {}
-  channel& operator=(channel other) noexcept {
-    std::swap(target_, other.target_);
-    return *this;
-  }
+  channel(channel&&) noexcept = default;
+  channel& operator=(channel&&) noexcept = default;
   // Cancels its waiters, and closes as close() does, in the background.
-  ~channel();
+  ~channel() = default;
 
   // Copies the bytes, and resumes once the last are queued; beyond the credits, that takes a peer
   // that receives. A cancelled send is never delivered, not even in part. Success is no receipt: a
   // peer that is closing discards what comes.
   // Errors: message_too_large; `closed` after shutdown_send().
   op<void> send(std::span<const std::byte> bytes) {
-    return {detail::channel_kinds::send_bytes, target_, bytes};
+    return {detail::channel_send_type, state_.target(), bytes};
   }
   // The same, but from 64 KiB on the peer reads it in place, so it resumes once received there.
   op<void> send(slice memory);
@@ -70,7 +69,7 @@ class channel {
   // The next message. Any number may be held, from any thread, and past the channel's end.
   // Cancelling loses nothing, even within a message. Errors: `closed` after the peer's orderly
   // end; resource_limit if there is no memory for the message, which stays.
-  op<message> recv() { return {detail::channel_kinds::borrow, target_}; }
+  op<message> recv() { return {detail::channel_recv_type, state_.target()}; }
   // Puts the next message into the slice; if it does not fit, gives message_too_large, and it
   // stays. The slice may be written to even if this fails.
   op<received> recv(slice into);
@@ -93,18 +92,16 @@ class channel {
  private:
   friend detail::channel_access;
   friend detail::maker;
-  explicit channel(const detail::operation_target& state) : target_(state) {}
-  detail::channel_state* state() const {
-    return static_cast<detail::channel_state*>(target_.object);
-  }
+  explicit channel(detail::state_handle state) : state_(std::move(state)) {}
+  detail::channel_state* state() const;
 
-  detail::operation_target target_ = detail::no_target;
+  detail::state_handle state_;
 };
 
 namespace detail {
 
 struct channel_access {
-  static const scheduler* scheduler_of(const channel& open) { return open.target_.sched; }
+  static const strand* strand_of(const channel& open) { return open.state_.target().owner(); }
   // The largest message that is one frame, and so is sent in one step and lent with no copy.
   static std::size_t max_short_message(const channel& open);
   static const channel_protocol& protocol_of(const channel& open);

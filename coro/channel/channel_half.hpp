@@ -10,7 +10,7 @@ namespace cordma::detail {
 // under way.
 class channel_half : immovable {
  public:
-  operation_list& waiting() { return waiting_; }
+  operation_queue& waiting() { return waiting_; }
   static bool uses(const operation& pending, const extent& memory) {
     const slice* own = slice_of(pending);
     return own != nullptr && slice_access::extent_of(*own) == &memory;
@@ -25,18 +25,19 @@ class channel_half : immovable {
 
   // Null unless it was given one.
   static const slice* slice_of(const operation& pending) {
-    const operation_kind* kind = pending.plan().kind;
-    const bool has_one = kind == &channel_kinds::send_slice || kind == &channel_kinds::receive;
-    return has_one ? &pending.arguments<slice>() : nullptr;
+    const bool has_one =
+        &pending.type() == &channel_send_slice_type || &pending.type() == &channel_recv_into_type;
+    return has_one ? &pending.request<slice>() : nullptr;
   }
   // False if its slice is bad, and it has failed.
   bool admit(operation& started) {
     const slice* memory = slice_of(started);
     if (memory == nullptr) return true;
-    connection_.record_use_of(*memory);
-    return checker::check_slice(started, *memory);
+    if (!slice_access::is_registered(*memory)) return started.fail(bad_slice()), false;
+    connection_->record_use_of(*memory);
+    return true;
   }
-  bool is_first(const operation& pending) const { return &pending == &waiting_.front(); }
+  bool is_first(const operation& pending) const { return waiting_.starts_with(pending); }
   // The first was given up on, since the connection ended before it could stop.
   void fail_stopped(const error& cause) {
     operation& first = waiting_.front();
@@ -48,7 +49,7 @@ class channel_half : immovable {
   connection_access& connection_;
   channel_protocol& protocol_;
   channel_stats& totals_;
-  operation_list waiting_;
+  operation_queue waiting_;
   bool stopping_ = false;  // The first was cancelled while it was posted.
   error breakdown_;
 };

@@ -28,7 +28,7 @@ bool try_to_spend(std::atomic<std::size_t>& allowance, std::size_t amount) {
 stored_message::stored_message(std::unique_ptr<std::byte[]> memory, std::size_t capacity)
     : memory_(std::move(memory)), capacity_(capacity) {
   content_.data = memory_.get();
-  content_.holder = static_cast<holder*>(this);
+  content_.owner = this;
 }
 
 stored_message::~stored_message() {
@@ -50,7 +50,7 @@ lease stored_message::to_lease(std::unique_ptr<stored_message> filled) {
   return lease(&filled.release()->content_);
 }
 
-void stored_message::give_back_with_care(receive_slot&) {
+void stored_message::take_back(receive_slot&) {
   std::unique_ptr<stored_message> self(this);
   if (store_->process_.is_inherited()) return keep_for_ever(std::move(self));  // The parent's pins.
   std::exchange(store_, nullptr)->keep(std::move(self));

@@ -10,6 +10,9 @@
 
 #include <cordma/coro/connection/message.hpp>
 #include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/block.hpp>
 #include <cordma/lib/memory/slice.hpp>
 
 namespace cordma::detail {
@@ -17,7 +20,7 @@ namespace cordma::detail {
 class message_store;
 
 // Pageable memory, so that a message of any size fits a small locked-memory limit.
-class stored_message final : holder {
+class stored_message final : lease_owner, immovable {
  public:
   ~stored_message();
 
@@ -32,7 +35,7 @@ class stored_message final : holder {
   friend message_store;
 
   stored_message(std::unique_ptr<std::byte[]> memory, std::size_t capacity);
-  void give_back_with_care(receive_slot&) override;
+  void take_back(receive_slot&) override;
 
   std::unique_ptr<std::byte[]> memory_;
   std::size_t capacity_;

@@ -7,7 +7,7 @@ namespace cordma::detail {
 
 void channel_receiver::take_in(receive_slot& frame) {
   lease held(&frame);
-  const channel_protocol::news found = protocol_.take_in({frame.data, frame.size});
+  const auto found = protocol_.take_in({frame.data, frame.size});
   if (found.voids_message) drop_message_under_way();
   if (found.violation != nullptr) {
     breakdown_ = {errc::protocol_error,
@@ -58,9 +58,9 @@ void channel_receiver::advance() {
     if (assembly_ && assembly_->is_offered && assembly_->filled != assembly_->size) {
       went_on = read_on();
       // One that waits for the message in the store need not wait to be turned away.
-      if (discarding_ && (!assembly_ || assembly_->stored)) fail_all(waiting_, cause_);
+      if (discarding_ && (!assembly_ || assembly_->stored)) waiting_.finish_all(cause_);
     } else {
-      went_on = !is_empty(waiting_) && serve(waiting_.front());
+      went_on = !waiting_.empty() && serve(waiting_.front());
     }
   }
 }
@@ -72,12 +72,11 @@ bool channel_receiver::serve(operation& first) {
   }
   const std::size_t size = assembly_ ? assembly_->size : frames_.front().message_size;
   if (const slice* into = slice_of(first); into != nullptr && size > into->size()) {
-    first.fail(
-        {errc::message_too_large, text("the next message has ", size, " bytes, but the slice has ",
-                                       into->size(), "; it stays for another recv")});
+    first.fail(too_short(size, *into));
     return true;
   }
   if (assembly_) return gather_parts(first);
+  if (frames_.front().kind == frame_kind::whole && !first.claim()) return false;
   begin_message(first);
   return true;
 }
@@ -112,6 +111,13 @@ bool channel_receiver::gather_parts(operation& first) {
     whole.filled += part->size;
   }
   if (whole.filled != whole.size) return false;
+  // One that was stopped during its last read may have lost a race, so the message stays.
+  if (stopping_ && first.stop_reason() == errc::cancelled) {
+    stop(first);
+    if (discarding_) assembly_.reset();
+    return true;
+  }
+  if (!first.claim()) return false;
   deliver(first);
   return true;
 }
@@ -145,7 +151,7 @@ bool channel_receiver::read_on() {
   if (protocol_.incoming() != channel_protocol::offer_state::granted) return false;
 
   const std::size_t size =
-      std::min({whole.size - whole.filled, longest_read, connection_.traits().max_transfer});
+      std::min({whole.size - whole.filled, longest_read, connection_->traits().max_transfer});
   const slice into = whole.stored ? whole.stored->pin(whole.filled, size)
                                   : slice_of(waiting_.front())->subslice(whole.filled, size);
   const submit_result outcome =

@@ -24,12 +24,14 @@ class channel_receiver final : public channel_half {
   channel_receiver(connection_access& lower, channel_protocol& protocol, channel_stats& totals)
       : channel_half(lower, protocol, totals), frames_(protocol.window()) {}
 
-  // The usual case of recv(), or null; it may have taken another frame in, though.
-  [[gnu::always_inline]] receive_slot* lend_at_once() {
-    if (!is_empty(waiting_) || assembly_ || !may_lend() || connection_.has_ended()) return nullptr;
+  // Lends a message of one frame, if nothing is in its way. If it gives null, it may still have
+  // taken another frame in.
+  [[gnu::always_inline]] receive_slot* try_lend_whole(bool may_wait) {
+    if (!waiting_.empty() || assembly_ || !may_lend() || connection_.has_ended()) return nullptr;
     if (!frames_.empty()) return frames_.front().kind == frame_kind::whole ? lend_first() : nullptr;
-    receive_slot* const frame =
-        is_set(cause_) || is_set(breakdown_) ? nullptr : connection_.take_answer();
+    if (is_set(cause_) || is_set(breakdown_)) return nullptr;
+    inbound& source = connection_->receives();
+    receive_slot* const frame = may_wait ? source.lend_to_coroutine() : source.lend();
     if (frame == nullptr) return nullptr;
     if (!protocol_.take_in_plain({frame->data, frame->size})) return take_in(*frame), nullptr;
     count(frame->size -= frame_trailer::size);
@@ -97,7 +99,7 @@ class channel_receiver final : public channel_half {
     ++totals_.messages_received;
     totals_.bytes_received += size;
   }
-  // Each is false if it must wait for news.
+  // Each is false if it must wait for an event, or for its waiter to run.
   bool serve(operation& first);
   bool gather_parts(operation& first);
   bool read_on();

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include <cordma/coro/channel/sender.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -6,25 +8,19 @@ namespace cordma::detail {
 void channel_sender::add(operation& started) {
   if (is_shutdown(started)) {
     if (protocol_.has_ended()) return started.succeed();
-    return ended_ ? started.fail(refusal_) : waiting_.push_back(started);
+    return life_.has_ended() ? started.fail(life_.refusal()) : waiting_.push_back(started);
   }
-  if (is_set(refusal_)) {
-    // Remembered, since nothing warns of a result that the caller dropped.
-    lost_ |= !closed_here_ && !protocol_.has_ended();
-    return started.fail(refusal_);
-  }
+  if (protocol_.has_ended()) return started.fail(refusal_after_shutdown());
+  if (is_set(life_.refusal())) return started.fail(life_.refuse_send());
   if (!admit(started)) return;
   if (const std::size_t size = bytes_of(started).size(); size > protocol_.max_message_size()) {
-    return started.fail(
-        {errc::message_too_large,
-         text("it has ", size, " bytes, but max_message_size is ", protocol_.max_message_size(),
-              "; raise that in the channel_options of both sides")});
+    return started.fail(too_large(size, protocol_.max_message_size(), "channel_options"));
   }
   waiting_.push_back(started);
 }
 
 void channel_sender::advance() {
-  while (!is_empty(waiting_) && step(waiting_.front())) {
+  while (!waiting_.empty() && step(waiting_.front())) {
   }
 }
 
@@ -35,7 +31,7 @@ bool channel_sender::step(operation& first) {
     return true;
   }
   if (protocol_.has_ended()) {
-    first.fail(refusal_);
+    first.fail(refusal_after_shutdown());
     return true;
   }
   const slice* memory = slice_of(first);
@@ -109,7 +105,7 @@ bool channel_sender::expose(const slice& memory) {
 bool channel_sender::send_end() {
   if (protocol_.has_ended()) return true;
   if (!frames_.write(frame_kind::end)) return false;
-  refuse_sends({errc::closed, "shutdown_send was called on this side"});
+  close();
   return true;
 }
 
@@ -118,7 +114,7 @@ void channel_sender::send_due(frame_kind kind) {
     if (!frames_.write(kind, exposure_->region.to_bytes())) return;
     // Waking up for the answer would add a quarter to the time of 1 MiB.
     constexpr std::uint64_t bytes_in_a_nanosecond = 8;
-    connection_.expect_event(
+    connection_->context().expect_event(
         std::chrono::nanoseconds(exposure_->region.length / bytes_in_a_nanosecond));
   } else {
     frames_.write(kind);
@@ -144,7 +140,7 @@ void channel_sender::stop(operation& pending) {
 
 void channel_sender::forget_first() {
   if (exposure_) {
-    if (auto revoked = connection_.revoke(*exposure_); !revoked) breakdown_ = revoked.error();
+    if (error failure = connection_.revoke(*exposure_); is_set(failure)) breakdown_ = failure;
   }
   exposure_.reset();
   stage_ = stage::fresh;
@@ -152,26 +148,22 @@ void channel_sender::forget_first() {
   stopping_ = false;
 }
 
-void channel_sender::close(const error& cause) {
-  refuse_sends(cause);
-  closed_here_ = true;
+error channel_sender::refusal_after_shutdown() const {
+  if (life_.was_closed_here()) return life_.refusal();
+  return {errc::closed, "shutdown_send was called on this side"};
 }
 
-void channel_sender::refuse_sends(const error& cause) {
-  if (!is_set(refusal_)) refusal_ = cause;
-  short_below_ = 0;
-}
-
-void channel_sender::end(const error& cause) {
+void channel_sender::end() {
   // The answer to an offer may have been the peer's last word.
   if (stage_ == stage::offered && protocol_.was_taken()) step(waiting_.front());
-  refuse_sends(cause);
-  ended_ = true;
+  close();
   protocol_.withdraw_offer();  // A grant that is due has lost its exposure.
-  if (stopping_) fail_stopped(cause);
+  if (stopping_) fail_stopped(life_.cause());
   forget_first();
-  for (const operation& each : waiting_) lost_ |= !is_shutdown(each);
-  fail_all(waiting_, cause);
+  if (!connection_.was_delivered(last_data_) || !std::ranges::all_of(waiting_, is_shutdown)) {
+    life_.record_loss();
+  }
+  waiting_.finish_all(life_.cause());
 }
 
 }  // namespace cordma::detail

@@ -15,12 +15,13 @@ class channel_sender final : public channel_half {
   // Below this, copying is quicker than the round trips of an offer, and needs no waiting reader.
   static constexpr std::size_t smallest_offer = std::size_t{64} << 10;
 
-  channel_sender(connection_access& lower, channel_protocol& protocol, channel_stats& totals)
-      : channel_half(lower, protocol, totals), frames_(lower, protocol) {}
+  channel_sender(connection_access& lower, channel_protocol& protocol, channel_stats& totals,
+                 lifecycle& life)
+      : channel_half(lower, protocol, totals), life_(life), frames_(lower, protocol) {}
 
-  // The usual case of a send. False if nothing happened.
-  [[gnu::always_inline]] bool send_at_once(std::span<const std::byte> bytes) {
-    if (bytes.size() >= short_below_ || !is_empty(waiting_) ||
+  // Sends a message of one frame, if nothing is in its way. False if nothing happened.
+  [[gnu::always_inline]] bool try_send_whole(std::span<const std::byte> bytes) {
+    if (bytes.size() >= short_below_ || !waiting_.empty() ||
         !frames_.write(frame_kind::whole, bytes)) {
       return false;
     }
@@ -33,7 +34,7 @@ class channel_sender final : public channel_half {
   void advance();
   // False while there is no room for it.
   bool send_end();
-  // The notes, grants and acks that no other frame has made needless.
+  // The notices, grants and acks that no other frame has made needless.
   void send_what_is_due() {
     if (const auto kind = protocol_.due_frame(connection_.leases_held())) [[unlikely]] {
       send_due(*kind);
@@ -45,43 +46,39 @@ class channel_sender final : public channel_half {
   // It ends at once unless it is posted.
   void stop(operation& pending);
 
-  // New sends fail with the cause.
-  void close(const error& cause);
-  // After the connection's end. All that is left fails, too.
-  void end(const error& cause);
-  bool has_lost_something() const { return lost_ || !connection_.was_delivered(last_data_); }
+  // The lifecycle refuses new sends from now on.
+  void close() { short_below_ = 0; }
+  // After the connection's end and the lifecycle's. All that is left fails.
+  void end();
 
  private:
   enum class stage { fresh, in_parts, offered };
 
   static bool is_shutdown(const operation& pending) {
-    return pending.plan().kind == &channel_kinds::shut_down;
+    return &pending.type() == &channel_shutdown_type;
   }
   static std::span<const std::byte> bytes_of(const operation& send) {
     const slice* memory = slice_of(send);
-    return memory != nullptr ? memory->bytes() : send.arguments<std::span<const std::byte>>();
+    return memory != nullptr ? memory->bytes() : send.request<std::span<const std::byte>>();
   }
   void count(std::size_t size) {
     ++totals_.messages_sent;
     totals_.bytes_sent += size;
     last_data_ = connection_.last_ticket();
   }
-  // Each is false if it must wait for news.
+  // Each is false if it must wait for an event.
   bool step(operation& first);
   bool send_part(operation& first, std::span<const std::byte> bytes);
   bool follow_offer(operation& first, const slice& memory);
   bool expose(const slice& memory);
 
   void send_due(frame_kind kind);
-  void refuse_sends(const error& cause);
+  error refusal_after_shutdown() const;
   void forget_first();
 
+  lifecycle& life_;
   frame_writer frames_;
   std::size_t short_below_ = protocol_.max_short_message() + 1;
-  error refusal_;
-  bool closed_here_ = false;
-  bool ended_ = false;
-  bool lost_ = false;
   connection_access::ticket last_data_ = 0;
 
   // Of the first operation.

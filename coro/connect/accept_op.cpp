@@ -1,17 +1,16 @@
-#include <cordma/coro/connect/accept_op.hpp>
 #include <cordma/coro/connect/connection_maker.hpp>
 
 namespace cordma::detail {
 namespace {
 
+// Accepts one client that waits.
 class accept_op final : public connection_maker {
  public:
   accept_op(std::shared_ptr<context_state> context, result<settings> wanted,
             std::unique_ptr<incoming> client)
       : connection_maker(std::move(context), std::move(wanted)), client_(std::move(client)) {}
 
-  void start(operation& started) {
-    if (!begin(started)) return;
+  void begin(operation&) override {
     if (!client_) return finish(error(errc::invalid_argument, "the request was answered already"));
     shake_hands(context_->accept(std::move(client_), *wanted_));
   }
@@ -23,16 +22,16 @@ class accept_op final : public connection_maker {
   std::unique_ptr<incoming> client_;
 };
 
-constexpr operation_kind accepting{.name = "accept",
-                                   .start = start_on<accept_op, &accept_op::start>,
-                                   .cancel = connection_maker::cancel<accept_op>,
-                                   .changes_thread = true};
+constexpr op_type accepting{.name = "accept",
+                            .start = connection_maker::start,
+                            .cancel = connection_maker::cancel,
+                            .changes_thread = true};
 
 }  // namespace
 
-op<connection> answer(std::shared_ptr<context_state> context, std::unique_ptr<incoming> client,
-                      result<settings> wanted) {
-  return connection_maker::op_for(
+op<connection> make_accept_op(std::shared_ptr<context_state> context,
+                              std::unique_ptr<incoming> client, result<settings> wanted) {
+  return op_holding<connection>(
       accepting,
       std::make_shared<accept_op>(std::move(context), std::move(wanted), std::move(client)));
 }

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include <cordma/coro/connect/connect_op.hpp>
 #include <cordma/coro/connect/connection_maker.hpp>
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/coro/context/name_lookup.hpp>
@@ -21,24 +20,23 @@ class connect_op final : public connection_maker {
  public:
   connect_op(std::shared_ptr<context_state> context, result<settings> wanted,
              result<address> target)
-      : connection_maker(std::move(context), std::move(wanted)), target_(std::move(target)) {}
+      : connection_maker(std::move(context), std::move(wanted)), address_(std::move(target)) {}
 
-  void start(operation& started) {
-    if (!begin(started)) return;
-    if (!target_) return finish(target_.error());
-    const auto transports = context_->transports_for(target_->scheme);
+  void begin(operation& started) override {
+    if (!address_) return finish(address_.error());
+    const auto transports = context_->transports_for(address_->scheme);
     if (!transports) return finish(transports.error());
     transports_ = *transports;
     deadline_ = after(clock::now(), wanted_->options.connect_timeout);
     started.set_alarm(deadline_);
-    if (const auto plain = without_look_up(*target_)) return try_endpoints({*plain});
-    const auto asked = lookup_.emplace().start(context_->get_scheduler(), *target_,
+    if (const auto plain = without_look_up(*address_)) return try_endpoints({*plain});
+    const auto asked = lookup_.emplace().start(context_->get_scheduler(), *address_,
                                                callback::to<&connect_op::on_lookup>(this));
     if (!asked) finish(asked.error());
   }
 
-  void on_time_limit(operation&) {
-    const bool is_host_silent = attempt_ && !state_of(attempt_).has_found_listener();
+  void on_time_limit() {
+    const bool is_host_silent = attempt_ && !has_found_listener();
     give_up_on_attempt(no_answer_within(wanted_->options.connect_timeout));
     if (is_host_silent) mention_untried_tcp();
     finish(combined(failures_));
@@ -76,16 +74,20 @@ class connect_op final : public connection_maker {
       const time_point now = clock::now();
       const auto share =
           std::min<clock::duration>((deadline_ - now) / 2, longest_wait_before_fallback);
-      context_->get_scheduler().set(patience_, now + share);
+      context_->get_scheduler().timers().set(fallback_timer_, now + share);
     }
     shake_hands(current_.way->connect(current_.peer, *wanted_));
   }
 
   void mention_untried_tcp() {
-    if (target_->scheme.empty() && !context_->transports_for("ofi+tcp")) {
+    if (address_->scheme.empty() && !context_->transports_for("ofi+tcp")) {
       failures_.emplace_back(errc::unsupported,
                              "TCP was not tried, as it needs a call of cordma::add_libfabric");
     }
+  }
+
+  bool has_found_listener() const {
+    return attempt_.get<connection_state>()->traits().has_found_listener;
   }
 
   bool is_fallback(const route& other) const {
@@ -94,7 +96,7 @@ class connect_op final : public connection_maker {
 
   // This transport gets what time the others leave, in case its listener was only slow.
   void on_silence() {
-    if (state_of(attempt_).has_found_listener()) return;
+    if (has_found_listener()) return;
     give_up_on_attempt({errc::timed_out, "no answer, so the next transport was tried"});
     for (routes_.push_front(current_); !is_fallback(routes_.front()); routes_.pop_front()) {
       routes_.push_back({routes_.front().way, routes_.front().peer, true});
@@ -110,37 +112,40 @@ class connect_op final : public connection_maker {
   }
 
   void give_up_on_attempt(const error& cause) {
-    patience_.cancel();
+    fallback_timer_.cancel();
     attempt_ = {};
     failures_.push_back(attempt_name_.empty() ? cause : concerning(attempt_name_, cause));
   }
 
   void release_resources() override {
-    patience_.cancel();
+    fallback_timer_.cancel();
     lookup_.reset();
   }
 
-  result<address> target_;
+  result<address> address_;
   std::vector<transport*> transports_;
   std::optional<name_lookup> lookup_;
   std::deque<route> routes_;
   route current_{};
   time_point deadline_;
-  timer patience_{callback::to<&connect_op::on_silence>(this)};
+  timer fallback_timer_{callback::to<&connect_op::on_silence>(this)};
   std::string attempt_name_;
   std::vector<error> failures_;
 };
 
-constexpr operation_kind connecting{.name = "connect",
-                                    .start = start_on<connect_op, &connect_op::start>,
-                                    .cancel = connection_maker::cancel<connect_op>,
-                                    .on_alarm = start_on<connect_op, &connect_op::on_time_limit>};
+constexpr op_type connecting{
+    .name = "connect",
+    .start = connection_maker::start,
+    .cancel = connection_maker::cancel,
+    .on_alarm = [](operation& pending) {
+      static_cast<connect_op&>(pending.target<connection_maker>()).on_time_limit();
+    }};
 
 }  // namespace
 
-op<connection> dial(std::shared_ptr<context_state> context, std::string_view address,
-                    const connection_options& options) {
-  return connection_maker::op_for(
+op<connection> make_connect_op(std::shared_ptr<context_state> context, std::string_view address,
+                               const connection_options& options) {
+  return op_holding<connection>(
       connecting, std::make_shared<connect_op>(std::move(context), settings::from(options),
                                                parse_address(address)));
 }

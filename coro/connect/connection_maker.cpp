@@ -3,25 +3,24 @@
 
 namespace cordma::detail {
 
-bool connection_maker::begin(operation& started) {
-  pending_ = &started;
-  const error problem = wanted_ ? context_->refusal() : wanted_.error();
-  if (is_set(problem)) {
-    finish(problem);
-    return false;
-  }
-  context_->add(*this);
-  return true;
+void connection_maker::start(operation& started) {
+  auto& self = started.target<connection_maker>();
+  self.pending_ = &started;
+  const error problem = self.wanted_ ? self.context_->refusal() : self.wanted_.error();
+  if (is_set(problem)) return self.finish(problem);
+  self.context_->add(self);
+  self.begin(started);
 }
 
 void connection_maker::shake_hands(result<std::unique_ptr<link>> begun) {
   if (!begun) return on_failed_handshake(begun.error());
-  attempt_ = connection_state::begin(*context_, std::move(*begun), wanted_->options,
-                                     callback::to<&connection_maker::on_handshake>(this));
+  attempt_ = (new connection_state(*context_, std::move(*begun), wanted_->options,
+                                   callback::to<&connection_maker::on_handshake>(this)))
+                 ->make_handle();
 }
 
 void connection_maker::on_handshake() {
-  const error failure = state_of(attempt_).handshake_failure();
+  const error failure = attempt_.get<connection_state>()->life().cause();
   if (is_set(failure)) return on_failed_handshake(failure);
   finish(maker::make<connection>(std::move(attempt_)));
 }

@@ -1,4 +1,4 @@
-#include <cordma/coro/connect/connect_op.hpp>
+#include <cordma/coro/connect/connection_maker.hpp>
 #include <cordma/coro/connect/context.hpp>
 #include <cordma/coro/connect/listener_state.hpp>
 #include <cordma/coro/context/context_state.hpp>
@@ -18,11 +18,12 @@ result<listener> open_listener(const state_pointer& context, std::string_view wr
   const auto candidates = look_up(*where);
   if (!candidates) return candidates.error();
   if (context->get_scheduler().is_inherited()) return made_before_fork();
-  auto state = std::make_shared<listener_state>(context, std::move(*wanted));
+  auto* const state = new listener_state(context, std::move(*wanted));
+  auto made = maker::make<listener>(state->make_handle());
   result<> opened;
   context->get_scheduler().call([&] { opened = state->open(*where, *candidates); });
   if (!opened) return opened.error();
-  return maker::make<listener>(std::move(state));
+  return made;
 }
 
 result<buffer> make_buffer(const context_state& context, pool::piece memory) {
@@ -44,7 +45,7 @@ context::~context() {
 }
 
 op<connection> context::connect(std::string_view address, connection_options options) {
-  return dial(state_, address, options);
+  return make_connect_op(state_, address, options);
 }
 
 result<listener> context::listen(std::string_view address, connection_options options) {

@@ -16,7 +16,7 @@ class context;
 
 namespace detail {
 class incoming;
-class listener_state;
+struct listener_terms;
 }  // namespace detail
 
 // A client that waits for an answer. Dropping it rejects. It may move to any thread, and outlive
@@ -45,10 +45,10 @@ class connection_request {
  private:
   friend detail::maker;
   connection_request(std::unique_ptr<detail::incoming> client,
-                     std::shared_ptr<const detail::listener_state> source);
+                     std::shared_ptr<const detail::listener_terms> source);
 
   std::unique_ptr<detail::incoming> client_;
-  std::shared_ptr<const detail::listener_state> source_;
+  std::shared_ptr<const detail::listener_terms> source_;
   std::vector<std::byte> private_data_;
 };
 
@@ -58,13 +58,6 @@ class connection_request {
 class listener {
  public:
   listener() = default;
-  listener(listener&&) noexcept = default;
-  listener& operator=(listener other) noexcept {
-    state_.swap(other.state_);
-    return *this;
-  }
-  ~listener();
-
   // The next client to finish its handshake. One that fails or stalls never fails or blocks this.
   // A client that we lack the memory for is rejected; next_request() shows that error here too.
   // Errors: `closed` after close(); device_removed or device_error, when any of its transports
@@ -80,9 +73,9 @@ class listener {
 
  private:
   friend detail::maker;
-  explicit listener(std::shared_ptr<detail::listener_state> state) : state_(std::move(state)) {}
+  explicit listener(detail::state_handle state) : state_(std::move(state)) {}
 
-  std::shared_ptr<detail::listener_state> state_;
+  detail::state_handle state_;
 };
 
 }  // namespace cordma

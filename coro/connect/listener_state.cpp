@@ -20,8 +20,8 @@ bool means_not_here(const error& cause) {
 }  // namespace
 
 result<> listener_state::open(const address& where, const std::vector<endpoint>& candidates) {
-  if (error closed = context_->refusal(); is_set(closed)) return closed;
-  const auto transports = context_->transports_for(where.scheme);
+  if (error closed = context_.refusal(); is_set(closed)) return closed;
+  const auto transports = context_.transports_for(where.scheme);
   if (!transports) return transports.error();
   const bool any_port = where.name.empty() && where.port == 0;
   std::vector<error> failures;
@@ -34,7 +34,7 @@ result<> listener_state::open(const address& where, const std::vector<endpoint>&
     if (opened) {
       address_ = text(where.scheme, where.scheme.empty() ? "" : "://",
                       acceptors_.front()->local().to_string());
-      context_->add(*this);
+      context_.add(*this);
       return {};
     }
     failures.push_back(opened.error());
@@ -48,7 +48,7 @@ result<> listener_state::open_on(endpoint local, const std::vector<transport*>& 
   std::vector<std::unique_ptr<acceptor>> opened;
   std::vector<error> failures;
   for (transport* way : transports) {
-    auto one = way->listen(local, wanted_);
+    auto one = way->listen(local, terms_->wanted);
     if (!one) {
       failures.push_back(concerning(way->address_of(local), one.error()));
       if (means_not_here(one.error())) continue;
@@ -76,29 +76,30 @@ void listener_state::start_next_request(operation& started) {
 // A handshake takes memory, and takes its client from next_request(), so there is one for each
 // accept, and more only while those stall.
 void listener_state::advance() {
-  while (!accepts_.empty() && !established_.empty()) {
+  while (!accepts_.empty() && !established_.empty() && accepts_.front().claim()) {
     accepts_.front().succeed(std::move(established_.front()));
     established_.pop_front();
     extra_handshakes_ = 0;
     stall_.cancel();
   }
-  const std::size_t wanted = accepts_.empty() ? 0 : accepts_.size() + extra_handshakes_;
+  const std::size_t unserved = accepts_.size() - std::min(accepts_.size(), established_.size());
+  const std::size_t wanted = unserved == 0 ? 0 : unserved + extra_handshakes_;
   while (!requests_.empty() || handshakes_.size() < std::min(wanted, backlog)) {
-    std::unique_ptr<incoming> client = take_client();
-    if (!client) break;
+    acceptor* const source = next_with_client();
+    if (source == nullptr || (!requests_.empty() && !requests_.front().claim())) break;
+    ++next_acceptor_;
     if (requests_.empty()) {
-      begin_handshake(std::move(client));
+      begin_handshake(source->take());
     } else {
-      requests_.front().succeed(
-          maker::make<connection_request>(std::move(client), shared_from_this()));
+      requests_.front().succeed(maker::make<connection_request>(source->take(), terms_));
     }
   }
-  if (!accepts_.empty() && handshakes_.size() >= wanted && !stall_.is_set()) {
-    context_->get_scheduler().set(stall_, clock::now() + stall_time);
+  if (unserved != 0 && handshakes_.size() >= wanted && !stall_.is_set()) {
+    get_scheduler().timers().set_after(stall_, stall_time);
   }
   if (const error cause = fault(); is_set(cause)) {
-    fail_all(accepts_, cause);
-    fail_all(requests_, cause);
+    if (established_.empty()) accepts_.finish_all(cause);
+    requests_.finish_all(cause);
   }
 }
 
@@ -107,32 +108,36 @@ void listener_state::on_stall() {
   advance();
 }
 
-std::unique_ptr<incoming> listener_state::take_client() {
-  for (std::size_t asked = 0; asked < acceptors_.size(); ++asked) {
-    if (auto client = acceptors_[next_acceptor_++ % acceptors_.size()]->take()) return client;
+// The acceptors take turns.
+acceptor* listener_state::next_with_client() {
+  for (std::size_t asked = 0; asked < acceptors_.size(); ++asked, ++next_acceptor_) {
+    acceptor& each = *acceptors_[next_acceptor_ % acceptors_.size()];
+    if (each.has_client()) return &each;
   }
   return nullptr;
 }
 
 // A failure is that client's alone, and the transport has told it.
 void listener_state::begin_handshake(std::unique_ptr<incoming> client) {
-  auto begun = context_->accept(std::move(client), wanted_);
+  auto begun = context_.accept(std::move(client), terms_->wanted);
   if (!begun) return;
   handshake& added = handshakes_.emplace_front(handshake{this});
   added.self = handshakes_.begin();
-  added.state = connection_state::begin(*context_, std::move(*begun), wanted_.options,
-                                        callback::to<&handshake::on_end>(&added));
+  added.state = (new connection_state(context_, std::move(*begun), terms_->wanted.options,
+                                      callback::to<&handshake::on_end>(&added)))
+                    ->make_handle();
 }
 
 void listener_state::finish_handshake(std::list<handshake>::iterator ended) {
-  if (!is_set(state_of(ended->state).handshake_failure())) {
+  if (!ended->state.get<connection_state>()->life().has_ended()) {
     established_.push_back(maker::make<connection>(std::move(ended->state)));
   }
   handshakes_.erase(ended);
   advance();
 }
 
-// Any transport's, or its clients would be refused with nobody here the wiser.
+// The fault of any one transport counts, or its clients would be refused without a word to the
+// user.
 error listener_state::fault() const {
   if (is_set(cause_)) return cause_;
   const auto failed =
@@ -152,6 +157,7 @@ void listener_state::close(const error& cause) {
 
 void listener_state::on_handle_released() {
   close({errc::cancelled, "the listener was destroyed"});
+  destroy_later();
 }
 
 }  // namespace cordma::detail

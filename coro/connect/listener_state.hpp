@@ -8,31 +8,33 @@
 
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/context/context_state.hpp>
-#include <cordma/coro/core/handle_release.hpp>
+#include <cordma/coro/core/owned_state.hpp>
 #include <cordma/lib/address/address.hpp>
 
 namespace cordma::detail {
 
+// What a listener shares with its requests, which may outlive it.
+struct listener_terms {
+  std::shared_ptr<context_state> context;
+  settings wanted;
+};
+
 // Matches the clients of some acceptors with operations. Used on the strand, unless noted.
-class listener_state final : public std::enable_shared_from_this<listener_state>,
-                             context_member,
-                             immovable {
+class listener_state final : public owned_state, context_member {
  public:
-  listener_state(std::shared_ptr<context_state> context, settings wanted)
-      : context_(std::move(context)), wanted_(std::move(wanted)) {}
+  // From any thread.
+  listener_state(const std::shared_ptr<context_state>& context, settings wanted)
+      : owned_state(context->shared_scheduler()),
+        terms_(std::make_shared<listener_terms>(context, std::move(wanted))) {}
+  const std::string& local_address() const { return address_; }
 
   // Listens on the first of the candidates that any transport takes, with each one that does.
   result<> open(const address& where, const std::vector<endpoint>& candidates);
 
   void start_accept(operation& started);
   void start_next_request(operation& started);
+  void advance();
   void close(const error& cause) override;
-
-  // From any thread.
-  const std::shared_ptr<context_state>& context() const { return context_; }
-  const settings& wanted() const { return wanted_; }
-  const std::string& local_address() const { return address_; }
-  void release_handle() { release_.begin(context_->get_scheduler(), shared_from_this()); }
 
  private:
   struct handshake {
@@ -40,20 +42,19 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
 
     listener_state* owner;
     std::list<handshake>::iterator self;
-    connection_handle state;
+    state_handle state;
   };
 
   result<> open_on(endpoint local, const std::vector<transport*>& transports);
-  void advance();
   void on_stall();
-  std::unique_ptr<incoming> take_client();
+  acceptor* next_with_client();
   void begin_handshake(std::unique_ptr<incoming> client);
   void finish_handshake(std::list<handshake>::iterator ended);
   error fault() const;
-  void on_handle_released();
+  void on_handle_released() override;
 
-  std::shared_ptr<context_state> context_;
-  settings wanted_;
+  const std::shared_ptr<const listener_terms> terms_;
+  context_state& context_ = *terms_->context;
   std::string address_;
   std::vector<std::unique_ptr<acceptor>> acceptors_;
   std::size_t next_acceptor_ = 0;
@@ -61,10 +62,9 @@ class listener_state final : public std::enable_shared_from_this<listener_state>
   std::size_t extra_handshakes_ = 0;
   timer stall_{callback::to<&listener_state::on_stall>(this)};
   std::deque<connection> established_;
-  operation_list accepts_;
-  operation_list requests_;
+  operation_queue accepts_;
+  operation_queue requests_;
   error cause_;
-  handle_release release_{callback::to<&listener_state::on_handle_released>(this)};
 };
 
 }  // namespace cordma::detail

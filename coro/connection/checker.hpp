@@ -3,68 +3,67 @@
 #include <cstddef>
 
 #include <cordma/coro/core/operation.hpp>
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/link.hpp>
 
 namespace cordma::detail {
 
-// What requests are checked against.
-struct limits {
+inline error too_large(std::size_t size, std::size_t most, const char* options) {
+  return {errc::message_too_large, text("it has ", size, " bytes, but max_message_size is ", most,
+                                        "; raise that in the ", options, " of both sides")};
+}
+
+inline error too_short(std::size_t size, const slice& into) {
+  return {errc::message_too_large, text("the next message has ", size, " bytes, but the slice has ",
+                                        into.size(), "; it stays for another recv")};
+}
+
+inline error bad_slice() {
+  return {errc::invalid_argument, "the slice is out of its buffer's range, or has no buffer"};
+}
+
+// Checks the arguments of an operation against its link. Each call says whether all is well. If
+// not, and it was given an operation, it fails that.
+struct checker {
+  [[gnu::always_inline]] bool message_size(std::size_t size) const {
+    return require(size <= max_message_size,
+                   [&] { return too_large(size, max_message_size, "connection_options"); });
+  }
+  [[gnu::always_inline]] bool memory(const slice& given) const {
+    return require(slice_access::is_registered(given), bad_slice);
+  }
+  [[gnu::always_inline]] bool region(std::size_t size, const remote_region& remote) const {
+    return require(size <= remote.length, [&] {
+      return error(errc::invalid_argument, text("the remote region has ", remote.length,
+                                                " bytes, but ", size, " are needed"));
+    });
+  }
+  [[gnu::always_inline]] bool immediates() const {
+    return support(link.info.has_immediates, "this device has no immediates");
+  }
+  [[gnu::always_inline]] bool atomics() const {
+    return support(link.info.has_atomics, "this device has no atomics");
+  }
+  [[gnu::always_inline]] bool reads() const {
+    return support(link.info.read_depth != 0,
+                   "the peer agreed to no reads or atomics on this connection");
+  }
+  [[gnu::always_inline]] bool argument(bool is_valid, const char* rule) const {
+    return require(is_valid, [&] { return error(errc::invalid_argument, rule); });
+  }
+
   const link_traits& link;
   std::size_t max_message_size;
-};
-
-// Each of these says whether all is well, and otherwise fails the operation.
-class checker {
- public:
-  checker(operation& started, const limits& allowed) : started_(started), allowed_(allowed) {}
-
-  bool message_size(std::size_t size) const {
-    return size <= allowed_.max_message_size || too_large(started_, size, allowed_);
-  }
-  bool memory(const slice& given) const { return check_slice(started_, given); }
-  bool region(std::size_t size, const remote_region& remote) const {
-    return size <= remote.length || too_short(started_, size, remote);
-  }
-  bool immediate() const {
-    return !started_.plan().immediate() || allowed_.link.info.has_immediates ||
-           fail(started_, errc::unsupported, "this device has no immediates");
-  }
-  bool reads() const {
-    return allowed_.link.info.read_depth != 0 ||
-           fail(started_, errc::unsupported,
-                "the peer agreed to no reads or atomics on this connection");
-  }
-  bool atomics() const {
-    return allowed_.link.info.has_atomics ||
-           fail(started_, errc::unsupported, "this device has no atomics");
-  }
-  bool argument(bool is_valid, const char* rule) const {
-    return is_valid || fail(started_, errc::invalid_argument, rule);
-  }
-
-  static bool check_slice(operation& started, const slice& given) {
-    return slice_access::extent_of(given) != nullptr ||
-           fail(started, errc::invalid_argument,
-                "the slice is out of its buffer's range, or has no buffer");
-  }
+  operation* to_fail = nullptr;
 
  private:
-  // Out of line and cold, so that building an error costs the usual case nothing.
-  [[gnu::cold]] static void report(operation& started, errc kind, const char* why);
-  [[gnu::cold]] static void report_size(operation& started, std::size_t size, std::size_t most);
-  [[gnu::cold]] static void report_region(operation& started, std::size_t size, std::size_t most);
-  static bool fail(operation& started, errc kind, const char* why) {
-    return report(started, kind, why), false;
+  [[gnu::always_inline]] bool support(bool is_there, const char* lack) const {
+    return require(is_there, [&] { return error(errc::unsupported, lack); });
   }
-  static bool too_large(operation& started, std::size_t size, const limits& allowed) {
-    return report_size(started, size, allowed.max_message_size), false;
+  [[gnu::always_inline]] bool require(bool is_good, auto cause) const {
+    if (!is_good && to_fail != nullptr) to_fail->fail(cause());
+    return is_good;
   }
-  static bool too_short(operation& started, std::size_t size, const remote_region& remote) {
-    return report_region(started, size, remote.length), false;
-  }
-
-  operation& started_;
-  const limits& allowed_;
 };
 
 }  // namespace cordma::detail

@@ -1,70 +1,121 @@
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/connection/connection_state.hpp>
+#include <cordma/coro/connection/requests.hpp>
 
 namespace cordma {
+namespace detail {
 namespace {
 
-using namespace detail;
+connection_state& state_of(const operation& pending) { return pending.target<connection_state>(); }
 
-const link_traits& traits_of(const connection_handle& state) {
+template <class Verb>
+constexpr outbound_type type_of{
+    {.name = Verb::name,
+     .start = [](operation& started) { state_of(started).sends().start<Verb>(started); },
+     .cancel =
+         [](operation& pending, urgency how) {
+           state_of(pending).cancel(pending, outbound::is_posted(pending), how);
+         },
+     .on_alarm = on_target<&connection_state::on_grace_over>,
+     .attempt =
+         [](operation& started) { return state_of(started).sends().attempt<Verb>(started); }},
+    Verb::add,
+    Verb::complete,
+    uses_memory<Verb>,
+    Verb::carries_data};
+
+constexpr op_type receive_type{
+    .name = "recv",
+    .start = [](operation& started) { state_of(started).receives().start(started); },
+    .cancel =
+        [](operation& pending, urgency how) {
+          state_of(pending).cancel(pending, inbound::is_posted(pending), how);
+        },
+    .on_alarm = on_target<&connection_state::on_grace_over>,
+    .serve = [](operation& pending) { state_of(pending).receives().advance(); }};
+
+constexpr op_type close_type{"close", on_target<&connection_state::start_close>};
+
+template <class Op, class Verb>
+Op make_op(const state_handle& state, const typename Verb::payload& given) {
+  return {type_of<Verb>, state.target(), given};
+}
+
+const link_traits& traits_of(const state_handle& state) {
   static const link_traits none;
-  return state ? state_of(state).traits() : none;
+  return state ? state.get<connection_state>()->traits() : none;
+}
+
+// Asks the state on its strand.
+template <class Member>
+auto ask(const state_handle& state, Member question) {
+  std::remove_cvref_t<std::invoke_result_t<Member, connection_state&>> answer{};
+  if (state)
+    state.target().owner()->call([&] { answer = (state.get<connection_state>()->*question)(); });
+  return answer;
 }
 
 }  // namespace
 
-connection_handle::~connection_handle() {
-  if (*this) state_of(target_).release_handle();
-}
+constexpr outbound_type send_type = type_of<send_bytes>;
+constexpr outbound_type write_type = type_of<move_slices<one_sided_kind::write, transfer>>;
+constexpr outbound_type read_type = type_of<move_slices<one_sided_kind::read, transfer>>;
+constexpr op_type recv_into_type = receive_type;
+constexpr op_type recv_type = [] {
+  op_type lending = receive_type;
+  lending.attempt = [](operation& started) {
+    return state_of(started).receives().attempt(started);
+  };
+  return lending;
+}();
 
-send_op connection::send(slice memory) { return plan(send_slices<slice>{{}, memory}); }
+}  // namespace detail
+
+using namespace detail;
+
+send_op connection::send(slice memory) {
+  return make_op<send_op, send_slices<slice>>(state_, memory);
+}
 
 send_op connection::send(std::span<const slice> parts) {
-  return plan(send_slices<std::span<const slice>>{{}, parts});
+  return make_op<send_op, send_slices<std::span<const slice>>>(state_, parts);
 }
 
-op<received> connection::recv(slice into) { return {receiving, state_.target(), into}; }
-
 send_op connection::write(std::span<const std::byte> from, remote_region to) {
-  return plan(write_bytes{{}, from, to});
+  return make_op<send_op, write_bytes>(state_, {slice_access::unregistered(from), to});
 }
 
 send_op connection::write(std::span<const transfer> batch) {
-  return plan(move_slices<direction::write, std::span<const transfer>>{{}, batch});
+  return make_op<send_op, move_slices<one_sided_kind::write, std::span<const transfer>>>(state_,
+                                                                                         batch);
 }
 
 op<void> connection::read(std::span<const transfer> batch) {
-  return plan<op<void>>(move_slices<direction::read, std::span<const transfer>>{{}, batch});
+  return make_op<op<void>, move_slices<one_sided_kind::read, std::span<const transfer>>>(state_,
+                                                                                         batch);
 }
 
 op<std::uint64_t> connection::fetch_add(remote_region target, std::uint64_t amount) {
-  return plan<op<std::uint64_t>>(
-      update_atomically<one_sided_kind::fetch_add>{{}, target, amount, 0});
+  return make_op<op<std::uint64_t>, update_atomically<one_sided_kind::fetch_add>>(
+      state_, {target, {amount}});
 }
 
 op<std::uint64_t> connection::compare_swap(remote_region target, std::uint64_t expected,
                                            std::uint64_t desired) {
-  return plan<op<std::uint64_t>>(
-      update_atomically<one_sided_kind::compare_swap>{{}, target, expected, desired});
+  return make_op<op<std::uint64_t>, update_atomically<one_sided_kind::compare_swap>>(
+      state_, {target, {expected, desired}});
 }
 
 op<exposure> connection::expose(slice memory, rights access, exposure_options options) {
-  auto granted = std::make_shared<exposure_state>();
-  if (state_) {
-    granted->sched = std::static_pointer_cast<scheduler>(state_.target().sched->shared_from_this());
-  }
-  operation_plan made(kind_for<expose_slice>, state_.target());
-  made.set_arguments(expose_slice{{}, memory, access, options});
-  made.extras.emplace(operation_plan::extra_parts{.keep_alive = std::move(granted)});
-  return op<exposure>(std::move(made));
+  return make_op<op<exposure>, expose_slice>(state_, {memory, access, options});
 }
 
-op<void> connection::flush() { return {flushing, state_.target()}; }
+op<void> connection::flush() { return make_op<op<void>, flush_sends>(state_, {}); }
 
-op<void> connection::close() { return {closing, state_.target()}; }
+op<void> connection::close() { return op<void>(close_type, state_.target()).shielded(); }
 
 void connection::abort() {
-  if (state_) state_of(state_).request_abort();
+  if (state_) state_.get<connection_state>()->request_abort();
 }
 
 std::string_view connection::transport() const { return traits_of(state_).transport; }
@@ -77,16 +128,8 @@ std::span<const std::byte> connection::peer_private_data() const {
   return traits_of(state_).peer_private_data;
 }
 
-connection_stats connection::stats() const {
-  connection_stats copy{};
-  if (state_) state_.target().sched->call([&] { copy = state_of(state_).stats(); });
-  return copy;
-}
+connection_stats connection::stats() const { return ask(state_, &connection_state::stats); }
 
-native_handles connection::native_handle() const {
-  native_handles copy;
-  if (state_) state_.target().sched->call([&] { copy = state_of(state_).native(); });
-  return copy;
-}
+native_handles connection::native_handle() const { return ask(state_, &connection_state::native); }
 
 }  // namespace cordma

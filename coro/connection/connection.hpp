@@ -6,11 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include <cordma/coro/connection/connection_handle.hpp>
 #include <cordma/coro/connection/exposure.hpp>
-#include <cordma/coro/connection/kinds.hpp>
 #include <cordma/coro/connection/message.hpp>
-#include <cordma/coro/connection/send_op.hpp>
 #include <cordma/coro/core/op.hpp>
 #include <cordma/lib/base/maker.hpp>
 #include <cordma/lib/memory/remote_region.hpp>
@@ -18,9 +15,57 @@
 #include <cordma/lib/transport/options.hpp>
 
 namespace cordma {
+// Moves exactly local.size() bytes; a shorter region is invalid_argument.
+struct transfer {
+  slice local;
+  remote_region remote;
+};
+
+// Totals, then present levels.
+struct connection_stats {
+  std::uint64_t messages_sent, messages_received, bytes_sent, bytes_received, bytes_read,
+      bytes_written;
+  std::uint64_t posts, completions;  // calls that ring the device; completion entries
+  // Operations that wait in software; requests that the peer has yet to confirm; messages lent.
+  std::uint32_t waiting, in_flight, leases_held;
+};
+
 namespace detail {
+
 class connection_access;
-}
+class outbound;
+enum class submit_result : std::uint8_t;
+
+// The type of an operation that goes out on a link, with what `outbound` needs once it has waited.
+struct outbound_type : op_type {
+  submit_result (*add)(outbound&, operation&);
+  void (*complete)(outbound&, operation&);
+  bool (*uses)(const operation&, const extent&);
+  bool carries_data;
+};
+
+// The types of the operations that are built in this header, so that the caller builds them in
+// place.
+extern const outbound_type send_type, write_type, read_type;
+extern const op_type recv_type, recv_into_type;
+
+}  // namespace detail
+
+// A send or a write, which can carry an immediate.
+class [[nodiscard]] send_op : public op<void> {
+ public:
+  using op::op;
+  send_op(send_op&&) noexcept = default;
+  send_op& operator=(send_op&&) noexcept = default;
+  [[gnu::always_inline]] ~send_op() = default;
+
+  // The peer finds it in message::immediate(). It is in host byte order.
+  [[gnu::always_inline]] op<void> with_immediate(std::uint32_t value) && {
+    op<void> carrying(std::move(plan_));
+    carrying.plan_.set_immediate(value);
+    return carrying;
+  }
+};
 
 // A reliable connection. What holds for every operation:
 //
@@ -43,7 +88,9 @@ class connection {
 
   // Copies the bytes, and resumes as soon as they are queued; they leave at the end of the
   // reactor's turn. Never posted while it waits. Errors: message_too_large.
-  send_op send(std::span<const std::byte> bytes) { return plan(detail::send_bytes{{}, bytes}); }
+  send_op send(std::span<const std::byte> bytes) {
+    return {detail::send_type, state_.target(), bytes};
+  }
   // No copy, unless it is small: it is posted, and resumes when the memory is free again.
   send_op send(slice memory);
   // Gathered into one message.
@@ -51,14 +98,14 @@ class connection {
 
   // Lends the next message. Never posted, so cancelling loses nothing.
   // Errors: `closed` after the peer's last message; invalid_argument with recv_depth 0.
-  op<message> recv() { return {detail::borrowing, state_.target()}; }
+  op<message> recv() { return {detail::recv_type, state_.target()}; }
   // Copies the next message out; if it does not fit, gives message_too_large, and it stays.
   // With recv_depth 0 the slice itself is posted, and one that is too short ends the connection.
-  op<received> recv(slice into);
+  op<received> recv(slice into) { return {detail::recv_into_type, state_.target(), into}; }
 
   // Posted; resumes when done at the peer. Errors: access_denied, which ends the connection.
   send_op write(slice from, remote_region to) {
-    return plan(detail::move_slices<detail::direction::write, transfer>{{}, {from, to}});
+    return {detail::write_type, state_.target(), transfer{from, to}};
   }
   // Copied like a send, but of any size. A failure shows on a later operation, flush() or close().
   send_op write(std::span<const std::byte> from, remote_region to);
@@ -67,7 +114,7 @@ class connection {
 
   // Posted; resumes when the data is here. Errors: access_denied; unsupported if read_depth is 0.
   op<void> read(slice into, remote_region from) {
-    return plan<op<void>>(detail::move_slices<detail::direction::read, transfer>{{}, {into, from}});
+    return {detail::read_type, state_.target(), transfer{into, from}};
   }
   op<void> read(std::span<const transfer> batch);
 
@@ -103,14 +150,9 @@ class connection {
  private:
   friend detail::maker;
   friend detail::connection_access;
-  explicit connection(detail::connection_handle state) : state_(std::move(state)) {}
+  explicit connection(detail::state_handle state) : state_(std::move(state)) {}
 
-  template <class Op = send_op, class Request>
-  Op plan(const Request& request) const {
-    return {detail::kind_for<Request>, state_.target(), request};
-  }
-
-  detail::connection_handle state_;
+  detail::state_handle state_;
 };
 
 }  // namespace cordma

@@ -1,10 +1,12 @@
+#include <cassert>
+
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
 namespace {
 
-// The news that the peer has left can overtake its confirmation of our last request.
+// The event that says the peer has left can overtake its confirmation of our last request.
 constexpr std::chrono::milliseconds linger_after_hang_up{100};
 
 error closed_here() { return {errc::closed, "the connection was closed on this side"}; }
@@ -16,41 +18,35 @@ error no_answer_within(std::chrono::milliseconds connect_timeout) {
           text("no answer within connect_timeout (", connect_timeout.count(), " ms)")};
 }
 
-connection_handle connection_state::begin(context_state& context, std::unique_ptr<link> connecting,
-                                          const connection_options& options,
-                                          callback on_handshake) {
-  auto* made = new connection_state(context, std::move(connecting), options, on_handshake);
-  return connection_handle(
-      {&context.get_scheduler(), static_cast<data_path*>(made), made->handle_life_->watch()});
-}
-
 connection_state::connection_state(context_state& context, std::unique_ptr<link> connecting,
                                    const connection_options& options, callback on_handshake)
-    : data_path(context.get_scheduler(), *connecting, options.max_message_size,
-                callback::to<&connection_state::on_lease_return>(this)),
-      context_(context.shared_from_this()),
-      scheduler_(context.get_scheduler()),
+    : owned_state(context.shared_scheduler()),
+      context_connection(context),
       link_(std::move(connecting)),
       options_(options),
       on_handshake_(on_handshake) {
-  link_->on_ready = callback::to<&connection_state::note_news>(this);
-  context.add(*this);
-  note_news();  // The link may be established already.
-  scheduler_.set(time_limit_, after(clock::now(), options.connect_timeout));
+  link_->on_ready = callback::to<&context_connection::schedule_service>(this);
+  schedule_service();  // The link may be established already.
+  get_scheduler().timers().set_after(time_limit_, options.connect_timeout);
 }
 
 connection_state::~connection_state() {
-  if (abort_requested_) scheduler_.withdraw(abort_job_);
+  for_each_operation([](operation&, auto&) { assert(!"an operation outlives its connection"); });
+  assert(exposures_.empty());
+  if (abort_requested_) get_scheduler().withdraw(abort_job_);
 }
 
 void connection_state::on_ready() {
-  if (upper_ == nullptr) return take_news();
-  take_news();
-  upper_->on_ready();
+  follow_link();
+  tell_upper_protocol();
 }
 
-void connection_state::take_news() {
-  if (phase_ == phase::connecting) {
+void connection_state::tell_upper_protocol() {
+  if (upper_ != nullptr) upper_->on_ready();
+}
+
+void connection_state::follow_link() {
+  if (life_.is_opening()) {
     if (link_->is_established()) return finish_handshake({});
     if (is_set(link_->fault())) finish_handshake(link_->fault());
     return;
@@ -60,8 +56,9 @@ void connection_state::take_news() {
   }
   outbound_.advance();
   inbound_.advance();
-  if (phase_ != phase::closing || outbound_.has_undelivered()) return flush_later();
-  continue_closing();
+  exposures_.advance();
+  if (life_.is_closing() && !outbound_.has_undelivered()) finish_closing();
+  schedule_flush();
 }
 
 void connection_state::on_fault() {
@@ -70,121 +67,68 @@ void connection_state::on_fault() {
     outbound_.advance();
     inbound_.advance();
     if (outbound_.has_undelivered() && link_->counters.finished != link_->counters.added) {
-      if (std::exchange(lingering_, true)) return;
-      return scheduler_.set(time_limit_, after(clock::now(), linger_after_hang_up));
+      life_.stop_timeout();
+      if (!time_limit_.is_set())
+        get_scheduler().timers().set_after(time_limit_, linger_after_hang_up);
+      return;
     }
   }
   link_->shut_down();  // It may find a better explanation on the way.
   end(link_->fault());
-  settle();
-}
-
-void connection_state::open_short_cuts() {
-  if (phase_ == phase::ended) return;
-  flush_later();
-  outbound_.open_short_cut();
-  inbound_.open_short_cut();
 }
 
 void connection_state::flush() {
-  shut_short_cuts();
+  outbound_.block_way();
+  inbound_.block_way();
   link_->post();
   settle();
 }
 
-void connection_state::finish_handshake(error failure) {
+void connection_state::finish_handshake(const error& failure) {
   time_limit_.cancel();
   if (is_set(failure)) {
-    handshake_failure_ = std::move(failure);
-    end(handshake_failure_);
+    end(failure);
   } else {
-    phase_ = phase::open;
-    note_news();  // It may have ended already, too.
+    life_.open();
+    schedule_service();  // It may have ended already, too.
   }
   on_handshake_();
 }
 
 void connection_state::on_time_limit() {
-  if (phase_ == phase::connecting) {
-    return finish_handshake(no_answer_within(options_.connect_timeout));
-  }
-  end(lingering_ ? link_->fault()
-                 : error(errc::timed_out,
-                         text("the peer did not take all that was sent within close_timeout (",
-                              options_.close_timeout.count(), " ms)")));
-  settle();
+  life_.is_opening() ? finish_handshake(no_answer_within(options_.connect_timeout))
+                     : end(link_->fault());
 }
-
-void connection_state::start_receive(operation& started) {
-  if (const slice* into = inbound::destination_of(started)) context_->record_use_of(*into);
-  inbound_.start(started);
-  flush_later();
-}
-
-// After a send, on a reactor that would only spin, the answer is awaited right here. That spares it
-// a suspension and a turn, which take longer than a cache line does to cross between cores.
-receive_slot* connection_state::borrow_answer() {
-  const std::uint64_t added = link_->counters.added;
-  if (std::exchange(added_at_last_wait_, added) == added || phase_ != phase::open ||
-      !context_->spins() || !scheduler_.has_nothing_else_to_run() || !brief_waits_.should_try()) {
-    return nullptr;
-  }
-  if (!context_->is_quiet_but_for(*this)) return nullptr;
-  receive_slot* const lent = inbound_.lend(true);
-  brief_waits_.note(lent != nullptr);
-  return lent;
-}
-
-void connection_state::on_lease_return() { phase_ == phase::ended ? settle() : open_short_cuts(); }
 
 void connection_state::start_close(operation& started) {
   begin_closing();
-  if (phase_ == phase::ended) {
-    complete_close(started);
-  } else {
-    closers_.push_back(started);
-  }
-  settle();
+  life_.await_end(started);
 }
 
 void connection_state::begin_closing() {
-  outbound_.close(closed_here());
+  const bool begins = life_.begin_closing(closed_here());
+  outbound_.block_way();
   inbound_.discard(closed_here());
-  if (phase_ != phase::open) return;
-  phase_ = phase::closing;
-  ++scheduler_.closing_connections;
+  if (!begins) return;
   if (!outbound_.has_undelivered()) return finish_closing();
-  if (!lingering_) scheduler_.set(time_limit_, after(clock::now(), options_.close_timeout));
   link_->begin_close();
-  flush_later();
+  schedule_flush();
 }
 
-// All is delivered. What is left is the peer's copy under way, whose wait the link bounds.
+// All is delivered. What may be left is a copy of the peer's, whose wait the link bounds.
 void connection_state::finish_closing() {
-  time_limit_.cancel();
-  for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
-    try_withdraw(*next++);
-  }
+  life_.stop_timeout();
+  exposures_.try_revoke_all();
   if (!exposures_.empty()) return;
   link_->shut_down();
   end(link_->counters.lost ? link_->fault() : closed_here());
-}
-
-void connection_state::continue_closing() {
-  finish_closing();
-  settle();
-}
-
-void connection_state::complete_close(operation& pending) {
-  if (is_set(revocation_failure_)) return pending.fail(revocation_failure_);
-  outbound_.start_flush(pending);
 }
 
 // The visitor takes an operation and the half that it is in, and may finish that one operation.
 template <class Visitor>
 void connection_state::for_each_operation(Visitor visit) {
   const auto visit_half = [&]<class Half>(Half& half) {
-    for (operation_list* pending : {&half.waiting(), &half.in_flight()}) {
+    for (operation_queue* pending : {&half.waiting(), &half.in_flight()}) {
       for_each_removable(*pending, [&](operation& each) { visit(each, half); });
     }
   };
@@ -194,131 +138,92 @@ void connection_state::for_each_operation(Visitor visit) {
 
 void connection_state::close_in_background() {
   if (upper_ != nullptr) return upper_->close_in_background();
-  if (phase_ == phase::connecting) end(errc::cancelled);
+  if (life_.is_opening()) end(errc::cancelled);
   const error gone(errc::cancelled, "the connection, or its context, was destroyed");
   for_each_operation([&](operation& pending, auto& half) {
-    if (!half.is_posted(pending)) return pending.fail(gone);
-    if (!pending.has_alarm()) pending.set_alarm(after(clock::now(), options_.cancel_grace));
+    half.is_posted(pending) ? life_.begin_grace(pending) : pending.fail(gone);
   });
   begin_closing();
   settle();
 }
 
-void connection_state::on_handle_released() {
-  handle_life_.reset();
-  close_in_background();
-}
-
 void connection_state::request_abort() {
-  if (!abort_requested_.exchange(true)) scheduler_.dispatch(abort_job_);
+  if (!abort_requested_.exchange(true)) get_scheduler().dispatch(abort_job_);
 }
 
 void connection_state::on_abort() {
   const error cause(errc::cancelled, "the connection was aborted");
   inbound_.discard(cause);
   end(cause);
-  settle();
 }
 
 void connection_state::cancel(operation& pending, bool posted, urgency how) {
   if (!posted) {
     pending.fail(pending.stop_reason());
-    if (phase_ != phase::ended) note_news();  // It may have held up those behind it.
+    schedule_service();  // It may have held up those behind it.
   } else if (how == urgency::gracefully) {
-    if (!pending.has_alarm()) pending.set_alarm(after(clock::now(), options_.cancel_grace));
+    life_.begin_grace(pending);
   } else if (how == urgency::at_once) {
-    end({errc::cancelled, text("the connection was aborted, as a posted ",
-                               pending.plan().kind->name, " was destroyed")});
-    settle();
+    end({errc::cancelled,
+         text("the connection was aborted, as a posted ", pending.type().name, " was destroyed")});
   }
 }
 
 // Its real result may yet turn up while the link is shut down, and then that wins.
 void connection_state::on_grace_over(operation& pending) {
-  const std::string why =
-      text("the connection was aborted, as a cancelled ", pending.plan().kind->name,
-           " was still posted after cancel_grace (", options_.cancel_grace.count(), " ms)");
+  const std::string why = text("the connection was aborted, as a cancelled ", pending.type().name,
+                               " was still posted after ", life_.describe_grace());
   end({errc::cancelled, why});
   if (pending.has_failed()) pending.set_failure({pending.stop_reason(), why});
-  settle();
 }
 
 void connection_state::release_memory(const extent& memory) {
   if (upper_ != nullptr) upper_->release_memory(memory);
-  bool posted = false;
+  bool posted = false, withdrawn = false;
   for_each_operation([&](operation& pending, auto& half) {
     if (!half.uses(pending, memory)) return;
-    if (half.is_posted(pending)) {
-      posted = true;
-    } else {
-      pending.fail({errc::cancelled, "its buffer was destroyed"});
-      if (phase_ != phase::ended) note_news();
-    }
+    (half.is_posted(pending) ? posted : withdrawn) = true;
+    if (!half.is_posted(pending)) pending.fail({errc::cancelled, "its buffer was destroyed"});
   });
-  if (posted) {
+  if (posted)
     end({errc::cancelled, "the connection was aborted, as a posted buffer was destroyed"});
-  }
-  for (auto next = exposures_.begin(); phase_ != phase::ended && next != exposures_.end();) {
-    exposure_state& each = *next++;
-    if (each.memory == &memory) block_until([&] { return try_withdraw(each); });
-  }
-  settle();
+  if (withdrawn) life_.has_ended() ? inbound_.advance() : schedule_service();
+  exposures_.release_memory(memory);
 }
 
-void connection_state::add_exposure(exposure_state& granted) {
-  granted.owner = this;
-  exposures_.push_back(granted);
-}
-
-bool connection_state::try_revoke(exposure_state& granted) {
-  const bool done = try_withdraw(granted);
-  settle();
-  return done;
-}
-
-// An error counts as done, since it ends the connection.
-bool connection_state::try_withdraw(exposure_state& granted) {
-  const result<bool> revoked = link_->revoke(granted.granted);
-  if (revoked && !*revoked) return false;
-  granted.unlink();
-  granted.failure = revoked.error();
-  if (!revoked) end(revocation_failure_ = revoked.error());
-  return true;
+void connection_state::fail_revocation() {
+  life_.fail_closing(exposures_.failure());
+  end(exposures_.failure());
 }
 
 void connection_state::end(const error& cause) {
-  if (phase_ == phase::ended) return;
-  if (std::exchange(phase_, phase::ended) == phase::closing) --scheduler_.closing_connections;
-  shut_short_cuts();
+  if (!life_.end(cause)) return;
+  retire();
   link_->shut_down();
   link_->on_ready = {};
-  outbound_.end(cause);
-  inbound_.end(cause);
-  while (!exposures_.empty()) try_withdraw(exposures_.front());
-  while (!closers_.empty()) complete_close(closers_.front());
+  outbound_.end();
+  inbound_.end(life_.cause());
+  exposures_.try_revoke_all();
+  life_.complete_closers();
   time_limit_.cancel();
-  context_->retire(*this);
-  if (upper_ != nullptr) upper_->notify(scheduler_);
+  if (upper_ != nullptr) upper_call_.request(get_scheduler());
+  settle();
 }
 
 void connection_state::settle() {
-  const bool busy = phase_ != phase::ended && (phase_ == phase::closing ||
-                                               outbound_.has_undelivered() || !exposures_.empty());
-  if (busy != std::exchange(counted_as_busy_, busy)) {
-    scheduler_.busy_connections += busy ? 1 : -1;
-  }
-  if (phase_ == phase::ended && !handle_life_ && inbound_.leases_held() == 0) delete this;
+  life_.set_busy(outbound_.has_undelivered() || !exposures_.empty());
+  if (life_.has_ended() && !has_handle() && inbound_.leases_held() == 0) destroy_later();
 }
 
 connection_stats connection_state::stats() {
   const link_counters& counters = link_->counters;
-  connection_stats all = outbound_.totals();
+  connection_stats all = outbound_.totals;
   all.messages_received = inbound_.messages();
   all.bytes_received = inbound_.bytes();
   all.posts = counters.posts;
   all.completions = counters.completions;
   all.waiting = static_cast<std::uint32_t>(outbound_.waiting().size() + inbound_.waiting().size());
-  if (phase_ != phase::ended) {
+  if (!life_.has_ended()) {
     // An idle connection's keepalive is none of the user's work.
     const std::uint64_t sent = outbound_.has_undelivered() ? counters.added - counters.finished : 0;
     all.in_flight = static_cast<std::uint32_t>(sent + inbound_.in_flight().size());

@@ -2,108 +2,137 @@
 
 #include <cordma/coro/connection/checker.hpp>
 #include <cordma/coro/connection/inbound.hpp>
-#include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
 
-inbound::inbound(strand& sched, link& source, callback on_lease_return)
-    : lender(sched, source), on_lease_return_(on_lease_return) {
-  for (receive_slot& slot : source.slots()) ways_back_.emplace_back(*this, slot);
+inbound::inbound(context_connection& owner, link& source, callback on_last_lease)
+    : owner_(owner),
+      link_(source),
+      strand_(owner.context().get_scheduler()),
+      on_last_lease_(on_last_lease) {
+  for (receive_slot& slot : source.slots()) {
+    slot.owner = this;
+    return_jobs_.emplace_back(*this, slot);
+  }
 }
 
-void inbound::way_back::on_return() {
-  owner.take_back(content);
-  if (!is_empty(owner.waiting_)) owner.advance();
-  owner.on_lease_return_();
+bool inbound::find_way() { return is_clear_ = owner_.schedule_flush() && may_lend(); }
+
+void inbound::take_back(receive_slot& lent) {
+  if (!strand_.is_current() || !is_clear_) [[unlikely]] {
+    return strand_.dispatch(return_jobs_[lent.slot].on_strand);
+  }
+  ++finished_with_;
+  link_.release(lent);
+}
+
+void inbound::return_job::run() {
+  ++owner.finished_with_;
+  owner.link_.release(slot);
+  if (!owner.waiting_.empty()) owner.advance();
+  if (!owner.find_way() && owner.leases_held() == 0) owner.on_last_lease_();
 }
 
 void inbound::start(operation& started) {
   if (const slice* into = destination_of(started)) {
-    if (!checker::check_slice(started, *into)) return;
-  } else if (ways_back_.empty()) {
+    if (!slice_access::is_registered(*into)) return started.fail(bad_slice());
+    owner_.record_use_of(*into);
+  } else if (return_jobs_.empty()) {
     return started.fail({errc::invalid_argument, "recv_depth is 0, so recv() needs a slice"});
+  } else if (started.is_awaited_in_place()) {
+    receive_slot* const lent = is_clear_ ? await_answer() : lend_to_coroutine();
+    if (lent != nullptr) return deliver(started, *lent);
   }
-  if (is_empty(waiting_) && serve(started)) return;
+  owner_.schedule_flush();
+  started.make_progress<bool>() = false;
+  if (started.last_step() == step::not_tried && waiting_.empty() && serve(started)) return;
   waiting_.push_back(started);
-  shut_short_cut();
+  block_way();
+}
+
+// After a send, on a reactor that would only spin, the answer is awaited right here. That spares it
+// a suspension and a turn, which take longer than a cache line does to cross between cores.
+receive_slot* inbound::await_answer() {
+  const std::uint64_t added = link_.counters.added;
+  context_state& context = owner_.context();
+  if (std::exchange(added_at_last_wait_, added) == added || !context.spins() ||
+      !context.get_scheduler().has_nothing_else_to_run() || !brief_waits_.should_try() ||
+      !context.is_quiet_but_for(owner_)) {
+    return nullptr;
+  }
+  receive_slot* const lent = count(link_.next_message(receive_mode::lend_soon));
+  brief_waits_.note(lent != nullptr);
+  return lent;
 }
 
 void inbound::advance() {
-  while (!is_empty(posted_)) {
+  while (!posted_.empty()) {
     const receive_slot* next = link_.peek();
     if (next == nullptr) break;
     copy_out(posted_.front(), *next);
   }
   if (discarding_) {
-    // Bounded, as on some transports each skip makes room for the peer to send more at once.
-    for (std::size_t left = ways_back_.size(); left != 0 && link_.peek() != nullptr; --left)
+    // Bounded, as on some transports each message dropped makes room for the peer to send more.
+    for (std::size_t left = return_jobs_.size(); left != 0 && link_.peek() != nullptr; --left) {
       link_.consume();
-  }
-  while (!is_empty(waiting_) && serve(waiting_.front())) {
-  }
-}
-
-// False if the operation must go on waiting.
-inline bool inbound::serve(operation& pending) {
-  if (destination_of(pending) == nullptr && !discarding_) [[likely]] {
-    if (receive_slot* lent = lend()) {
-      pending.succeed(maker::make<message>(*lent));
-      return true;
     }
-    if (!is_set(cause_)) return false;
   }
-  return serve_with_care(pending);
+  while (!waiting_.empty() && serve(waiting_.front())) find_way();
 }
 
-bool inbound::serve_with_care(operation& pending) {
-  if (const receive_slot* next = discarding_ || must_post() ? nullptr : link_.peek()) {
-    if (destination_of(pending) == nullptr) return false;  // for a lease to come back
-    copy_out(pending, *next);
-    return true;
+// False if the operation must go on waiting: for a message, for a lease, or for its waiter to run.
+bool inbound::serve(operation& first) {
+  if (!discarding_ && !must_post()) {
+    const bool borrows = destination_of(first) == nullptr;
+    if (borrows && first.may_take()) {
+      if (receive_slot* lent = count(link_.lend())) return deliver(first, *lent), true;
+      if (!is_set(cause_)) return false;
+    }
+    if (const receive_slot* next = link_.peek()) {
+      if (!first.claim() || borrows) return false;
+      return copy_out(first, *next), true;
+    }
   }
-  if (!is_set(cause_)) return must_post() && post(pending);
-  pending.fail(cause_);
+  if (!is_set(cause_)) return must_post() && post(first);
+  first.fail(cause_);
   return true;
 }
 
-bool inbound::post(operation& pending) {
-  const submit_result outcome = link_.post_receive(*destination_of(pending));
+bool inbound::post(operation& first) {
+  const submit_result outcome = link_.post_receive(*destination_of(first));
   if (outcome == submit_result::no_room) return false;
   if (outcome == submit_result::refused) {
-    pending.fail(link_.take_refusal());
+    first.fail(link_.take_refusal());
   } else {
-    pending.progress.ticket = 1;
-    pending.leave_queue();
-    posted_.push_back(pending);
+    first.progress<bool>() = true;
+    posted_.push_back(first);
   }
   return true;
 }
 
-void inbound::copy_out(operation& pending, const receive_slot& next) {
-  const std::span<std::byte> into = destination_of(pending)->bytes();
-  if (next.size > into.size()) {
-    return pending.fail({errc::message_too_large,
-                         text("the next message has ", next.size, " bytes, but the slice has ",
-                              into.size(), "; it stays for another recv")});
-  }
+void inbound::copy_out(operation& first, const receive_slot& next) {
+  const std::span<std::byte> into = destination_of(first)->bytes();
+  if (next.size > into.size()) return first.fail(too_short(next.size, *destination_of(first)));
   if (next.data != nullptr) std::copy_n(next.data, next.size, into.data());
-  count(next);
+  ++messages_;
   ++finished_with_;
-  pending.succeed(received{next.size, next.immediate.to_optional()});
+  bytes_ += next.size;
+  first.succeed(received{next.size, next.immediate.to_optional()});
   link_.consume();
 }
 
 void inbound::discard(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
   discarding_ = true;
-  shut_short_cut();
+  block_way();
   advance();
 }
 
 void inbound::end(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
+  block_way();
   advance();
-  fail_all(posted_, cause);
+  posted_.finish_all(cause);
 }
 
 }  // namespace cordma::detail

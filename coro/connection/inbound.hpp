@@ -3,56 +3,45 @@
 #include <cstdint>
 #include <deque>
 
-#include <cordma/coro/connection/message.hpp>
-#include <cordma/coro/core/operation.hpp>
-#include <cordma/lib/transport/link.hpp>
+#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/context/context_state.hpp>
+#include <cordma/lib/flow/backoff.hpp>
 
 namespace cordma::detail {
 
-// recv(slice).
-extern const operation_kind receiving;
-
-// The receiving half of a connection: matches arrivals with operations, first in, first out.
-class inbound final : lender {
+// The receiving half of a connection. It matches messages with operations, first in, first out, and
+// takes their leases back.
+class inbound final : lease_owner, immovable {
  public:
-  // `on_lease_return` is not called while the short cut is open. It may destroy this.
-  inbound(strand& sched, link& source, callback on_lease_return);
+  // `on_last_lease` is called when none is held any more, after the end.
+  inbound(context_connection& owner, link& source, callback on_last_lease);
 
+  // The two steps of a receive's op_type. Only one that borrows its message has the first.
+  [[gnu::always_inline]] step attempt(operation& started) {
+    if (!is_clear_ || !started.may_take()) return step::not_tried;
+    return link_.has_ready_message() ? lend_to(started) : ask_link(started);
+  }
   void start(operation& started);
 
-  // The short cut of recv(). It shuts itself when anything comes in its way.
-  void open_short_cut() {
-    if (may_lend()) short_cut_on_.store(&scheduler_, std::memory_order_relaxed);
+  // For a protocol above: the next message, or null. It also works after the end.
+  receive_slot* lend() { return may_lend() ? count(link_.lend()) : nullptr; }
+  // The same for a coroutine that would otherwise suspend, which may first wait for a moment.
+  receive_slot* lend_to_coroutine() {
+    if (!is_clear_ && !find_way()) return nullptr;
+    receive_slot* const lent = count(link_.lend());
+    return lent != nullptr ? lent : await_answer();
   }
-  void shut_short_cut() {
-    short_cut_on_.store(static_cast<holder*>(this), std::memory_order_relaxed);
-  }
-  bool has_short_cut() const {
-    return short_cut_on_.load(std::memory_order_relaxed) != static_cast<const holder*>(this);
-  }
-  bool may_lend() const { return is_empty(waiting_) && !discarding_ && !ways_back_.empty(); }
-  // Only for the first in line. Null if nothing happened.
-  receive_slot* lend(bool soon = false) {
-    receive_slot* const lent = soon ? link_.next_message(receive_mode::lend_soon) : link_.lend();
-    if (lent != nullptr) [[likely]] {
-      count(*lent);
-    }
-    return lent;
-  }
+  // After the link was posted.
+  void block_way() { is_clear_ = false; }
 
-  // After news from the link, or after an operation has left.
+  // After an event of the link, or after an operation has left.
   void advance();
-
   // Nothing more is delivered: what waits in software, and all that comes, fails with the cause.
   void discard(const error& cause);
   // After the link is shut down. What has arrived is still delivered, unless discarded.
   void end(const error& cause);
 
-  // Null for one that borrows its message.
-  static const slice* destination_of(const operation& pending) {
-    return pending.plan().kind == &receiving ? &pending.arguments<slice>() : nullptr;
-  }
-  static bool is_posted(const operation& pending) { return pending.progress.ticket != 0; }
+  static bool is_posted(const operation& pending) { return pending.progress<bool>(); }
   static bool uses(const operation& pending, const extent& memory) {
     const slice* into = destination_of(pending);
     return into != nullptr && slice_access::extent_of(*into) == &memory;
@@ -61,42 +50,69 @@ class inbound final : lender {
   std::uint64_t messages() const { return messages_; }
   std::uint64_t bytes() const { return bytes_; }
   std::size_t leases_held() const { return messages_ - finished_with_; }
-  operation_list& waiting() { return waiting_; }
-  operation_list& in_flight() { return posted_; }
+  operation_queue& waiting() { return waiting_; }
+  operation_queue& in_flight() { return posted_; }
 
  private:
-  struct way_back {
-    way_back(inbound& lender, receive_slot& slot) : owner(lender), content(slot) {}
-    void on_return();
+  // Brings one slot's lease back from another thread.
+  struct return_job {
+    return_job(inbound& lender, receive_slot& lent) : owner(lender), slot(lent) {}
+    void run();
 
     inbound& owner;
-    receive_slot& content;
-    job give_back{callback::to<&way_back::on_return>(this)};
+    receive_slot& slot;
+    job on_strand{callback::to<&return_job::run>(this)};
   };
 
-  void give_back_with_care(receive_slot& lent) override {
-    scheduler_.dispatch(ways_back_[lent.slot].give_back);
+  // Null for one that borrows its message.
+  static const slice* destination_of(const operation& pending) {
+    return &pending.type() == &recv_into_type ? &pending.request<slice>() : nullptr;
   }
-  // After the end nothing can be posted, but a link may still hold messages.
-  bool must_post() const { return ways_back_.empty() && !(is_set(cause_) && posted_.empty()); }
-  bool serve(operation& pending);
-  [[gnu::noinline]] bool serve_with_care(operation& pending);
-  bool post(operation& pending);
-  void copy_out(operation& pending, const receive_slot& next);
-  void count(const receive_slot& taken) {
+  [[gnu::always_inline]] step lend_to(operation& started) {
+    receive_slot* const lent = count(link_.lend());
+    if (lent == nullptr) return step::no_room;
+    started.set_value(maker::make<message>(*lent));
+    return step::done;
+  }
+  // Apart, since a call would give `attempt` a stack frame.
+  [[gnu::noinline]] step ask_link(operation& started) { return lend_to(started); }
+  static void deliver(operation& first, receive_slot& lent) {
+    first.succeed(maker::make<message>(lent));
+  }
+  receive_slot* count(receive_slot* taken) {
+    if (taken == nullptr) return nullptr;
     ++messages_;
-    bytes_ += taken.size;
+    bytes_ += taken->size;
+    return taken;
   }
+  bool may_lend() const { return waiting_.empty() && !discarding_ && !return_jobs_.empty(); }
+  // After the end nothing can be posted, but a link may still hold messages.
+  bool must_post() const { return return_jobs_.empty() && !(is_set(cause_) && posted_.empty()); }
 
-  // Not side by side, or GCC adds them as a vector, in twice the instructions.
+  void take_back(receive_slot& lent) override;
+  bool find_way();
+  receive_slot* await_answer();
+  bool serve(operation& first);
+  bool post(operation& first);
+  void copy_out(operation& first, const receive_slot& next);
+
+  // The counts are not side by side, or GCC adds them as a vector, in twice the instructions.
   std::uint64_t messages_ = 0;
-  callback on_lease_return_;
+  context_connection& owner_;
   std::uint64_t bytes_ = 0;
-  std::deque<way_back> ways_back_;  // one for each slot
-  operation_list waiting_;
-  operation_list posted_;  // with recv_depth 0
-  error cause_;
+  link& link_;
+  strand& strand_;
+  std::uint64_t finished_with_ = 0;  // messages that were given back or copied out
+  // It may lend, and the link is due to be posted, which hands released slots to the peer.
+  bool is_clear_ = false;
   bool discarding_ = false;
+  operation_queue waiting_;
+  operation_queue posted_;              // with recv_depth 0
+  std::deque<return_job> return_jobs_;  // one for each slot
+  callback on_last_lease_;
+  error cause_;
+  backoff brief_waits_;
+  std::uint64_t added_at_last_wait_ = 0;
 };
 
 }  // namespace cordma::detail

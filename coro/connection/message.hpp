@@ -6,14 +6,26 @@
 #include <optional>
 #include <span>
 
-#include <cordma/coro/connection/lease_pool.hpp>
-#include <cordma/coro/core/op.hpp>
 #include <cordma/lib/base/maker.hpp>
+#include <cordma/lib/transport/receive_slot.hpp>
 
 namespace cordma {
 namespace detail {
 
-struct borrowing_short_cut;
+// Where a lent message goes back to.
+class lease_owner {
+ public:
+  // From any thread.
+  virtual void take_back(receive_slot& lent) = 0;
+
+ protected:
+  ~lease_owner() = default;
+};
+
+struct lease_return {
+  void operator()(receive_slot* lent) const { lent->owner->take_back(*lent); }
+};
+using lease = std::unique_ptr<receive_slot, lease_return>;
 
 }  // namespace detail
 
@@ -37,11 +49,6 @@ class message {
   explicit message(detail::receive_slot& lent) : lent_(&lent) {}
 
   detail::lease lent_;
-};
-
-template <>
-struct detail::short_cut_for<message> {
-  using type = borrowing_short_cut;
 };
 
 // What recv(slice) put into the slice.

@@ -1,79 +1,71 @@
+#include <algorithm>
+#include <cassert>
+
 #include <cordma/coro/connection/outbound.hpp>
 
 namespace cordma::detail {
 
-// The loss is remembered, since nothing warns of a result that the caller dropped.
-void outbound::refuse(operation& started) {
-  lost_ |= !closed_here_;
-  started.fail(refusal_);
+bool outbound::find_way() {
+  if (is_set(life_.refusal())) return false;
+  owner_.schedule_flush();
+  return is_clear_ = waiting_.empty();
 }
 
-void outbound::start_flush(operation& started) {
-  if (ended_) {
-    if (lost_) started.set_failure(cause_);
-    return started.succeed();
+// It goes on from where it last found no room.
+submit_result outbound::add_in_pieces(operation& pending, one_sided_kind kind, const transfer& one,
+                                      immediate_value immediate, std::size_t longest_piece) {
+  for (std::size_t& offset = progress_of(pending).offset;;) {
+    const std::size_t length = std::min(one.local.size() - offset, longest_piece);
+    const bool is_last = offset + length == one.local.size();
+    const submit_result outcome =
+        link_.one_sided(kind, one.local.subslice(offset, length), place_in(one.remote, offset),
+                        is_last ? immediate : immediate_value());
+    if (!was_added(outcome)) return outcome;
+    progress_of(pending).ticket = link_.counters.added;
+    offset = is_last ? 0 : offset + length;
+    if (is_last) return outcome;
   }
-  place_or_queue(started, waiting_.empty() ? add(started) : submit_result::no_room);
-}
-
-void outbound::place_or_queue(operation& started, submit_result outcome) {
-  if (place(started, outcome)) return;
-  waiting_.push_back(started);
-  shut_short_cut();
-}
-
-submit_result outbound::add(operation& pending) {
-  if (!is_flush(pending)) return kind_of(pending).add(link_, pending);
-  pending.progress.ticket = last_ticket();
-  return submit_result::borrowed;
 }
 
 // False if the operation must still wait for room. One that was refused half way through waits for
 // the part that the link has.
 bool outbound::place(operation& pending, submit_result outcome) {
   if (outcome == submit_result::no_room) return false;
-  if (outcome == submit_result::copied || is_finished(pending)) {
-    complete(pending);
-  } else {
-    pending.leave_queue();
-    await_finish(pending);
-  }
+  if (outcome == submit_result::refused) pending.set_failure(link_.take_refusal());
+  if (outcome == submit_result::borrowed) progress_of(pending).ticket = last_ticket();
+  outcome == submit_result::copied || is_finished(pending) ? complete(pending)
+                                                           : await_finish(pending);
   return true;
 }
 
-// A flush, or a request that was refused.
-void outbound::complete_with_care(operation& done) {
-  if (is_flush(done) && lost_) done.set_failure(cause_);
-  done.succeed();
+void outbound::place_or_queue(operation& started, submit_result outcome) {
+  if (place(started, outcome)) return;
+  waiting_.push_back(started);
+  block_way();
 }
 
 void outbound::advance() {
-  while (!is_empty(in_flight_) && is_finished(in_flight_.front())) {
-    complete(in_flight_.front());
+  assert(link_.counters.finished <= link_.counters.added);
+  while (!in_flight_.empty() && is_finished(in_flight_.front())) complete(in_flight_.front());
+  while (!waiting_.empty()) {
+    operation& first = waiting_.front();
+    if (is_stopped_ && type_of(first).carries_data) return;
+    if (!place(first, type_of(first).add(*this, first))) return;
   }
-  while (!is_empty(waiting_) && !is_set(cause_) && place(waiting_.front(), add(waiting_.front()))) {
-  }
-}
-
-void outbound::close(const error& cause) {
-  if (!is_set(refusal_)) refusal_ = cause;
-  closed_here_ = true;
-  shut_short_cut();
 }
 
 void outbound::stop(const error& cause) {
-  cause_ = cause;
-  shut_short_cut();
-  if (!closed_here_) refusal_ = cause;
+  life_.refuse(cause);
+  is_stopped_ = true;
+  block_way();
 }
 
-void outbound::end(const error& cause) {
-  stop(cause);
+void outbound::end() {
+  stop(life_.cause());
   advance();
-  ended_ = true;
-  lost_ |= has_undelivered() || link_.counters.lost;
-  fail_all(in_flight_, cause_);
-  fail_all(waiting_, cause_);
+  if (has_undelivered() || link_.counters.lost) life_.record_loss();
+  in_flight_.finish_all(life_.cause());
+  waiting_.finish_all(life_.cause());
 }
 
 }  // namespace cordma::detail

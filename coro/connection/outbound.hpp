@@ -2,128 +2,175 @@
 
 #include <cstdint>
 
-#include <cordma/coro/connection/requests.hpp>
-#include <cordma/coro/core/operation.hpp>
-#include <cordma/lib/transport/link.hpp>
+#include <cordma/coro/connection/checker.hpp>
+#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/context/context_state.hpp>
+#include <cordma/lib/flow/lifecycle.hpp>
 
 namespace cordma::detail {
 
-// The sending half of a connection: operations wait here for room, first in, first out, and then
-// for their work to finish.
+struct send_bytes;
+
+static_assert(static_cast<step>(submit_result::no_room) == step::no_room &&
+              static_cast<step>(submit_result::refused) == step::refused &&
+              static_cast<step>(submit_result::copied) == step::done &&
+              static_cast<step>(submit_result::borrowed) == step::posted);
+
+// The sending half of a connection. Operations wait here for room on the link, first in, first out,
+// and then for their requests to finish. requests.hpp has the verbs.
 class outbound : immovable {
  public:
-  outbound(link& target, std::size_t max_message_size)
-      : link_(target), limits_{target.traits(), max_message_size} {}
+  struct progress {
+    progress() {}
+    std::uint64_t ticket;  // the link's number for its latest request, or 0
+    union {
+      struct {
+        std::size_t item, offset;  // where a batch or a long transfer goes on
+      };
+      grant granted;
+    };
+  };
 
-  // The short cut of send(bytes). It shuts itself when anything comes in its way.
-  void open_short_cut() {
-    if (is_clear()) short_cut_below_ = limits_.max_message_size + 1;
-  }
-  bool is_clear() const { return !is_set(refusal_) && is_empty(waiting_); }
-  void shut_short_cut() { short_cut_below_ = 0; }
-  bool fits_short_cut(std::size_t size) const { return size < short_cut_below_; }
-  // It must fit. False if nothing happened.
-  bool send_at_once(std::span<const std::byte> bytes) {
-    if (link_.send(bytes, {}) != submit_result::copied) [[unlikely]] {
-      return false;
+  outbound(context_connection& owner, link& target, lifecycle& life, std::size_t max_message_size)
+      : owner_(owner), link_(target), life_(life), max_message_size_(max_message_size) {}
+
+  // The two steps of each verb's op_type. The link's call comes last, and so is a jump.
+  template <class Verb>
+  [[gnu::always_inline]] step attempt(operation& started) {
+    if (!is_clear_ || !admit<Verb>(started, nullptr)) [[unlikely]] {
+      return step::not_tried;
     }
-    count_sent(totals_, bytes.size());
-    return true;
-  }
-
-  // Whether the request may go ahead; if not, its operation has failed.
-  template <class Request>
-  bool admit(operation& started, const Request& request) {
-    if (is_set(refusal_)) [[unlikely]] {
-      refuse(started);
-      return false;
+    if constexpr (std::is_same_v<Verb, send_bytes>) {
+      const auto bytes = Verb::given(started);
+      const immediate_value immediate = Verb::immediate(started);
+      count_sent(bytes.size());  // If it does not go, `start` takes that back.
+      return static_cast<step>(link_.send(bytes, immediate));
+    } else if constexpr (Verb::may_be_copied) {
+      const submit_result outcome = Verb::add(*this, started);
+      if (outcome == submit_result::copied) Verb::complete(*this, started);
+      return static_cast<step>(outcome);
     }
-    const checker is_good(started, limits_);
-    return is_good.immediate() && request.check(is_good);
+    return static_cast<step>(Verb::add(*this, started));
   }
-
-  template <class Request>
-  void start(operation& started, const Request& request) {
-    const submit_result outcome =
-        is_empty(waiting_) ? request.add({link_, started}) : submit_result::no_room;
-    if (outcome == submit_result::copied ||
-        (outcome == submit_result::borrowed && is_finished(started))) {
-      request.complete(started, totals_);
-    } else if (outcome == submit_result::borrowed) {
-      await_finish(started);
-    } else {
-      place_or_queue(started, outcome);
+  template <class Verb>
+  [[gnu::always_inline]] void start(operation& started) {
+    if (started.last_step() == step::not_tried) [[unlikely]] {
+      return start_behind<Verb>(started);
     }
+    if constexpr (std::is_same_v<Verb, send_bytes>) {
+      --totals.messages_sent;
+      totals.bytes_sent -= Verb::given(started).size();
+      progress_of(started).ticket = 0;
+    }
+    if (started.last_step() != step::posted || !Verb::carries_data) [[unlikely]] {
+      return place_or_queue(started, static_cast<submit_result>(started.last_step()));
+    }
+    progress_of(started).ticket = link_.counters.added;
+    is_finished(started) ? Verb::complete(*this, started) : await_finish(started);
   }
 
-  void start_flush(operation& started);
+  // Whether a request may go straight to the link. If so, the link is posted at the turn's end.
+  bool make_way() { return is_clear_ || find_way(); }
+  // After that post, or whatever else makes `make_way` look again.
+  void block_way() { is_clear_ = false; }
 
-  // After news from the link, or after an operation has left.
+  // After an event of the link, or after an operation has left.
   void advance();
-
-  // After each of these, new operations fail with the cause. `stop` also adds nothing more to the
-  // link, and `end`, for after the link is shut down, also fails all that is left, with a cause
-  // that may have become clearer since.
-  void close(const error& cause);
+  // The peer is gone, so nothing more is added to the link.
   void stop(const error& cause);
-  void end(const error& cause);
+  // After the link is shut down and the lifecycle has ended. All that is left fails.
+  void end();
 
-  bool was_closed_here() const { return closed_here_; }
   bool has_undelivered() const {
-    return !is_empty(waiting_) || last_ticket() > link_.counters.finished;
+    return !waiting_.empty() || last_ticket() > link_.counters.finished;
   }
+  operation_queue& waiting() { return waiting_; }
+  operation_queue& in_flight() { return in_flight_; }
 
   // Whether the link has a part of it, so that it can no longer be withdrawn.
   static bool is_posted(const operation& pending) {
-    return pending.progress.ticket != 0 && !is_flush(pending);
+    return progress_of(pending).ticket != 0 && type_of(pending).carries_data;
   }
   static bool uses(const operation& pending, const extent& memory) {
-    return !is_flush(pending) && kind_of(pending).uses(pending, memory);
+    return type_of(pending).uses(pending, memory);
   }
-  const connection_stats& totals() const { return totals_; }
-  operation_list& waiting() { return waiting_; }
-  operation_list& in_flight() { return in_flight_; }
+
+  // For the verbs.
+  static progress& progress_of(const operation& pending) { return pending.progress<progress>(); }
+  link& target() const { return link_; }
+  const lifecycle& life() const { return life_; }
+  submit_result add_transfer(operation& pending, one_sided_kind kind, const transfer& one,
+                             immediate_value immediate, std::size_t longest_piece) {
+    if (one.local.size() > longest_piece) [[unlikely]] {
+      return add_in_pieces(pending, kind, one, immediate, longest_piece);
+    }
+    return link_.one_sided(kind, one.local, place_in(one.remote), immediate);
+  }
+  void count_sent(std::size_t size) {
+    ++totals.messages_sent;
+    totals.bytes_sent += size;
+  }
+  connection_stats totals{};
 
  private:
-  static const outbound_kind& kind_of(const operation& pending) {
-    return static_cast<const outbound_kind&>(*pending.plan().kind);
+  static const outbound_type& type_of(const operation& pending) {
+    return static_cast<const outbound_type&>(pending.type());
   }
-  static bool is_flush(const operation& pending) { return kind_of(pending).add == nullptr; }
 
-  // Of the users' work. A probe is added only when all that is finished.
+  // False if it has a bad argument.
+  template <class Verb>
+  [[gnu::always_inline]] bool admit(operation& started, operation* to_fail) {
+    const checker is_good{link_.traits(), max_message_size_, to_fail};
+    if ((started.has_immediate() && !is_good.immediates()) ||
+        !Verb::check(Verb::given(started), is_good)) {
+      return false;
+    }
+    Verb::for_each_slice(Verb::given(started),
+                         [this](const slice& memory) { owner_.record_use_of(memory); });
+    progress& fresh = started.make_progress<progress>();
+    if constexpr (!std::is_same_v<Verb, send_bytes>) fresh.ticket = fresh.offset = fresh.item = 0;
+    return true;
+  }
+  template <class Verb>
+  [[gnu::noinline]] void start_behind(operation& started) {
+    if (Verb::carries_data && is_set(life_.refusal())) return started.fail(life_.refuse_send());
+    if (life_.has_ended()) return started.finish(life_.loss());
+    if (!admit<Verb>(started, &started)) return;
+    progress_of(started).ticket = 0;
+    find_way();
+    place_or_queue(started, waiting_.empty() ? Verb::add(*this, started) : submit_result::no_room);
+  }
+  bool find_way();
+
+  // Of the users' work, which a keepalive is not.
   std::uint64_t last_ticket() const {
     return link_.counters.added == link_.counters.last_probe ? 0 : link_.counters.added;
   }
   bool is_finished(const operation& added) const {
-    return added.progress.ticket <= link_.counters.finished;
+    return progress_of(added).ticket <= link_.counters.finished;
   }
   void await_finish(operation& added) {
+    link_.counters.awaited = progress_of(added).ticket;
     in_flight_.push_back(added);
-    link_.counters.awaited = added.progress.ticket;
   }
-  [[gnu::cold]] void refuse(operation& started);
-  submit_result add(operation& pending);
+  [[gnu::noinline]] submit_result add_in_pieces(operation& pending, one_sided_kind kind,
+                                                const transfer& one, immediate_value immediate,
+                                                std::size_t longest_piece);
   bool place(operation& pending, submit_result outcome);
   void place_or_queue(operation& started, submit_result outcome);
   void complete(operation& done) {
-    if (is_flush(done) || done.has_failed()) [[unlikely]] {
-      return complete_with_care(done);
-    }
-    kind_of(done).complete(done, totals_);
+    done.has_failed() ? done.succeed() : type_of(done).complete(*this, done);
   }
-  void complete_with_care(operation& done);
 
+  context_connection& owner_;
   link& link_;
-  connection_stats totals_{};
-  limits limits_;
-  std::size_t short_cut_below_ = 0;
-  operation_list waiting_;
-  operation_list in_flight_;  // in the order of their tickets
-  error refusal_;
-  error cause_;
-  bool closed_here_ = false;
-  bool ended_ = false;
-  bool lost_ = false;  // The peer lacks something that was sent.
+  lifecycle& life_;
+  std::size_t max_message_size_;
+  // Nothing waits or is refused, and the link is due to be posted.
+  bool is_clear_ = false;
+  bool is_stopped_ = false;
+  operation_queue waiting_;
+  operation_queue in_flight_;  // in the order of their tickets
 };
 
 }  // namespace cordma::detail

@@ -1,5 +1,4 @@
-// The operations that go out on a link: how each is checked, added, and completed.
-// A request is trivially copyable, and lives in its operation_plan.
+// The verbs that go out on a link: how each is checked, added and completed.
 #pragma once
 
 #include <algorithm>
@@ -7,59 +6,32 @@
 #include <span>
 #include <type_traits>
 
-#include <cordma/coro/connection/checker.hpp>
-#include <cordma/coro/connection/stats.hpp>
-#include <cordma/coro/connection/transfer.hpp>
-#include <cordma/coro/core/operation.hpp>
-#include <cordma/lib/transport/link.hpp>
+#include <cordma/coro/connection/connection_state.hpp>
 
 namespace cordma::detail {
 
-// The link that one operation is added to.
-struct work_feed {
-  // Remembers in the operation how far it has come.
-  submit_result note(submit_result outcome) const {
-    if (was_added(outcome)) [[likely]] {
-      pending.progress.ticket = target.counters.added;
-    } else if (outcome == submit_result::refused) {
-      note_refusal(target, pending);
-    }
-    return outcome;
-  }
-  [[gnu::cold]] static void note_refusal(link& target, operation& pending);
-  immediate_value immediate() const { return pending.plan().immediate(); }
+// The defaults of a verb, whose request is a Payload.
+template <class Payload>
+struct verb_of {
+  using payload = Payload;
+  static constexpr bool carries_data = true;
+  static constexpr bool may_be_copied = true;
 
-  link& target;
-  operation& pending;
+  static Payload& given(const operation& pending) { return pending.request<Payload>(); }
+  static immediate_value immediate(const operation& pending) {
+    return pending.has_immediate() ? pending.immediate() : immediate_value();
+  }
+  static void for_each_slice(const Payload&, auto /*visit*/) {}
 };
 
-inline remote_place place_in(const remote_region& remote, std::size_t offset = 0) {
-  return {remote.address + offset, remote.key};
+template <class Verb>
+bool uses_memory(const operation& pending, const extent& memory) {
+  bool found = false;
+  Verb::for_each_slice(Verb::given(pending), [&](const slice& each) {
+    found |= slice_access::extent_of(each) == &memory;
+  });
+  return found;
 }
-
-inline void count_sent(connection_stats& totals, std::size_t size) {
-  ++totals.messages_sent;
-  totals.bytes_sent += size;
-}
-
-// The defaults.
-struct request {
-  void for_each_slice(auto /*visit*/) const {}
-};
-
-struct send_bytes : request {
-  static constexpr const char* name = "send";
-  std::span<const std::byte> bytes;
-
-  bool check(checker is_good) const { return is_good.message_size(bytes.size()); }
-  submit_result add(work_feed feed) const {
-    return feed.note(feed.target.send(bytes, feed.immediate()));
-  }
-  void complete(operation& done, connection_stats& totals) const {
-    count_sent(totals, bytes.size());
-    done.succeed();
-  }
-};
 
 // One item, or a span of them.
 template <class Item>
@@ -71,165 +43,170 @@ std::span<const Item> as_span(const std::span<const Item>& many) {
   return many;
 }
 
-template <class Slices>
-struct send_slices : request {
+struct send_bytes : verb_of<std::span<const std::byte>> {
   static constexpr const char* name = "send";
-  Slices parts;
 
-  std::size_t size() const { return size_of(as_span(parts)); }
-  bool check(checker is_good) const {
-    for (const slice& part : as_span(parts)) {
-      if (!is_good.memory(part)) return false;
-    }
-    return is_good.message_size(size());
+  [[gnu::always_inline]] static bool check(payload bytes, checker is_good) {
+    return is_good.message_size(bytes.size());
   }
-  void for_each_slice(auto visit) const { std::ranges::for_each(as_span(parts), visit); }
-  submit_result add(work_feed feed) const {
-    const message_tail all{.slices = as_span(parts)};
-    return feed.note(feed.target.send({}, feed.immediate(), &all));
+  static submit_result add(outbound& out, operation& pending) {
+    return out.target().send(given(pending), immediate(pending));
   }
-  void complete(operation& done, connection_stats& totals) const {
-    count_sent(totals, size());
+  static void complete(outbound& out, operation& done) {
+    out.count_sent(given(done).size());
     done.succeed();
   }
 };
 
-// Adds `size` bytes in pieces, going on from where it last found no room.
-// `add_piece` takes an offset, a length, and whether it is the last.
-submit_result add_in_pieces(work_feed feed, std::size_t size, std::size_t longest, auto add_piece) {
-  for (std::size_t& offset = feed.pending.progress.offset;;) {
-    const std::size_t length = std::min(size - offset, longest);
-    const bool is_last = offset + length == size;
-    const submit_result outcome = feed.note(add_piece(offset, length, is_last));
-    if (!was_added(outcome)) return outcome;
-    offset = is_last ? 0 : offset + length;
-    if (is_last) return outcome;
-  }
-}
+template <class Slices>
+struct send_slices : verb_of<Slices> {
+  using verb_of<Slices>::given, verb_of<Slices>::immediate;
+  static constexpr const char* name = "send";
 
-struct write_bytes : request {
-  static constexpr const char* name = "write";
-  std::span<const std::byte> bytes;
-  remote_region remote;
-
-  bool check(checker is_good) const { return is_good.region(bytes.size(), remote); }
-  submit_result add(work_feed feed) const {
-    return add_in_pieces(
-        feed, bytes.size(), feed.target.traits().max_copied_write,
-        [&](std::size_t offset, std::size_t length, bool is_last) {
-          return feed.target.one_sided(
-              one_sided_kind::write, slice_access::unregistered(bytes.subspan(offset, length)),
-              place_in(remote, offset), is_last ? feed.immediate() : immediate_value());
-        });
+  static bool check(const Slices& parts, checker is_good) {
+    return std::ranges::all_of(as_span(parts),
+                               [&](const slice& part) { return is_good.memory(part); }) &&
+           is_good.message_size(size_of(as_span(parts)));
   }
-  void complete(operation& done, connection_stats& totals) const {
-    totals.bytes_written += bytes.size();
+  static void for_each_slice(const Slices& parts, auto visit) {
+    std::ranges::for_each(as_span(parts), visit);
+  }
+  static submit_result add(outbound& out, operation& pending) {
+    const message_tail all{.slices = as_span(given(pending))};
+    return out.target().send({}, immediate(pending), &all);
+  }
+  static void complete(outbound& out, operation& done) {
+    out.count_sent(size_of(as_span(given(done))));
     done.succeed();
   }
 };
 
-enum class direction { write, read };
+// Reads or writes of one transfer, or of a span of them. An immediate goes with the last piece.
+template <one_sided_kind Kind, class Transfers>
+struct move_slices : verb_of<Transfers> {
+  using verb_of<Transfers>::given, verb_of<Transfers>::immediate;
+  static constexpr const char* name = Kind == one_sided_kind::read ? "read" : "write";
+  static constexpr bool may_be_copied = !std::is_same_v<Transfers, transfer>;
 
-template <direction Way, class Transfers>
-struct move_slices : request {
-  static constexpr const char* name = Way == direction::read ? "read" : "write";
-  Transfers batch;
-
-  bool check(checker is_good) const {
+  [[gnu::always_inline]] static bool check(const Transfers& batch, checker is_good) {
     for (const transfer& each : as_span(batch)) {
       if (!is_good.memory(each.local) || !is_good.region(each.local.size(), each.remote)) {
         return false;
       }
     }
-    return Way == direction::write || is_good.reads();
+    return Kind == one_sided_kind::write || is_good.reads();
   }
-  void for_each_slice(auto visit) const {
+  static void for_each_slice(const Transfers& batch, auto visit) {
     for (const transfer& each : as_span(batch)) visit(each.local);
   }
-  submit_result add(work_feed feed) const {
+  static submit_result add(outbound& out, operation& pending) {
+    const std::size_t longest = out.target().traits().max_transfer;
     if constexpr (std::is_same_v<Transfers, transfer>) {
-      return add_one(feed, batch, feed.immediate());
-    } else if (batch.empty()) {
-      if (!feed.immediate()) return submit_result::copied;
-      return feed.note(feed.target.one_sided(one_sided_kind::write, {}, {}, feed.immediate()));
+      return out.add_transfer(pending, Kind, given(pending), immediate(pending), longest);
     } else {
-      for (std::size_t& item = feed.pending.progress.item; item < batch.size(); ++item) {
-        const submit_result outcome = add_one(
-            feed, batch[item], item + 1 == batch.size() ? feed.immediate() : immediate_value());
+      const Transfers batch = given(pending);
+      if (batch.empty()) {
+        if (!immediate(pending)) return submit_result::copied;
+        return out.target().one_sided(Kind, {}, {}, immediate(pending));
+      }
+      for (std::size_t& item = outbound::progress_of(pending).item; item < batch.size(); ++item) {
+        const auto last = item + 1 == batch.size() ? immediate(pending) : immediate_value();
+        const submit_result outcome = out.add_transfer(pending, Kind, batch[item], last, longest);
         if (!was_added(outcome)) return outcome;
+        outbound::progress_of(pending).ticket = out.target().counters.added;
       }
       return submit_result::borrowed;
     }
   }
-  static submit_result add_one(work_feed feed, const transfer& one, immediate_value immediate) {
-    if (one.local.size() > feed.target.traits().max_transfer) [[unlikely]] {
-      return add_long(feed, one, immediate);
-    }
-    return feed.note(add_piece(feed.target, one.local, place_in(one.remote), immediate));
-  }
-  [[gnu::noinline]] static submit_result add_long(work_feed feed, const transfer& one,
-                                                  immediate_value immediate) {
-    return add_in_pieces(feed, one.local.size(), feed.target.traits().max_transfer,
-                         [&](std::size_t offset, std::size_t length, bool is_last) {
-                           return add_piece(feed.target, one.local.subslice(offset, length),
-                                            place_in(one.remote, offset),
-                                            is_last ? immediate : immediate_value());
-                         });
-  }
-  static submit_result add_piece(link& target, const slice& local, remote_place remote,
-                                 immediate_value immediate) {
-    return target.one_sided(Way == direction::read ? one_sided_kind::read : one_sided_kind::write,
-                            local, remote, immediate);
-  }
-  void complete(operation& done, connection_stats& totals) const {
-    std::uint64_t& moved = Way == direction::read ? totals.bytes_read : totals.bytes_written;
-    for (const transfer& each : as_span(batch)) moved += each.local.size();
+  static void complete(outbound& out, operation& done) {
+    auto& moved = Kind == one_sided_kind::read ? out.totals.bytes_read : out.totals.bytes_written;
+    for (const transfer& each : as_span(given(done))) moved += each.local.size();
     done.succeed();
   }
 };
 
-template <one_sided_kind Kind>
-struct update_atomically : request {
-  static constexpr const char* name =
-      Kind == one_sided_kind::fetch_add ? "fetch_add" : "compare_swap";
-  remote_region remote;
-  std::uint64_t operand;
-  std::uint64_t desired;
+// A write whose local slice is of no buffer, and so is copied.
+struct write_bytes : move_slices<one_sided_kind::write, transfer> {
+  static constexpr bool may_be_copied = true;
 
-  bool check(checker is_good) const {
-    return is_good.atomics() &&
-           is_good.argument(remote.address % sizeof operand == 0,
-                            "the remote address must be a multiple of 8") &&
-           is_good.region(sizeof operand, remote) && is_good.reads();
+  [[gnu::always_inline]] static bool check(const transfer& one, checker is_good) {
+    return is_good.region(one.local.size(), one.remote);
   }
-  submit_result add(work_feed feed) const {
-    feed.pending.progress.operands = {operand, desired};
-    return feed.note(
-        feed.target.one_sided(Kind, feed.pending.progress.operands.as_slice(), place_in(remote)));
-  }
-  void complete(operation& done, connection_stats&) const {
-    done.succeed(done.progress.operands.old_value);
+  static void for_each_slice(const transfer&, auto /*visit*/) {}
+  static submit_result add(outbound& out, operation& pending) {
+    return out.add_transfer(pending, one_sided_kind::write, given(pending), immediate(pending),
+                            out.target().traits().max_copied_write);
   }
 };
 
-// Its exposure_state is the plan's keep_alive.
-struct expose_slice : request {
-  static constexpr const char* name = "expose";
+struct atomic_request {
+  remote_region remote;
+  atomic_operands operands;
+};
+
+template <one_sided_kind Kind>
+struct update_atomically : verb_of<atomic_request> {
+  static constexpr const char* name =
+      Kind == one_sided_kind::fetch_add ? "fetch_add" : "compare_swap";
+
+  static bool check(const payload& wanted, checker is_good) {
+    constexpr std::size_t size = sizeof wanted.operands.operand;
+    return is_good.atomics() &&
+           is_good.argument(wanted.remote.address % size == 0,
+                            "the remote address must be a multiple of 8") &&
+           is_good.region(size, wanted.remote) && is_good.reads();
+  }
+  static submit_result add(outbound& out, operation& pending) {
+    auto& [remote, operands] = given(pending);
+    return out.target().one_sided(Kind, operands.as_slice(), place_in(remote));
+  }
+  static void complete(outbound&, operation& done) { done.succeed(given(done).operands.old_value); }
+};
+
+struct expose_request {
   slice memory;
   rights access;
   exposure_options options;
-
-  bool check(checker is_good) const;
-  void for_each_slice(auto visit) const { visit(memory); }
-  submit_result add(work_feed feed) const;
-  void complete(operation& done, connection_stats&) const;
 };
 
-// What outbound needs to know of a request whose type it no longer has.
-struct outbound_kind : operation_kind {
-  submit_result (*add)(link&, operation&);  // null for a flush
-  void (*complete)(operation&, connection_stats&);
-  bool (*uses)(const operation&, const extent&);
+struct expose_slice : verb_of<expose_request> {
+  static constexpr const char* name = "expose";
+
+  static bool check(const payload& wanted, checker is_good) {
+    const auto& [memory, access, options] = wanted;
+    const rights all = rights::read | rights::write | rights::atomic;
+    // The peer can check only its own addresses, which from zero say nothing of ours.
+    const bool hides_misalignment =
+        options.from_zero && includes(access, rights::atomic) && !is_aligned(memory.bytes().data());
+    return is_good.argument(
+               !hides_misalignment,
+               "for atomics from zero, the slice must start on a multiple of 8 bytes") &&
+           is_good.argument(access != rights{} && includes(all, access),
+                            "the rights must be one or more of read, write and atomic") &&
+           (!includes(access, rights::atomic) || is_good.atomics()) && is_good.memory(memory);
+  }
+  static void for_each_slice(const payload& wanted, auto visit) { visit(wanted.memory); }
+  // An empty slice gives the peer nothing, so the link need not know of it.
+  static submit_result add(outbound& out, operation& pending) {
+    const auto& [memory, access, options] = given(pending);
+    grant& granted = *::new (&outbound::progress_of(pending).granted) grant;
+    if (memory.size() == 0) return submit_result::copied;
+    return out.target().expose(memory, access, options, granted);
+  }
+  static void complete(outbound&, operation& done) {
+    exposure_set& exposures = done.target<connection_state>().exposures();
+    done.succeed(exposures.add(given(done).memory, outbound::progress_of(done).granted));
+  }
+};
+
+// It adds nothing, but waits for all that was added before it.
+struct flush_sends : verb_of<bool> {
+  static constexpr const char* name = "flush";
+  static constexpr bool carries_data = false;
+
+  static bool check(payload, checker) { return true; }
+  static submit_result add(outbound&, operation&) { return submit_result::borrowed; }
+  static void complete(outbound& out, operation& done) { done.finish(out.life().loss()); }
 };
 
 }  // namespace cordma::detail

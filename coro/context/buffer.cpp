@@ -8,7 +8,7 @@ namespace {
 
 using namespace detail;
 
-// Keeps allocated memory alive until one context has let go of it.
+// Keeps allocated memory alive until one context has stopped using it.
 struct release_job {
   void run() {
     context->release_memory(*memory);

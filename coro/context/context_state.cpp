@@ -28,7 +28,7 @@ std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> sc
   return made;
 }
 
-// Mail may hold an operation that has yet to note its use, so that is looked at first.
+// Mail may hold an operation that has yet to record its use, so that is looked at first.
 bool context_state::may_use(const extent& memory) const {
   return !scheduler_->is_inherited() && (scheduler_->has_mail() || (memory.users & bit_) != 0);
 }
@@ -86,12 +86,17 @@ void context_state::close() {
   leave_if_finished();
 }
 
-void context_state::retire(context_connection& connection) {
-  connection.list_hook<has_news>::unlink();
-  connection.list_hook<needs_flush>::unlink();
-  connection.due_to_flush_ = false;
-  connection.list_hook<context_connection>::unlink();
-  ended_.push_back(connection);
+context_connection::context_connection(context_state& context)
+    : context_(context.shared_from_this()), user_bit_(context.bit_) {
+  context.connections_.push_back(*this);
+}
+
+void context_connection::retire() {
+  has_retired_ = true;
+  list_hook<needs_service>::unlink();
+  list_hook<needs_flush>::unlink();
+  list_hook<context_connection>::unlink();
+  context_->ended_.push_back(*this);
 }
 
 void context_state::release_memory(const extent& memory) {
@@ -103,11 +108,11 @@ void context_state::release_memory(const extent& memory) {
 
 bool context_state::poll() {
   for (transport* each : transports()) each->poll();
-  if (is_empty(with_news_)) return !is_empty(to_flush_);
+  if (is_empty(to_serve_)) return !is_empty(to_flush_);
   spin_.note_activity();
-  // News that these calls cause waits for the next turn.
-  list<context_connection, has_news> batch;
-  batch.splice(batch.end(), with_news_);
+  // Events that these calls cause wait for the next turn.
+  list<context_connection, needs_service> batch;
+  batch.splice(batch.end(), to_serve_);
   while (!is_empty(batch)) take_front(batch).on_ready();
   return true;
 }
@@ -115,16 +120,12 @@ bool context_state::poll() {
 bool context_state::is_quiet_but_for(const context_connection& connection) {
   for (transport* each : transports()) each->poll();
   const auto is_it = [&](const context_connection& each) { return &each == &connection; };
-  return std::ranges::all_of(with_news_, is_it) && std::ranges::all_of(to_flush_, is_it);
+  return std::ranges::all_of(to_serve_, is_it) && std::ranges::all_of(to_flush_, is_it);
 }
 
 void context_state::flush() {
   if (!is_empty(to_flush_)) spin_.note_activity();
-  while (!is_empty(to_flush_)) {
-    context_connection& next = take_front(to_flush_);
-    next.due_to_flush_ = false;
-    next.flush();
-  }
+  while (!is_empty(to_flush_)) take_front(to_flush_).flush();
   if (closed_) leave_if_finished();
 }
 
@@ -136,10 +137,10 @@ bool context_state::wants_to_spin(time_point now) {
 }
 
 bool context_state::ready_to_sleep() {
-  if (!with_news_.empty() || !to_flush_.empty()) return false;
+  if (!to_serve_.empty() || !to_flush_.empty()) return false;
   spin_.note_sleep();
   return std::ranges::all_of(transports(), [](const auto& each) { return each->arm(); }) &&
-         with_news_.empty();
+         to_serve_.empty();
 }
 
 // This may destroy the context.

@@ -7,7 +7,6 @@
 #include <string_view>
 #include <vector>
 
-#include <cordma/coro/context/context_connection.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/flow/spin_timer.hpp>
 #include <cordma/lib/memory/pool.hpp>
@@ -25,6 +24,43 @@ class context_member : public list_hook<context_member> {
   ~context_member() = default;
 };
 
+class context_state;
+struct needs_service;
+struct needs_flush;
+
+// A connection, as its context sees it.
+class context_connection : public list_hook<context_connection>,
+                           public list_hook<needs_service>,
+                           public list_hook<needs_flush> {
+ public:
+  virtual void on_ready() = 0;
+  virtual void flush() = 0;
+  virtual void close_in_background() = 0;
+  virtual void release_memory(const extent& memory) = 0;
+
+  context_state& context() const { return *context_; }
+  // These have `on_ready` called in the next poll, and `flush` at the end of this turn. Once it has
+  // retired they do nothing, and the second gives false.
+  void schedule_service();
+  bool schedule_flush();
+  // So that `release_memory` is called before its buffer goes.
+  void record_use_of(const slice& memory) const {
+    std::atomic<std::uint64_t>& users = slice_access::extent_of(memory)->users;
+    if ((users.load(std::memory_order_relaxed) & user_bit_) == 0) users |= user_bit_;
+  }
+
+ protected:
+  explicit context_connection(context_state& context);
+  ~context_connection() = default;
+  // It has ended, but may still have operations that wait for a lease.
+  void retire();
+
+ private:
+  std::shared_ptr<context_state> context_;
+  std::uint64_t user_bit_;
+  bool has_retired_ = false;
+};
+
 // Drives one context's transports and connections in each turn. It stays on the scheduler past the
 // end of its handle, until the last connection has closed. Used on the strand, unless noted.
 class context_state final : public std::enable_shared_from_this<context_state>,
@@ -39,6 +75,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   // From any thread.
   bool may_use(const extent& memory) const;
   scheduler& get_scheduler() const { return *scheduler_; }
+  const std::shared_ptr<scheduler>& shared_scheduler() const { return scheduler_; }
   pool& memory_pool() const { return *pool_; }
   result<> register_memory(block& memory) const;
   int device_node() const;
@@ -59,32 +96,15 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   error refusal() const;
 
   void add(context_member& member) { members_.push_back(member); }
-  void add(context_connection& connection) { connections_.push_back(connection); }
-  // It has ended, but may still have operations that wait for a lease.
-  void retire(context_connection& connection);
-
-  void attend_later(context_connection& connection) {
-    if (!connection.list_hook<has_news>::is_linked()) with_news_.push_back(connection);
-  }
-  void flush_later(context_connection& connection) {
-    connection.due_to_flush_ = true;
-    to_flush_.push_back(connection);
-  }
-
   bool spins() const { return spin_.ever_spins(); }
   void expect_event(std::chrono::nanoseconds delay) { spin_.expect_event(clock::now(), delay); }
-  // Polls, and says whether no other connection has news, or work to post.
+  // Polls, and says whether no other connection has events, or work to post.
   bool is_quiet_but_for(const context_connection& connection);
 
-  void record_use_of(const slice& memory) const {
-    extent* whole = slice_access::extent_of(memory);
-    if (whole != nullptr && (whole->users.load(std::memory_order_relaxed) & bit_) == 0) {
-      whole->users |= bit_;
-    }
-  }
   void release_memory(const extent& memory);
 
  private:
+  friend context_connection;
   context_state(std::shared_ptr<scheduler> sched, std::chrono::microseconds spin);
 
   bool poll() override;
@@ -103,11 +123,21 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   transport_list transports_;
   list<context_member, context_member> members_;
   list<context_connection, context_connection> connections_, ended_;
-  list<context_connection, has_news> with_news_;
+  list<context_connection, needs_service> to_serve_;
   list<context_connection, needs_flush> to_flush_;
   spin_timer spin_;
   std::uint64_t bit_ = 0;  // in extent::users
   bool closed_ = false;
 };
+
+inline void context_connection::schedule_service() {
+  if (!has_retired_ && !list_hook<needs_service>::is_linked()) context_->to_serve_.push_back(*this);
+}
+
+inline bool context_connection::schedule_flush() {
+  if (has_retired_) return false;
+  if (!list_hook<needs_flush>::is_linked()) context_->to_flush_.push_back(*this);
+  return true;
+}
 
 }  // namespace cordma::detail

@@ -8,7 +8,7 @@
 
 namespace cordma::detail {
 
-// One operation at a time, of a kind that is never posted, so that cancelling ends it at once. Used
+// One operation at a time, of a type that is never posted, so that cancelling ends it at once. Used
 // on the strand; destroying it cancels.
 template <class T>
 class inner_operation : immovable {
@@ -28,34 +28,28 @@ class inner_operation : immovable {
   }
 
  private:
-  class running final : plan_holder, public operation_of<T> {
-   public:
-    running(operation_plan&& plan, callback on_done)
-        : plan_holder{std::move(plan)}, operation_of<T>(this->held_plan), on_done_(on_done) {
-      is_done = this->begin(nullptr, false);
+  struct running final : operation_of<T> {
+    running(op_plan&& plan, callback done) : operation_of<T>(std::move(plan)), on_done(done) {
+      is_done = this->begin(waiter::library, nullptr, on_turn);
     }
-    ~running() { stop(); }
+    ~running() {
+      stop();
+      this->retire();
+    }
 
     using operation_of<T>::take_result;
     void stop() {
-      if (std::exchange(is_done, true)) return;
       this->cancel(errc::cancelled);
-      this->leave_queue();
-      this->leave_scheduler();
+      this->abandon();
+    }
+    static void on_turn(runnable& base) {
+      auto& self = static_cast<running&>(base);
+      self.is_done = self.take_turn();
+      callback{self.on_done}();
     }
 
+    callback on_done;
     bool is_done = false;
-
-   private:
-    void resume() override {
-      this->leave_scheduler();
-      is_done = true;
-      const callback tell = on_done_;
-      tell();
-    }
-    void orphan() override { resume(); }
-
-    callback on_done_;
   };
 
   callback on_done_;

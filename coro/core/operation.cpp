@@ -1,172 +1,357 @@
 #include <algorithm>
+#include <cassert>
 
 #include <cordma/coro/core/operation.hpp>
+#include <cordma/coro/core/scheduler.hpp>
 
 namespace cordma::detail {
+namespace {
+
+unsigned bit_of(urgency how) { return 1U << static_cast<unsigned>(how); }
+
+}  // namespace
 
 void stop_waiting(operation& pending, urgency) { pending.fail(pending.stop_reason()); }
 
-void fail_all(operation_list& waiters, const error& cause) {
-  while (!waiters.empty()) waiters.front().fail(cause);
+operation::cold_state::cold_state(operation* self)
+    : alarm(callback::to<&operation::on_alarm>(self)),
+      start(callback::to<&operation::start_by_mail>(self)),
+      cancel(callback::to<&operation::on_cancel_request>(self)) {}
+
+operation::cold_state::~cold_state() {
+  on_stop.reset();
+  if (was_requested) owner->withdraw(cancel);
 }
 
-operation::rare_parts::rare_parts(operation* self)
-    : clock(callback::to<&operation::on_timer>(self)),
-      start(callback::to<&operation::start_and_resume>(self)),
-      cancel{job(callback::to<&operation::on_cancel_request>(self))},
-      withdrawal{job(callback::to<&operation::on_withdrawal_request>(self))} {}
+operation::cold_state& operation::cold() {
+  if (!std::exchange(flags_.has_cold, true)) ::new (&cold_) cold_state(this);
+  if (!flags_.needs_retiring) flags_.needs_retiring = true;  // A destructor may be reading it.
+  return cold_;
+}
 
-operation::rare_parts& operation::rare() { return rare_ ? *rare_ : rare_.emplace(this); }
+scheduler& operation::get_scheduler() const {
+  return static_cast<scheduler&>(*plan_.target_.owner());
+}
 
-bool operation::begin(stop_relay* inherited, bool must_resume) {
-  if (plan_.extras && plan_.extras->stop) inherited = nullptr;
-  scheduler* const owner = plan_.target.sched;
-  if (plan_.target.life.is_empty() || !owner->is_current() || owner->is_closed()) [[unlikely]] {
+const std::stop_token* operation::own_token() const {
+  return (plan_.options_ & op_plan::has_owned) != 0 ? &plan_.owned_.stop.token() : nullptr;
+}
+
+// Starting.
+
+bool operation::await_with_checks(std::coroutine_handle<> caller, stop_relay* inherited) {
+  caller_ = caller.address();
+  return !begin(waiter::coroutine, inherited, resume_coroutine);
+}
+
+bool operation::begin(waiter who, stop_relay* inherited, void (*on_turn)(runnable&)) {
+  run = on_turn;
+  const bool is_handler = who == waiter::handler || who == waiter::racing_handler;
+  flags_.takes =
+      who == waiter::library || who == waiter::handler ? taking::always : taking::not_now;
+  if ((plan_.options_ & op_plan::is_shielded) != 0) inherited = nullptr;
+  if (!plan_.target_.is_alive() || !get_scheduler().is_current() || get_scheduler().is_closed()) {
     // The caller's relay may be in use on the caller's own strand.
-    if (inherited != nullptr) plan_.more().stop = inherited->token();
-    return begin_from_outside(must_resume || plan_.kind->changes_thread);
+    if (inherited != nullptr) inherit(inherited->token());
+    return begin_from_outside(is_handler || type().changes_thread);
   }
-  // An Asio slot can ask to cancel until the handler runs, which may be after the reactor's end.
-  if (must_resume) rare().scheduler_alive = owner->shared_from_this();
-  start(inherited);
-  const bool may_go_on = state_ == state::finished && owner->spend_budget();
-  if (may_go_on && !must_resume) [[likely]] {
-    return true;
-  }
-  enter(get_scheduler());
-  if (may_go_on) {
-    owner->continue_with(*this);
-  } else {
-    suspend(inherited);
+  scheduler& owner = get_scheduler();
+  // A slot can ask to cancel until the handler runs, which may be after the reactor's end.
+  if (who == waiter::racing_handler) cold().owner = owner.shared_from_this();
+  if (owner.spend_budget() && who == waiter::coroutine) flags_.takes = taking::now;
+  start_unless_stopped(inherited);
+  const bool has_budget = owner.is_within_budget();  // schedule() gives it up.
+  if (flags_.phase == phases::finished && has_budget && !is_handler) return true;
+  if (flags_.takes == taking::now) flags_.takes = taking::not_now;
+  flags_.needs_retiring = true;
+  suspend(owner, inherited);
+  if (flags_.phase != phases::pending && has_budget) {
+    runnable::unlink();
+    owner.continue_with(*this);
   }
   return false;
 }
 
 bool operation::begin_from_outside(bool any_thread_may) {
-  if (plan_.target.life.is_empty()) {
-    set_failure({errc::invalid_argument, "the operation, or its object, is empty or moved from"});
-  } else if (!plan_.target.life.alive()) {
-    set_failure({errc::cancelled, "its object was destroyed"});
+  if (plan_.target_.is_empty()) {
+    fail({errc::invalid_argument, "the operation, or its object, is empty or moved from"});
+  } else if (!plan_.target_.is_alive()) {
+    fail({errc::cancelled, "its object was destroyed"});
   } else if (get_scheduler().is_inherited()) {
-    set_failure(made_before_fork());
+    fail(made_before_fork());
   } else if (get_scheduler().is_closed()) {
-    set_failure({errc::cancelled, "the reactor was destroyed"});
+    fail({errc::cancelled, "the reactor was destroyed"});
   } else {
-    if (!any_thread_may) get_scheduler().expect_own_thread(plan_.kind->name);
-    rare().scheduler_alive = get_scheduler().shared_from_this();
-    on_scheduler_.store(true, std::memory_order_relaxed);
-    get_scheduler().dispatch(rare_->start);  // From here on, another thread may destroy this.
+    scheduler_ = &get_scheduler();
+    if (!any_thread_may) scheduler_->expect_own_thread(type().name);
+    cold().owner = scheduler_->shared_from_this();
+    relay_ = nullptr;
+    has_time_limit_ = false;
+    flags_.is_suspended = cold_.awaits_start = true;
+    scheduler_->dispatch(cold_.start);  // From here on, another thread may destroy this.
     return false;
   }
   return true;
 }
 
-void operation::start_and_resume() {
-  start(nullptr);
-  enter(get_scheduler());
-  suspend(nullptr);
+void operation::start_by_mail() {
+  cold_.awaits_start = false;
+  if (!plan_.target_.is_alive() || scheduler_->is_closed()) {
+    fail({errc::cancelled, "its object was destroyed"});
+  } else if (cold_.was_requested) {
+    fail(errc::cancelled);
+  } else {
+    start_unless_stopped(nullptr);
+  }
+  suspend(*scheduler_, nullptr);
 }
 
 // A timeout counts from here, so even one of zero gives the operation a try.
-void operation::start(const stop_relay* inherited) {
-  const auto& extras = plan_.extras;
-  if (!plan_.target.life.alive() || get_scheduler().is_closed()) [[unlikely]] {
-    fail({errc::cancelled, "its object was destroyed"});
-  } else if ((inherited != nullptr && inherited->token().stop_requested()) ||
-             (extras && extras->stop && extras->stop->stop_requested()) ||
-             (rare_ && (rare_->cancel.made || rare_->withdrawal.made))) [[unlikely]] {
+void operation::start_unless_stopped(const stop_relay* inherited) {
+  if ((inherited != nullptr && inherited->token().stop_requested()) ||
+      (own_token() != nullptr && own_token()->stop_requested())) {
     fail(errc::cancelled);
-  } else if (extras && extras->deadline != never && extras->deadline <= clock::now()) [[unlikely]] {
+  } else if ((plan_.options_ & op_plan::has_deadline) != 0 && plan_.deadline_ <= clock::now()) {
     fail(errc::timed_out);
-  } else {
-    plan_.kind->start(*this);
+  } else if (run_steps(type())) {
+    flags_.phase = phases::finished;
   }
 }
 
-void operation::suspend(stop_relay* inherited) {
-  if (state_ == state::finished) return get_scheduler().enqueue(*this);
-  state_ = state::pending;
-  if (plan_.extras) {
-    const operation_plan::extra_parts& extras = *plan_.extras;
-    rare().deadline = extras.deadline;
-    if (extras.timeout != std::chrono::nanoseconds::max()) {
-      rare_->deadline = std::min(extras.deadline, after(clock::now(), extras.timeout));
-    }
-    if (extras.stop && extras.stop->stop_possible()) {
-      relay_ = &rare_->own_relay.emplace(*extras.stop);
-    }
+// Waiting.
+
+[[gnu::always_inline]] inline void operation::suspend(scheduler& owner, stop_relay* inherited) {
+  assert(owner.is_current() && !flags_.is_scheduled && flags_.needs_retiring);
+  scheduler_ = &owner;
+  relay_ = inherited;
+  has_time_limit_ = is_overdue_ = false;
+  flags_.is_scheduled = true;
+  std::atomic_ref(flags_.is_suspended).store(true, std::memory_order_relaxed);
+  if (flags_.phase != phases::pending) [[unlikely]] {
+    owner.enqueue(*this);
+    return watch_limits();
   }
-  if (rare_) set_alarm(rare_->alarm);
+  owner.add_waiting(*this);
+  if ((plan_.options_ & op_plan::needs_checks) != 0 || flags_.has_cold) return watch_limits();
   if (inherited != nullptr) {
-    relay_ = inherited->is_free() ? inherited : &rare().own_relay.emplace(inherited->token());
+    if (!inherited->is_free() || !inherited->is_on(owner)) return watch_limits();
+    inherited->watch(*this, owner);
   }
-  if (relay_ != nullptr) relay_->watch(*this, get_scheduler());
+  if ((plan_.options_ & op_plan::has_timeout) != 0) {
+    owner.timers().set_delay(make_time_limit(), plan_.timeout_);
+  }
+}
+
+inline timer& operation::make_time_limit() {
+  has_time_limit_ = true;
+  return *::new (&time_limit_) timer(callback::to<&operation::on_time_limit>(this));
+}
+
+void operation::suspend_coroutine(std::coroutine_handle<> caller, stop_relay* inherited) {
+  run = resume_coroutine;
+  caller_ = caller.address();
+  flags_.takes = taking::not_now;
+  flags_.needs_retiring = true;
+  suspend(get_scheduler(), inherited);
+}
+
+// The rest of `suspend`, for all that takes more than a few stores.
+[[gnu::noinline]] void operation::watch_limits() {
+  if (flags_.phase == phases::finished) return forget_relay();
+  if (flags_.has_cold) set_alarm(cold_.alarm_due);
+  time_point due = (plan_.options_ & op_plan::has_deadline) != 0 ? plan_.deadline_ : never;
+  if ((plan_.options_ & op_plan::has_timeout) != 0) {
+    due = std::min(due, after(clock::now(), plan_.timeout_));
+  }
+  if (due != never) scheduler_->timers().set(make_time_limit(), due);
+  if (relay_ != nullptr && !relay_->is_free()) {
+    plan_.add_stop_token(std::exchange(relay_, nullptr)->token());
+  }
+  if (relay_ != nullptr) relay_->watch(*this, *scheduler_);
+  if (own_token() == nullptr || !own_token()->stop_possible()) return;
+  if (!cold().owner) cold_.owner = scheduler_->shared_from_this();
+  cold_.on_stop.emplace(*own_token(), stop_trigger{this});
 }
 
 void operation::set_alarm(time_point due) {
-  rare().alarm = due;
-  if (state_ == state::pending) get_scheduler().set(rare_->clock, std::min(due, rare_->deadline));
+  cold().alarm_due = due;
+  if (flags_.is_scheduled) scheduler_->timers().set(cold_.alarm, due);
 }
 
+void operation::on_alarm() {
+  if (flags_.phase == phases::finished) return;
+  cold_.alarm_due = never;
+  type().on_alarm(*this);
+}
+
+void operation::wake() {
+  assert(type().serve != nullptr && flags_.phase != phases::finished);
+  if (flags_.phase != phases::pending) return;
+  flags_.phase = phases::woken;
+  if (!flags_.is_scheduled) return;
+  runnable::unlink();
+  scheduler_->wake(*this);
+}
+
+// Finishing.
+
 void operation::set_failure(error cause) {
-  rare().failure = error_access::during(plan_.kind->name, std::move(cause));
+  cold().failure = error_access::during(type().name, std::move(cause));
 }
 
 void operation::fail(error cause) {
   set_failure(std::move(cause));
-  succeed();
+  finish_waiting();
 }
 
-void operation::on_timer() {
-  if (rare_->alarm <= rare_->deadline) {
-    rare_->alarm = never;
-    plan_.kind->on_alarm(*this);
+error operation::take_failure() { return std::move(cold_.failure); }
+
+void operation::finish_waiting() {
+  assert(flags_.phase != phases::finished);
+  leave_queue();
+  const phases earlier = std::exchange(flags_.phase, phases::finished);
+  if (!flags_.is_scheduled || earlier == phases::woken) return;
+  assert(scheduler_->is_current());
+  runnable::unlink();
+  if (earlier == phases::offered) [[unlikely]] {
+    flags_.is_scheduled = false;  // Its waiter is on the way to `accept_offer`.
   } else {
-    cancel(errc::timed_out);
+    scheduler_->enqueue(*this);
   }
 }
 
-void operation::request_cancel(bool only_if_harmless) {
-  if (!rare_) return;
-  rare_parts::request& wanted = only_if_harmless ? rare_->withdrawal : rare_->cancel;
-  if (!wanted.made.exchange(true)) get_scheduler().dispatch(wanted.task_job);
+// False if there was nothing for it after all, so that it waits again.
+bool operation::serve_woken() {
+  flags_.phase = phases::pending;
+  if (scheduler_->is_closed()) {
+    force_finish();
+    return true;
+  }
+  flags_.takes = taking::now;
+  scheduler_->serve_queue([this] { type().serve(*this); });
+  flags_.takes = taking::not_now;
+  if (flags_.phase == phases::finished) return true;
+  flags_.is_scheduled = true;
+  scheduler_->add_waiting(*this);
+  if (is_overdue_) cancel(errc::timed_out);
+  return false;
 }
 
-void operation::on_withdrawal_request() {
-  if (state_ == state::pending) plan_.kind->cancel(*this, urgency::if_harmless);
+[[gnu::always_inline]] inline void operation::leave_scheduler() {
+  if (relay_ != nullptr) relay_->release();
+  if (has_time_limit_) time_limit_.~timer();
+  if (flags_.has_cold) cold_.alarm.cancel();
+  // This comes last, since another thread may then destroy it.
+  std::atomic_ref(flags_.is_suspended).store(false, std::memory_order_release);
+}
+
+bool operation::take_turn() {
+  flags_.is_scheduled = false;
+  if (flags_.phase != phases::finished && !serve_woken()) return false;
+  leave_scheduler();
+  return true;
+}
+
+bool operation::is_orphaned() const { return scheduler_->is_closed(); }
+
+void operation::resume_coroutine(runnable& self) {
+  auto& pending = static_cast<operation&>(self);
+  if (pending.flags_.phase != phases::finished || pending.flags_.has_cold ||
+      (pending.plan_.options_ & op_plan::has_owned) != 0 || pending.is_orphaned() ||
+      (pending.has_time_limit_ && pending.time_limit_.is_sorted())) [[unlikely]] {
+    return pending.resume_slowly();
+  }
+  if (pending.has_time_limit_) pending.time_limit_.list_hook<timer>::unlink();
+  if (pending.relay_ != nullptr) pending.relay_->release();
+  pending.flags_.needs_retiring = false;
+  std::coroutine_handle<>::from_address(pending.caller_).resume();
+}
+
+// An orphan stays suspended for its owner to destroy, since what it would go on to use is gone.
+[[gnu::noinline]] void operation::resume_slowly() {
+  const bool may_resume = !is_orphaned();
+  if (!take_turn() || !may_resume) return;
+  flags_.needs_retiring = flags_.has_cold || own_token() != nullptr;
+  std::coroutine_handle<>::from_address(caller_).resume();
+}
+
+bool operation::offer() {
+  if (flags_.phase != phases::woken || is_orphaned()) return false;
+  flags_.phase = phases::offered;
+  scheduler_->add_waiting(*this);
+  return true;
+}
+
+// The message must be taken on the waiter's executor, in one step with the call of its handler.
+// Otherwise a race could be decided in between. So from another thread this waits for the strand.
+bool operation::accept_offer() {
+  bool is_finished = false;
+  scheduler_->call([&] {
+    if (flags_.is_scheduled) runnable::unlink();
+    is_finished = take_turn();
+  });
+  return is_finished;
+}
+
+// Cancelling.
+
+errc operation::stop_reason() const {
+  return flags_.has_cold && cold_.stop_reason != errc{} ? cold_.stop_reason : errc::cancelled;
+}
+
+// A message that is there beats a timeout, though not a stop, which may mean a lost race.
+void operation::on_time_limit() {
+  is_overdue_ = true;
+  if (flags_.phase == phases::pending) cancel(errc::timed_out);
 }
 
 void operation::cancel(errc reason) {
-  if (state_ != state::pending || rare().stop_reason != errc{}) return;
-  rare_->stop_reason = reason;
-  rare_->deadline = never;
-  set_alarm(rare_->alarm);
-  plan_.kind->cancel(*this, urgency::gracefully);
+  if (flags_.phase == phases::finished || cold().stop_reason != errc{}) return;
+  cold_.stop_reason = reason;
+  withdraw(urgency::gracefully);
 }
 
-void operation::force_finish() {
-  if (state_ == state::pending) plan_.kind->cancel(*this, urgency::at_once);
+void operation::withdraw(urgency how) {
+  if (flags_.phase == phases::finished) return;
+  const bool held_up_others = flags_.phase != phases::pending;
+  type().cancel(*this, how);
+  assert(how != urgency::at_once || flags_.phase == phases::finished);
+  if (held_up_others) type().serve(*this);
 }
 
-void operation::withdraw_cancel_request() {
-  for (rare_parts::request* each : {&rare_->cancel, &rare_->withdrawal}) {
-    if (each->made.load()) get_scheduler().withdraw(each->task_job);
-  }
+void operation::request_cancel(urgency how) {
+  if (!flags_.has_cold || !cold_.owner) return;
+  cold_.was_requested = true;
+  if (cold_.cancel_requests.fetch_or(bit_of(how)) == 0) cold_.owner->dispatch(cold_.cancel);
+}
+
+// The loser of a race resumes before anything else, so that an outer race is decided before one of
+// its other members can take a message.
+void operation::on_cancel_request() {
+  const bool is_terminal = (cold_.cancel_requests.exchange(0) & bit_of(urgency::gracefully)) != 0;
+  if (flags_.phase == phases::finished || cold_.awaits_start) return;
+  is_terminal ? cancel(errc::cancelled) : withdraw(urgency::if_harmless);
+  if (flags_.phase != phases::finished || !flags_.is_scheduled || cold_.on_stop) return;
+  runnable::unlink();
+  scheduler_->run_next(*this);
+}
+
+void operation::abandon() {
+  if (!flags_.is_suspended) return;
+  force_finish();
+  if (flags_.is_scheduled) runnable::unlink();
+  take_turn();
 }
 
 void operation::retire_fully() {
-  if (on_scheduler_.load(std::memory_order_acquire)) {
-    get_scheduler().expect_own_thread("the destructor of a suspended coroutine");
-    get_scheduler().call([this] {
-      if (!on_scheduler_.exchange(false)) return;
-      force_finish();
-      if (relay_ != nullptr) relay_->release();
-      list_hook<suspended>::unlink();
-      leave_queue();
-    });
+  if (std::atomic_ref(flags_.is_suspended).load(std::memory_order_acquire)) {
+    if (run == resume_coroutine) {
+      scheduler_->expect_own_thread("the destructor of a suspended coroutine");
+    }
+    scheduler_->is_inherited() ? leave_scheduler() : scheduler_->call([this] { abandon(); });
   }
-  // Only an Asio slot can have asked to cancel, and then `scheduler_alive` is set.
-  if (rare_) withdraw_cancel_request();
+  if (flags_.has_cold) cold_.~cold_state();
+  plan_.~op_plan();
 }
 
 }  // namespace cordma::detail

@@ -13,6 +13,16 @@ error made_before_fork() {
           "the reactor was made before a fork; a child must make its own reactor and context"};
 }
 
+void deferred_call::request(scheduler& owner) {
+  if (!std::exchange(is_requested_, true)) owner.enqueue(*this);
+}
+
+void deferred_call::call(runnable& base) {
+  auto& self = static_cast<deferred_call&>(base);
+  self.is_requested_ = false;
+  callback{self.action_}();  // A copy, since the action may destroy this.
+}
+
 result<watch_id> scheduler::watch(int fd, callback action) {
   if (is_closed()) return error(errc::cancelled, "the reactor was destroyed");
   const watch_id id = watches_.insert({fd, action});
@@ -42,13 +52,17 @@ std::size_t scheduler::turn() {
   std::size_t resumed = 0;
   resuming_.splice(resuming_.end(), ready_);
   for (;; ++resumed) {
-    if (!is_empty(continuing_)) [[unlikely]] {
-      resume(take_front(continuing_));
-    } else if (!is_empty(resuming_)) {
-      budget_ = operations_per_resume - 1;
-      resume(take_front(resuming_));
-    } else {
-      break;
+    auto* queue = &continuing_;
+    if (is_empty(continuing_)) [[likely]] {
+      if (is_empty(resuming_)) break;
+      queue = &resuming_;
+      budget_ = full_budget_;
+    }
+    runnable& next = take_front(*queue);
+    try {
+      next.run(next);
+    } catch (...) {
+      report(std::current_exception());
     }
   }
   require_own_process();  // A continuation may have forked.
@@ -57,7 +71,8 @@ std::size_t scheduler::turn() {
   if (leftovers_ && !nested) [[unlikely]] {
     std::exchange(leftovers_, nullptr).reset();
   }
-  read_clock();
+  if (!is_empty(to_destroy_) && !nested) destroy_disposed();
+  timers_.start_delays(read_clock());
   return resumed;
 }
 
@@ -65,18 +80,19 @@ std::size_t scheduler::turn() {
 void scheduler::poll() {
   constexpr int polls_in_an_idle_turn = 32;
   int left = std::exchange(spinning_, false) ? polls_in_an_idle_turn : 1;
-  bool news = false;
+  bool found = false;
   do {
-    for_each_removable(pollers_, [&](poller& source) { news |= source.poll(); });
-  } while (!news && --left != 0 && is_empty(ready_));
+    for_each_removable(pollers_, [&](poller& source) { found |= source.poll(); });
+  } while (!found && --left != 0 && is_empty(ready_));
 }
 
-inline void scheduler::resume(runnable& next) {
-  try {
-    is_closed() ? next.orphan() : next.resume();
-  } catch (...) {
-    report(std::current_exception());
-  }
+void scheduler::destroy_disposed() {
+  while (!to_destroy_.empty()) delete &take_front(to_destroy_);
+}
+
+time_point scheduler::next_deadline() {
+  if (timers_.has_unstarted_delays()) timers_.start_delays(clock::now());
+  return timers_.next_deadline();
 }
 
 bool scheduler::ready_to_sleep(bool may_spin) {
@@ -89,7 +105,7 @@ bool scheduler::ready_to_sleep(bool may_spin) {
 }
 
 bool scheduler::has_work() const {
-  return !suspended_.empty() || !ready_.empty() || busy_connections != 0;
+  return !waiting_.empty() || !ready_.empty() || !continuing_.empty() || busy_connections != 0;
 }
 
 void scheduler::report(std::exception_ptr escaped) {
@@ -100,6 +116,8 @@ void scheduler::wake_reactor() {
   if (is_closed()) {
     turn();  // No loop is left to orphan what a job has finished.
   } else {
+    destroy_disposed();
+    if (timers_.has_unstarted_delays()) timers_.start_delays(clock::now());
     backend_->wake();
   }
 }
@@ -110,12 +128,13 @@ void scheduler::close() {
   const hold holding(*this);
   read_mail();
   if (closed_.exchange(true)) return;
+  budget_ = full_budget_ = 0;  // Each start then takes the way that checks for this.
   if (const std::shared_ptr<void> owner = owner_of_tasks.lock(); in_turn_) {
     leftovers_ = owner;
   } else if (owner) {
     destroy_tasks();
   }
-  while (!suspended_.empty()) take_front(suspended_).force_finish();
+  while (!waiting_.empty()) static_cast<operation&>(waiting_.front()).force_finish();
   for_each_removable(pollers_, [](poller& source) { source.close(); });
   finish_closing_connections();
   if (backend_) backend_->close();
@@ -123,7 +142,8 @@ void scheduler::close() {
 
 // With poll(2), since the backend's loop may be gone, or be the very caller.
 void scheduler::finish_closing_connections() {
-  for (turn(); closing_connections != 0 || !ready_.empty(); read_clock(), turn()) {
+  for (turn(); closing_connections != 0 || !ready_.empty() || !continuing_.empty();
+       read_clock(), turn()) {
     std::vector<watch_id> ids;
     std::vector<pollfd> descriptors;
     watches_.for_each([&](watch_id id, const watched& each) {
@@ -131,11 +151,10 @@ void scheduler::finish_closing_connections() {
       descriptors.push_back({each.fd, POLLIN, 0});
     });
     using std::chrono::milliseconds;
-    const auto patience =
-        std::clamp(std::chrono::ceil<milliseconds>(next_deadline() - clock::now()), milliseconds(0),
-                   milliseconds(1000));
+    const auto timeout = std::clamp(std::chrono::ceil<milliseconds>(next_deadline() - clock::now()),
+                                    milliseconds(0), milliseconds(1000));
     ::poll(descriptors.data(), descriptors.size(),
-           ready_to_sleep(false) ? static_cast<int>(patience.count()) : 0);
+           ready_to_sleep(false) ? static_cast<int>(timeout.count()) : 0);
     for (std::size_t i = 0; i < ids.size(); ++i) {
       if (descriptors[i].revents != 0) on_readable(ids[i]);
     }

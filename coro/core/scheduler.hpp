@@ -7,6 +7,7 @@
 #include <memory>
 
 #include <cordma/coro/core/backend.hpp>
+#include <cordma/coro/core/operation.hpp>
 #include <cordma/coro/core/strand.hpp>
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/list.hpp>
@@ -16,33 +17,37 @@
 
 namespace cordma::detail {
 
-// Something whose turn has come. This is the only way into a user's code.
-class runnable : public list_hook<runnable> {
+class scheduler;
+
+// Has a function of the library's own called soon, but not within the call that asks. Destroying it
+// withdraws the request. Used on the strand.
+class deferred_call : runnable, immovable {
  public:
-  virtual void resume() = 0;
-  // Called instead when the reactor is destroyed first.
-  virtual void orphan() = 0;
+  explicit deferred_call(callback action) : action_(action) { run = call; }
+  ~deferred_call() { cancel(); }
 
-  void leave_queue() { list_hook<runnable>::unlink(); }
+  void request(scheduler& owner);
+  void cancel() {
+    if (std::exchange(is_requested_, false)) unlink();
+  }
 
- protected:
-  ~runnable() = default;
+ private:
+  static void call(runnable& base);
+
+  callback action_;
+  bool is_requested_ = false;
 };
 
-// An operation from its suspension until it resumes.
-class suspended : public runnable, public list_hook<suspended> {
+// What the scheduler can destroy once the present turn or job is over.
+class disposable : public list_hook<disposable>, immovable {
  public:
-  // Must finish it at once, and leave the device done with its memory.
-  virtual void force_finish() = 0;
-
- protected:
-  ~suspended() = default;
+  virtual ~disposable() = default;
 };
 
 // A source of completions that is asked in every turn. A call may take it off the scheduler.
 class poller : public list_hook<poller> {
  public:
-  // True if there was news.
+  // True if there was any event.
   virtual bool poll() = 0;
   // Sends off the work of this turn.
   virtual void flush() = 0;
@@ -66,22 +71,36 @@ class scheduler final : public strand {
   // So many operations may finish at once in a row before their coroutine yields.
   static constexpr int operations_per_resume = 64;
 
+  scheduler() { budget_ = full_budget_; }
+
   void attach(std::unique_ptr<backend> loop) { backend_ = std::move(loop); }
   backend& loop() const { return *backend_; }
 
+  // For operations that belong to no object.
+  const op_target target{this, this};
+
   // For operations and pollers.
   void enqueue(runnable& next) { ready_.push_back(next); }
-  // False when the running coroutine should yield.
-  bool spend_budget() { return --budget_ >= 0; }
   bool has_nothing_else_to_run() const {
     return is_empty(ready_) && is_empty(resuming_) && is_empty(continuing_) && !has_mail();
   }
-  void yield() { budget_ = 0; }
+  void yield() { budget_ = -1; }
   // Runs it straight after the present one, within the same budget and turn.
   void continue_with(runnable& next) { continuing_.push_back(next); }
-  void add(suspended& operation) { suspended_.push_back(operation); }
+  void run_next(runnable& next) { continuing_.push_front(next); }
+  void add_waiting(operation& pending) { waiting_.push_back(pending); }
+  // A waiter that is woken while the one before it is served shares that one's turn and budget.
+  // Otherwise each turn would deliver only one message of a queue.
+  void wake(runnable& next) { serving_&& spend_budget() ? continue_with(next) : enqueue(next); }
+  void serve_queue(auto serve) {
+    serving_ = true;
+    serve();
+    serving_ = false;
+  }
+  void dispose_of(disposable& done) {
+    if (!done.is_linked()) to_destroy_.push_back(done);
+  }
   void add(poller& source) { pollers_.push_back(source); }
-  void set(timer& alarm, time_point due) { timers_.set(alarm, due); }
   timer_queue& timers() { return timers_; }
   result<watch_id> watch(int fd, callback action);
   void unwatch(watch_id id);
@@ -99,7 +118,7 @@ class scheduler final : public strand {
   time_point read_clock() { return now_ = clock::now(); }
   time_point last_clock_reading() const { return now_; }
   bool ready_to_sleep(bool may_spin);
-  time_point next_deadline() { return timers_.next_deadline(); }
+  time_point next_deadline();
   bool has_work() const;
 
   // The first exception to leave a user's code waits here until the loop can throw it.
@@ -130,20 +149,22 @@ class scheduler final : public strand {
 
   void wake_reactor() override;
   void poll();
-  void resume(runnable& next);
+  void destroy_disposed();
   void finish_closing_connections();
 
   std::unique_ptr<backend> backend_;
-  list<runnable, runnable> ready_, resuming_, continuing_;
-  list<suspended, suspended> suspended_;
+  unmanaged_list<runnable, runnable> ready_, resuming_, continuing_;
+  unmanaged_list<runnable, runnable> waiting_;  // These are all operations.
+  list<disposable, disposable> to_destroy_;
   list<poller, poller> pollers_;
   timer_queue timers_;
   slot_table<watched> watches_;
   time_point now_;
   bool spinning_ = false;
   bool in_turn_ = false;
+  bool serving_ = false;
   std::shared_ptr<void> leftovers_;
-  std::int64_t budget_ = operations_per_resume - 1;
+  std::int64_t full_budget_ = operations_per_resume - 1;
   std::exception_ptr escaped_;
   std::atomic<bool> closed_ = false;
 };

@@ -1,3 +1,4 @@
+// How stop tokens reach operations.
 #pragma once
 
 #include <atomic>
@@ -12,23 +13,41 @@ namespace cordma::detail {
 
 class operation;
 
+// For a std::stop_callback that passes a request on.
+struct stop_forwarder {
+  std::stop_source source;
+  // It uses a copy, since what stops may destroy this.
+  void operator()() const { std::stop_source(source).request_stop(); }
+};
+
+// A token that is stopped when any of those added is. It allocates only for a second one.
+class any_stop_token {
+ public:
+  void add(const std::stop_token& added);
+  const std::stop_token& token() const { return token_; }
+
+ private:
+  std::stop_token token_;
+  std::shared_ptr<void> forwarders_;
+};
+
 // Cancels one operation at a time when a token is stopped. Registering with a token takes several
 // atomic writes, so a task and the tasks that it awaits share one of these for all their
 // operations.
 class stop_relay : immovable {
  public:
-  explicit stop_relay(std::stop_token token) : token_(std::move(token)) {}
-  ~stop_relay() {
-    if (scheduler_) detach();
-  }
+  explicit stop_relay(any_stop_token given);
+  ~stop_relay() { detach(); }
 
-  const std::stop_token& token() const { return token_; }
+  const std::stop_token& token() const { return stop_.token(); }
+  bool is_stopped() const { return fired_.load(std::memory_order_relaxed); }
   bool is_free() const { return watched_ == nullptr; }
+  bool is_on(const strand& owner) const { return strand_.get() == &owner; }
 
-  // Both on `sched`. A stop that comes after the operation's own look at the token is not missed.
-  void watch(operation& pending, strand& sched) {
-    if (scheduler_.get() != &sched) [[unlikely]] {
-      return move_to(sched, pending);
+  // Both on that strand. A stop that comes after the operation's own look at it is not missed.
+  void watch(operation& pending, strand& owner) {
+    if (!is_on(owner)) [[unlikely]] {
+      return move_to(owner, pending);
     }
     watched_ = &pending;
   }
@@ -40,13 +59,13 @@ class stop_relay : immovable {
     void operator()() const;
   };
 
-  void move_to(strand& sched, operation& pending);
+  void move_to(strand& owner, operation& pending);
   void detach();
   void cancel_watched();
 
-  std::stop_token token_;
+  any_stop_token stop_;
   operation* watched_ = nullptr;
-  std::shared_ptr<strand> scheduler_;
+  std::shared_ptr<strand> strand_;  // It changes only while nothing is registered with the token.
   job cancel_{callback::to<&stop_relay::cancel_watched>(this)};
   std::atomic<bool> fired_ = false;
   std::optional<std::stop_callback<trigger>> on_stop_;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -17,6 +18,12 @@ namespace cordma::detail {
 struct job : list_hook<job> {
   explicit job(callback action) : run(action) {}
   callback run;
+};
+
+// Something whose turn has come. This is the only way into a user's code. It is also run once when
+// the reactor is being destroyed, and must then run no user's code.
+struct runnable : unmanaged_hook<runnable> {
+  void (*run)(runnable&);
 };
 
 // The right to touch one reactor's state, which one thread holds at a time.
@@ -52,6 +59,10 @@ class strand : public std::enable_shared_from_this<strand>, immovable {
   // The strand that this thread is running on, if any.
   static strand* current() { return current_; }
   bool is_current() const { return current_ == this; }
+
+  // False when the running coroutine has had its share of the turn, and should yield.
+  bool spend_budget() { return --budget_ >= 0; }
+  bool is_within_budget() const { return budget_ >= 0; }
 
   // Reports misuse if the reactor is certainly running on another thread.
   void expect_own_thread(const char* call);
@@ -97,6 +108,8 @@ class strand : public std::enable_shared_from_this<strand>, immovable {
 
   // Called, still holding, after jobs that the reactor has not seen.
   virtual void wake_reactor() = 0;
+
+  std::int64_t budget_ = 0;
 
  private:
   void dispatch_from_outside(job& work);

@@ -1,7 +1,7 @@
 #include <string>
 #include <vector>
 
-#include <cordma/coro/core/handle_release.hpp>
+#include <cordma/coro/core/owned_state.hpp>
 #include <cordma/coro/device/device_monitor.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/inspection/rdma_device.hpp>
@@ -30,16 +30,14 @@ device_change change_in(const device_event& event) {
 
 }  // namespace
 
-// Used on the strand, unless noted. Once it has ended it holds nothing of that.
-class monitor_state : public std::enable_shared_from_this<monitor_state>, immovable {
+// Turns one device's events into changes, and matches them with operations. Used on the strand.
+class monitor_state final : public owned_state {
  public:
-  monitor_state(std::shared_ptr<scheduler> sched, std::shared_ptr<device> adapter)
-      : scheduler_(std::move(sched)), adapter_(std::move(adapter)) {}
-
-  scheduler& get_scheduler() const { return *scheduler_; }
+  monitor_state(std::shared_ptr<scheduler> owner, std::shared_ptr<device> adapter)
+      : owned_state(std::move(owner)), adapter_(std::move(adapter)) {}
 
   result<> open() {
-    if (scheduler_->is_closed()) return error(errc::cancelled, "the reactor was destroyed");
+    if (get_scheduler().is_closed()) return error(errc::cancelled, "the reactor was destroyed");
     auto subscribed = adapter_->events().subscribe();
     if (!subscribed) return subscribed.error();
     events_ = std::move(*subscribed);
@@ -48,7 +46,7 @@ class monitor_state : public std::enable_shared_from_this<monitor_state>, immova
     for (const int fd :
          {events_->device_descriptor(), events_->relay_descriptor(), removal_.descriptor()}) {
       if (fd < 0) continue;
-      const auto id = scheduler_->watch(fd, callback::to<&monitor_state::take_events>(this));
+      const auto id = get_scheduler().watch(fd, callback::to<&monitor_state::take_events>(this));
       if (!id) return id.error();
       watches_.push_back(*id);
     }
@@ -61,8 +59,13 @@ class monitor_state : public std::enable_shared_from_this<monitor_state>, immova
     deliver();
   }
 
-  // From any thread.
-  void release_handle() { release_.begin(*scheduler_, shared_from_this()); }
+  void deliver() {
+    while (!waiters_.empty() && !unread_.empty() && waiters_.front().claim()) {
+      waiters_.front().succeed(change_in(unread_.front()));
+      unread_.erase(unread_.begin());
+    }
+    if (is_set(ending_) && unread_.empty()) waiters_.finish_all(ending_);
+  }
 
  private:
   void take_events() {
@@ -83,44 +86,36 @@ class monitor_state : public std::enable_shared_from_this<monitor_state>, immova
     end({errc::device_removed, text(adapter_->traits().name, " failed or is gone")});
   }
 
-  void on_release() {
+  void on_handle_released() override {
     unread_.clear();
     end({errc::cancelled, "the monitor was destroyed"});
+    destroy_later();
   }
 
   // A dead device's descriptor stays readable for ever, and its removal may wait for us.
   void end(error cause) {
     ending_ = std::move(cause);
-    for (const watch_id id : std::exchange(watches_, {})) scheduler_->unwatch(id);
+    for (const watch_id id : std::exchange(watches_, {})) get_scheduler().unwatch(id);
     removal_ = {};
     events_.reset();
     adapter_.reset();
     deliver();
   }
 
-  void deliver() {
-    while (!waiters_.empty() && !unread_.empty()) {
-      waiters_.front().succeed(change_in(unread_.front()));
-      unread_.erase(unread_.begin());
-    }
-    if (is_set(ending_)) fail_all(waiters_, ending_);
-  }
-
-  std::shared_ptr<scheduler> scheduler_;
   std::shared_ptr<device> adapter_;
   std::unique_ptr<device_events::subscription> events_;
   removal_watch removal_;
   std::vector<watch_id> watches_;
   std::vector<device_event> unread_;
-  operation_list waiters_;
+  operation_queue waiters_;
   error ending_;
-  handle_release release_{callback::to<&monitor_state::on_release>(this)};
 };
 
 namespace {
 
-constexpr operation_kind awaiting_change{"next",
-                                         start_on<monitor_state, &monitor_state::start_next>};
+constexpr op_type awaiting_change{.name = "next",
+                                  .start = on_target<&monitor_state::start_next>,
+                                  .serve = on_target<&monitor_state::deliver>};
 
 }  // namespace
 }  // namespace detail
@@ -141,10 +136,6 @@ std::string to_string(device_change_kind kind) {
   return detail::text("unknown (", static_cast<int>(kind), ")");
 }
 
-device_monitor::~device_monitor() {
-  if (state_) state_->release_handle();
-}
-
 result<device_monitor> device_monitor::open(reactor& loop, std::string_view device_name) {
   const auto& sched = detail::reactor_access::scheduler_of(loop);
   if (sched->is_inherited()) return detail::made_before_fork();
@@ -154,16 +145,14 @@ result<device_monitor> device_monitor::open(reactor& loop, std::string_view devi
     return direct == errc::access_denied ? direct : adapter.error();
   }
   device_monitor made;
-  made.state_ = std::make_shared<detail::monitor_state>(sched, std::move(*adapter));
+  auto* const state = new detail::monitor_state(sched, std::move(*adapter));
+  made.state_ = state->make_handle();
   result<> opened;
-  sched->call([&] { opened = made.state_->open(); });
+  sched->call([&] { opened = state->open(); });
   if (!opened) return opened.error();
   return made;
 }
 
-op<device_change> device_monitor::next() {
-  return detail::op_holding<device_change>(detail::awaiting_change,
-                                           state_ ? &state_->get_scheduler() : nullptr, state_);
-}
+op<device_change> device_monitor::next() { return {detail::awaiting_change, state_.target()}; }
 
 }  // namespace cordma

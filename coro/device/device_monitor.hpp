@@ -10,10 +10,6 @@
 
 namespace cordma {
 
-namespace detail {
-class monitor_state;
-}
-
 enum class device_change_kind { port_up, port_down, gid_changed, lid_changed, removed };
 std::string to_string(device_change_kind kind);
 
@@ -32,14 +28,6 @@ struct device_change {
 // Thread: it is awaited on the reactor's, but any thread may open or destroy it.
 class device_monitor {
  public:
-  device_monitor() = default;
-  device_monitor(device_monitor&&) noexcept = default;
-  device_monitor& operator=(device_monitor other) noexcept {
-    state_.swap(other.state_);
-    return *this;
-  }
-  ~device_monitor();
-
   // Errors: no_device; access_denied; resource_limit.
   static result<device_monitor> open(reactor& loop, std::string_view device_name);
 
@@ -49,7 +37,7 @@ class device_monitor {
   op<device_change> next();
 
  private:
-  std::shared_ptr<detail::monitor_state> state_;
+  detail::state_handle state_;
 };
 
 }  // namespace cordma

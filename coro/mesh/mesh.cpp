@@ -8,24 +8,18 @@ namespace {
 
 using namespace detail;
 
-constexpr operation_kind sending_to_peer{
+constexpr op_type mesh_send_type{
     .name = "send",
-    .start = start_on<mesh_state, &mesh_state::start_send>,
-    .cancel = [](operation& pending, urgency) { mesh_peer::cancel_send(pending); },
-    .argument_size = sizeof(mesh_send)};
-constexpr operation_kind receiving_envelope{
-    .name = "recv", .start = start_on<mesh_state, &mesh_state::start_receive>, .argument_size = 0};
-constexpr operation_kind removing_peer{.name = "remove_peer",
-                                       .start = start_on<mesh_state, &mesh_state::start_remove>,
-                                       .inherits_stop = false,
-                                       .argument_size = sizeof(peer_id)};
-constexpr operation_kind closing_mesh{.name = "close",
-                                      .start = start_on<mesh_state, &mesh_state::start_close>,
-                                      .inherits_stop = false,
-                                      .argument_size = 0};
+    .start = on_target<&mesh_state::start_send>,
+    .cancel = [](operation& pending, urgency) { mesh_peer::cancel_send(pending); }};
+constexpr op_type mesh_recv_type{.name = "recv",
+                                 .start = on_target<&mesh_state::start_receive>,
+                                 .serve = on_target<&mesh_state::settle>};
+constexpr op_type remove_peer_type{"remove_peer", on_target<&mesh_state::start_remove>};
+constexpr op_type mesh_close_type{"close", on_target<&mesh_state::start_close>};
 
-result<std::shared_ptr<mesh_state>> open_mesh(context& owner, std::string_view listen_address,
-                                              const mesh_options& options) {
+result<state_handle> open_mesh(context& owner, std::string_view listen_address,
+                               const mesh_options& options) {
   if (options.max_connections == 0) {
     return error(errc::invalid_argument, "max_connections must be at least 1");
   }
@@ -41,10 +35,10 @@ result<std::shared_ptr<mesh_state>> open_mesh(context& owner, std::string_view l
     return error(errc::invalid_argument,
                  text("this address needs a connection.max_message_size of at least ", hello_size));
   }
-  const std::shared_ptr<context_state>& sched = context_access::state_of(owner);
-  auto state = std::make_shared<mesh_state>(sched, std::move(*listening), options);
-  sched->get_scheduler().call([&] { state->begin(); });
-  return state;
+  auto* const state =
+      new mesh_state(context_access::state_of(owner), std::move(*listening), options);
+  state->get_scheduler().call([&] { state->begin(); });
+  return state->make_handle();
 }
 
 }  // namespace
@@ -55,38 +49,38 @@ result<mesh> mesh::open(context& owner, std::string_view listen_address, mesh_op
   return mesh(std::move(*state));
 }
 
-mesh::~mesh() {
-  if (state_) state_->release_handle();
+std::string mesh::address() const {
+  return state_ ? state_.get<mesh_state>()->terms().address : std::string();
 }
 
-const operation_target& mesh::target() const { return state_ ? state_->target() : no_target; }
-
-std::string mesh::address() const { return state_ ? state_->terms().address : std::string(); }
-
 result<peer_id> mesh::add_peer(std::string_view address) {
-  auto added = state_ ? state_->add_peer(address)
+  auto added = state_ ? state_.get<mesh_state>()->add_peer(address)
                       : error(errc::invalid_argument, "the mesh is empty or moved from");
   if (!added) return error_access::during("add_peer", added.error());
   return added;
 }
 
 result<std::string> mesh::address_of(peer_id peer) const {
-  auto found = state_ ? state_->address_of(peer)
+  auto found = state_ ? state_.get<mesh_state>()->address_of(peer)
                       : error(errc::invalid_argument, "the mesh is empty or moved from");
   if (!found) return error_access::during("address_of", found.error());
   return found;
 }
 
 op<void> mesh::send(peer_id to, std::span<const std::byte> bytes) {
-  return {sending_to_peer, target(), mesh_send{bytes, to}};
+  return {mesh_send_type, state_.target(), mesh_send{bytes, to}};
 }
 
-op<envelope> mesh::recv() { return {receiving_envelope, target()}; }
+op<envelope> mesh::recv() { return {mesh_recv_type, state_.target()}; }
 
-op<void> mesh::remove_peer(peer_id peer) { return {removing_peer, target(), peer}; }
+op<void> mesh::remove_peer(peer_id peer) {
+  return op<void>(remove_peer_type, state_.target(), peer).shielded();
+}
 
-op<void> mesh::close() { return {closing_mesh, target()}; }
+op<void> mesh::close() { return op<void>(mesh_close_type, state_.target()).shielded(); }
 
-std::size_t mesh::connection_count() const { return state_ ? state_->connection_count() : 0; }
+std::size_t mesh::connection_count() const {
+  return state_ ? state_.get<mesh_state>()->connection_count() : 0;
+}
 
 }  // namespace cordma

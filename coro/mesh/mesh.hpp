@@ -11,10 +11,6 @@
 #include <cordma/coro/connect/context.hpp>
 
 namespace cordma {
-namespace detail {
-class mesh_state;
-}
-
 // It means something to one mesh only. The default value is no peer's.
 enum class peer_id : std::uint32_t {};
 
@@ -53,12 +49,9 @@ class mesh {
 
   mesh() = default;  // Its operations fail with invalid_argument.
   mesh(mesh&&) noexcept = default;
-  mesh& operator=(mesh other) noexcept {
-    state_.swap(other.state_);
-    return *this;
-  }
+  mesh& operator=(mesh&&) noexcept = default;
   // Cancels its waiters, and closes its channels in the background.
-  ~mesh();
+  ~mesh() = default;
 
   // One that add_peer takes, with port 0 filled in.
   std::string address() const;
@@ -90,10 +83,9 @@ class mesh {
   std::size_t connection_count() const;
 
  private:
-  explicit mesh(std::shared_ptr<detail::mesh_state> state) : state_(std::move(state)) {}
-  const detail::operation_target& target() const;
+  explicit mesh(detail::state_handle state) : state_(std::move(state)) {}
 
-  std::shared_ptr<detail::mesh_state> state_;
+  detail::state_handle state_;
 };
 
 }  // namespace cordma

@@ -1,4 +1,5 @@
-#include <cordma/coro/connect/connect_op.hpp>
+#include <cordma/coro/connect/connection_maker.hpp>
+#include <cordma/coro/connection/checker.hpp>
 #include <cordma/coro/mesh/mesh_state.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -16,21 +17,17 @@ error no_such_peer(peer_id id) {
                "; it was removed or forgotten, or never came from add_peer or recv")};
 }
 
-void finish_all(operation_list& waiters, const error& loss) {
-  if (is_set(loss)) return fail_all(waiters, loss);
-  while (!waiters.empty()) waiters.front().succeed();
-}
-
 }  // namespace
 
 mesh_state::mesh_state(std::shared_ptr<context_state> context, listener listening,
                        const mesh_options& options)
-    : context_(std::move(context)),
+    : owned_state(context->shared_scheduler()),
+      context_(std::move(context)),
       terms_(listening.address(), options),
-      target_{&context_->get_scheduler(), this, handle_life_->watch()},
       listener_(std::move(listening)) {}
 
 void mesh_state::begin() {
+  life_.open();
   if (is_set(context_->refusal())) return close(context_->refusal());
   context_->add(*this);
   peers_.enter_self();
@@ -38,7 +35,7 @@ void mesh_state::begin() {
 }
 
 op<connection> mesh_state::dial(std::string_view address) const {
-  return detail::dial(context_, address, terms_.options.connection);
+  return make_connect_op(context_, address, terms_.options.connection);
 }
 
 // A name that cannot be looked up yet is a peer all the same, whose sends say so.
@@ -59,7 +56,8 @@ result<peer_id> mesh_state::add_peer(std::string_view written) {
   if (get_scheduler().is_inherited()) return made_before_fork();
   result<peer_id> added;
   get_scheduler().call([&] {
-    added = is_set(refusal_) ? result<peer_id>(refusal_) : peers_.enter(*where, places).id;
+    added = is_set(life_.refusal()) ? result<peer_id>(life_.refusal())
+                                    : peers_.enter(*where, places).id;
   });
   return added;
 }
@@ -68,8 +66,8 @@ result<std::string> mesh_state::address_of(peer_id id) const {
   if (get_scheduler().is_inherited()) return made_before_fork();
   result<std::string> found;
   get_scheduler().call([&] {
-    if (is_set(refusal_)) {
-      found = refusal_;
+    if (is_set(life_.refusal())) {
+      found = life_.refusal();
     } else if (const mesh_peer* peer = peers_.find(id)) {
       found = peer->address;
     } else {
@@ -147,27 +145,25 @@ bool mesh_state::follow(pending_client& caller) {
 
 // Null if that has failed the operation.
 mesh_peer* mesh_state::peer_for(operation& started, peer_id id) {
-  if (is_set(refusal_)) return started.fail(refusal_), nullptr;
+  if (is_set(life_.refusal())) return started.fail(life_.refusal()), nullptr;
   mesh_peer* const peer = peers_.find(id);
   if (peer == nullptr) started.fail(no_such_peer(id));
   return peer;
 }
 
 void mesh_state::start_send(operation& started) {
-  const auto& given = started.arguments<mesh_send>();
+  const auto& given = started.request<mesh_send>();
   mesh_peer* const peer = peer_for(started, given.to);
   if (peer == nullptr) return;
   if (const std::size_t most = terms_.options.channel.max_message_size; given.bytes.size() > most) {
-    return started.fail({errc::message_too_large,
-                         text("it has ", given.bytes.size(), " bytes, but max_message_size is ",
-                              most, "; raise that in the channel_options of both sides")});
+    return started.fail(too_large(given.bytes.size(), most, "channel_options"));
   }
   peers_.in_use_for(*peer).add_send(started);
   settle();
 }
 
 void mesh_state::start_receive(operation& started) {
-  if (is_set(refusal_)) return started.fail(refusal_);
+  if (is_set(life_.refusal())) return started.fail(life_.refusal());
   receives_.push_back(started);
   settle();
 }
@@ -175,8 +171,8 @@ void mesh_state::start_receive(operation& started) {
 void mesh_state::attend_to(mesh_peer& peer) {
   peer.advance();
   if (peer.has_left()) {
-    if (is_set(refusal_) && !is_set(loss_)) loss_ = peer.loss();
-    finish_all(peer.removers(), peer.loss());
+    if (life_.is_closing()) life_.fail_closing(peer.loss());
+    peer.removers().finish_all(peer.loss());
     peers_.forget(peer);
   }
   settle();
@@ -187,13 +183,13 @@ void mesh_state::settle() {
   }
   if (!is_empty(with_unread_) && !is_unread_ && !unread_check_.is_set()) {
     was_read_ = false;
-    get_scheduler().set(unread_check_, clock::now() + unread_time);
+    get_scheduler().timers().set(unread_check_, clock::now() + unread_time);
   }
-  if (!is_empty(closers_) && peers_.empty()) finish_all(closers_, loss_);
+  if (life_.is_closing() && peers_.empty() && life_.end(life_.refusal())) life_.complete_closers();
 }
 
 bool mesh_state::deliver_one() {
-  if (is_empty(receives_) || is_empty(with_unread_)) return false;
+  if (receives_.empty() || is_empty(with_unread_) || !receives_.front().claim()) return false;
   mesh_peer& next = take_front(with_unread_);
   receives_.front().succeed(envelope{next.id, next.take_message()});
   was_read_ = true;
@@ -217,7 +213,7 @@ void mesh_state::on_unread_check() {
 // Ending.
 
 void mesh_state::start_remove(operation& started) {
-  const peer_id id = started.arguments<peer_id>();
+  const peer_id id = started.request<peer_id>();
   if (mesh_peer* leaving = peers_.find_leaving(id)) return leaving->removers().push_back(started);
   mesh_peer* const named = peer_for(started, id);
   if (named == nullptr) return;
@@ -232,41 +228,42 @@ void mesh_state::start_remove(operation& started) {
 }
 
 void mesh_state::refuse(const error& cause) {
-  if (!is_set(refusal_)) refusal_ = cause;
+  life_.begin_closing(cause);
   if (accepting_.is_started()) (void)accepting_.finish();
   listener_ = {};
   pending_clients_.clear();
   unread_check_.cancel();
-  fail_all(receives_, cause);
+  receives_.finish_all(cause);
 }
 
 void mesh_state::start_close(operation& started) {
-  if (!is_set(refusal_)) {
+  if (!is_set(life_.refusal())) {
     refuse({errc::closed, "the mesh was closed"});
-    peers_.self().drop_all(refusal_);
+    peers_.self().drop_all(life_.refusal());
     peers_.forget_self();
     peers_.for_each([](mesh_peer& peer) { peer.leave(); });
   }
-  closers_.push_back(started);
+  life_.await_end(started);
   settle();
 }
 
 void mesh_state::close(const error& cause) {
   context_member::unlink();
   refuse(cause);
-  if (!peers_.empty() && !is_set(loss_)) loss_ = cause;
+  if (!peers_.empty()) life_.fail_closing(cause);
   peers_.for_each([&](mesh_peer& peer) {
     peer.drop_all(cause);
-    fail_all(peer.removers(), cause);
+    peer.removers().finish_all(cause);
   });
   peers_.clear();
   connections_ = 0;
-  fail_all(closers_, cause);
+  life_.end(cause);
+  life_.complete_closers();
 }
 
 void mesh_state::on_handle_released() {
-  handle_life_.reset();
   close({errc::cancelled, "the mesh was destroyed"});
+  destroy_later();
 }
 
 }  // namespace cordma::detail

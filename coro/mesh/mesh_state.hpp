@@ -3,37 +3,34 @@
 #include <atomic>
 #include <list>
 #include <memory>
-#include <optional>
 #include <string_view>
 
 #include <cordma/coro/context/context_state.hpp>
-#include <cordma/coro/core/handle_release.hpp>
+#include <cordma/coro/core/close_driver.hpp>
+#include <cordma/coro/core/owned_state.hpp>
 #include <cordma/coro/mesh/peer_table.hpp>
 
 namespace cordma::detail {
 
 // What a mesh's peers share: the listener, the receives and the limit on connections. Used on the
-// strand, unless noted. Once closed it holds nothing of the strand's, so any thread may destroy it.
-class mesh_state final : public std::enable_shared_from_this<mesh_state>,
-                         context_member,
-                         immovable {
+// strand, unless noted.
+class mesh_state final : public owned_state, context_member {
  public:
   // From any thread.
   mesh_state(std::shared_ptr<context_state> context, listener listening,
              const mesh_options& options);
-  scheduler& get_scheduler() const { return context_->get_scheduler(); }
-  const operation_target& target() const { return target_; }
   const mesh_terms& terms() const { return terms_; }
   result<peer_id> add_peer(std::string_view written);
   result<std::string> address_of(peer_id id) const;
   std::size_t connection_count() const { return connections_; }
-  void release_handle() { release_.begin(get_scheduler(), shared_from_this()); }
 
   void begin();
   void start_send(operation& started);
   void start_receive(operation& started);
   void start_remove(operation& started);
   void start_close(operation& started);
+  // Delivers what it can, keeps to max_connections, and ends once all peers have left.
+  void settle();
 
   // For its peers.
   peer_table& peers() { return peers_; }
@@ -54,7 +51,7 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>,
   using pending_client = std::unique_ptr<mesh_handshake>;
 
   void close(const error& cause) override;
-  void on_handle_released();
+  void on_handle_released() override;
   void refuse(const error& cause);
 
   mesh_peer* peer_for(operation& started, peer_id id);
@@ -62,15 +59,12 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>,
   void accept_clients();
   bool follow(pending_client& caller);
 
-  void settle();
   bool deliver_one();
   bool retire_one();
   void on_unread_check();
 
   std::shared_ptr<context_state> context_;
   const mesh_terms terms_;
-  std::optional<liveness> handle_life_{std::in_place};
-  const operation_target target_;
   std::shared_ptr<message_store> store_ = message_store::of_this_thread();
 
   listener listener_;
@@ -83,15 +77,13 @@ class mesh_state final : public std::enable_shared_from_this<mesh_state>,
   list<mesh_peer, is_unused> idle_;  // the longest so first
 
   list<mesh_peer, has_unread> with_unread_;  // in the order of their turns
-  operation_list receives_;
+  operation_queue receives_;
   timer unread_check_{callback::to<&mesh_state::on_unread_check>(this)};
   bool was_read_ = false, is_unread_ = false;
   bool lends_ = true;
 
-  error refusal_;  // set once it is closing
-  error loss_;     // the first while it closed
-  operation_list closers_;
-  handle_release release_{callback::to<&mesh_state::on_handle_released>(this)};
+  // Each peer bounds its own closing.
+  close_driver life_{get_scheduler(), {}, callback::nothing()};
 };
 
 }  // namespace cordma::detail

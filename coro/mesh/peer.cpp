@@ -9,20 +9,21 @@ namespace cordma::detail {
 namespace {
 
 using attempt = mesh_pairing::attempt;
-using step = mesh_pairing::step;
+using pairing_step = mesh_pairing::step;
 
 constexpr std::chrono::milliseconds shortest_pause{10}, longest_pause{500};
 
-// The peer that a send waits at, which need not be the one that it names.
-void note_place(operation& send, mesh_peer& peer) {
-  send.progress.word = static_cast<std::uint64_t>(peer.id);
-}
-
 }  // namespace
+
+// The send remembers the peer that it waits at, which need not be the one that it names.
+void mesh_peer::queue_send(operation& send) {
+  send.make_progress<peer_id>() = id;
+  sends_.push_back(send);
+}
 
 void mesh_peer::on_ready() { owner_.attend_to(*this); }
 
-void mesh_peer::notify() { deferred_handler::notify(owner_.get_scheduler()); }
+void mesh_peer::notify() { next_advance_.request(owner_.get_scheduler()); }
 
 // Sending comes before receiving, so that a channel carries a message before its end is heeded. It
 // ends even under a flood, as operations finish at once only within the scheduler's budget.
@@ -43,15 +44,13 @@ void mesh_peer::advance() {
 }
 
 void mesh_peer::add_send(operation& started) {
-  note_place(started, *this);
-  sends_.push_back(started);
+  queue_send(started);
   advance();
 }
 
 void mesh_peer::cancel_send(operation& pending) {
-  mesh_peer& peer =
-      pending.target<mesh_state>().peers().at(static_cast<peer_id>(pending.progress.word));
-  if (const auto index = peer.line_that_sends(); index && &pending == &peer.sends_.front()) {
+  mesh_peer& peer = pending.target<mesh_state>().peers().at(pending.progress<peer_id>());
+  if (const auto index = peer.line_that_sends(); index && peer.sends_.starts_with(pending)) {
     peer.finish_step(*index);
   } else {
     pending.fail(pending.stop_reason());
@@ -60,9 +59,9 @@ void mesh_peer::cancel_send(operation& pending) {
 }
 
 void mesh_peer::send_to_self() {
-  while (!is_empty(sends_) && inbox_.has_room()) {
+  while (!sends_.empty() && inbox_.has_room()) {
     operation& first = sends_.front();
-    auto copy = mesh_inbox::copy_of(first.arguments<mesh_send>().bytes, owner_.store());
+    auto copy = mesh_inbox::copy_of(first.request<mesh_send>().bytes, owner_.store());
     if (copy) {
       inbox_.push(std::move(copy));
       first.succeed();
@@ -73,10 +72,10 @@ void mesh_peer::send_to_self() {
 }
 
 bool mesh_peer::follow_attempt() {
-  if (pairing_.take_call(!is_empty(sends_))) call();
+  if (pairing_.take_call(!sends_.empty())) call();
   if (pairing_.present_attempt() == attempt::none) return false;
   // One that is opening is seen through, or the other side would take this one for lost.
-  if (is_leaving() && is_empty(sends_) && pairing_.present_attempt() != attempt::opening) {
+  if (is_leaving() && sends_.empty() && pairing_.present_attempt() != attempt::opening) {
     drop_attempt();
   }
   if (!handshake_) return false;
@@ -104,14 +103,13 @@ void mesh_peer::take_alias(mesh_peer& other, std::uint64_t shared) {
   other.same_as = id;
   aliases_.push_back(other.id);
   shared_instance_ = shared;
-  for (operation& each : other.sends_) note_place(each, *this);
-  sends_.splice(sends_.end(), other.sends_);
+  while (!other.sends_.empty()) queue_send(other.sends_.front());
   notify();
 }
 
 // One that is under way is with the right mesh already.
 bool mesh_peer::is_for_alias(const operation& send) const {
-  return send.arguments<mesh_send>().to != id && !(line_that_sends() && &send == &sends_.front());
+  return send.request<mesh_send>().to != id && !(line_that_sends() && sends_.starts_with(send));
 }
 
 // Order holds, as the other mesh reads an older channel to its end before a newer one.
@@ -122,10 +120,9 @@ void mesh_peer::end_aliases() {
   }
   for (auto next = sends_.begin(); next != sends_.end();) {
     const auto send = next++;
-    mesh_peer* const named = owner_.peers().find(send->arguments<mesh_send>().to);
+    mesh_peer* const named = owner_.peers().find(send->request<mesh_send>().to);
     if (named == nullptr || !is_for_alias(*send)) continue;
-    note_place(*send, *named);
-    named->sends_.splice(named->sends_.end(), sends_, send);
+    named->queue_send(*send);
     owner_.file(*named);
     named->notify();
   }
@@ -172,11 +169,11 @@ void mesh_peer::pause() {
   pairing_.on_answer(false);
   const auto length = std::clamp(paused_for_, shortest_pause, longest_pause);
   paused_for_ += length;
-  owner_.get_scheduler().set(pause_, clock::now() + length);
+  owner_.get_scheduler().timers().set(pause_, clock::now() + length);
 }
 
 void mesh_peer::on_pause_over() {
-  if (is_empty(sends_)) paused_for_ = {};
+  if (sends_.empty()) paused_for_ = {};
   pairing_.end_attempt();
   notify();
 }
@@ -214,19 +211,19 @@ void mesh_peer::on_attempt_over(result<channel> outcome) {
 
 bool mesh_peer::follow_step(std::size_t index) {
   line& each = *lines_[index];
-  const step next = pairing_.take_step(index, !is_empty(sends_));
+  const pairing_step next = pairing_.take_step(index, !sends_.empty());
   // The peer's end lies behind unread messages, and it may be gone. So read to there, and call
   // anew.
   const bool was_fresh = std::exchange(each.is_fresh, false);
-  if (next == step::send && !was_fresh && each.may_overfill &&
+  if (next == pairing_step::send && !was_fresh && each.may_overfill &&
       channel_access::protocol_of(each.link).peer_has_ended()) {
     pairing_.on_step_done(index, true);
     return true;
   }
-  if (next == step::send) {
-    each.outgoing.start(each.link.send(sends_.front().arguments<mesh_send>().bytes));
-  } else if (next != step::none) {
-    each.outgoing.start(next == step::end ? each.link.shutdown_send() : each.link.close());
+  if (next == pairing_step::send) {
+    each.outgoing.start(each.link.send(sends_.front().request<mesh_send>().bytes));
+  } else if (next != pairing_step::none) {
+    each.outgoing.start(next == pairing_step::end ? each.link.shutdown_send() : each.link.close());
   }
   if (!each.outgoing.is_done()) return false;
   finish_step(index);
@@ -235,9 +232,9 @@ bool mesh_peer::follow_step(std::size_t index) {
 
 void mesh_peer::finish_step(std::size_t index) {
   const error cause = lines_[index]->outgoing.finish().error();
-  const step done = pairing_.step_under_way(index);
-  if (done == step::send) return finish_send(index, cause);
-  if (done == step::close) on_closed(*lines_[index], cause);
+  const pairing_step done = pairing_.step_under_way(index);
+  if (done == pairing_step::send) return finish_send(index, cause);
+  if (done == pairing_step::close) on_closed(*lines_[index], cause);
   pairing_.on_step_done(index, is_set(cause));
 }
 
@@ -255,13 +252,13 @@ void mesh_peer::finish_send(std::size_t index, const error& cause) {
 // Those behind a message that may be lost must not arrive as if nothing had happened.
 void mesh_peer::fail_sends(const error& cause) {
   if (const auto index = line_that_sends()) finish_step(*index);
-  if (is_leaving() && !is_empty(sends_) && !is_set(loss_)) loss_ = cause;
-  fail_all(sends_, cause);
+  if (is_leaving() && !sends_.empty() && !is_set(loss_)) loss_ = cause;
+  sends_.finish_all(cause);
 }
 
 std::optional<std::size_t> mesh_peer::line_that_sends() const {
   for (std::size_t index = 0; index < pairing_.channels(); ++index) {
-    if (pairing_.step_under_way(index) == step::send) return index;
+    if (pairing_.step_under_way(index) == pairing_step::send) return index;
   }
   return std::nullopt;
 }
@@ -322,12 +319,11 @@ error mesh_peer::naming_it(const error& cause) const {
 }
 
 bool mesh_peer::is_idle() const {
-  return pairing_.may_retire(!is_empty(sends_)) && lines_[0]->incoming.is_started();
+  return pairing_.may_retire(!sends_.empty()) && lines_[0]->incoming.is_started();
 }
 
 bool mesh_peer::is_at_rest() const {
-  return pairing_.channels() == 0 && pairing_.present_attempt() == attempt::none &&
-         is_empty(sends_);
+  return pairing_.channels() == 0 && pairing_.present_attempt() == attempt::none && sends_.empty();
 }
 
 void mesh_peer::retire() {
@@ -340,8 +336,8 @@ void mesh_peer::leave() {
   pairing_.leave();
   inbox_.clear();
   owner_.file(*this);
-  owner_.get_scheduler().set(time_limit_,
-                             after(clock::now(), owner_.terms().options.connection.close_timeout));
+  owner_.get_scheduler().timers().set(
+      time_limit_, after(clock::now(), owner_.terms().options.connection.close_timeout));
   notify();
 }
 

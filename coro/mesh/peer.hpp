@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include <cordma/coro/core/deferred_handler.hpp>
+#include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/mesh/handshake.hpp>
 #include <cordma/coro/mesh/inbox.hpp>
 #include <cordma/lib/mesh/pairing.hpp>
@@ -30,7 +30,7 @@ struct is_unused;
 // Carries out what its pairing decides. Used on the strand.
 class mesh_peer final : public list_hook<has_unread>,
                         public list_hook<is_unused>,
-                        deferred_handler,
+
                         immovable {
  public:
   mesh_peer(mesh_state& owner, peer_id given) : id(given), owner_(owner) {}
@@ -65,7 +65,7 @@ class mesh_peer final : public list_hook<has_unread>,
   void leave();
   bool is_leaving() const { return pairing_.is_leaving(); }
   bool has_left() const { return is_leaving() && is_at_rest(); }
-  operation_list& removers() { return removers_; }
+  operation_queue& removers() { return removers_; }
   // Why something that was sent may not have arrived, unless the user has been told.
   const error& loss() const { return loss_; }
   // Its waiters get the cause, and its channels close in the background.
@@ -93,7 +93,7 @@ class mesh_peer final : public list_hook<has_unread>,
     bool is_fresh = true;       // It has had no chance to send yet.
   };
 
-  void on_ready() override;
+  void on_ready();
   bool is_at_rest() const;
 
   // Each is true if something happened.
@@ -101,6 +101,7 @@ class mesh_peer final : public list_hook<has_unread>,
   bool follow_step(std::size_t index);
   bool take_in();
 
+  void queue_send(operation& send);
   void call();
   void meet(std::uint64_t present);
   bool is_for_alias(const operation& send) const;
@@ -120,8 +121,8 @@ class mesh_peer final : public list_hook<has_unread>,
 
   mesh_state& owner_;
   mesh_pairing pairing_;
-  operation_list sends_;  // Only the first is ever under way.
-  operation_list removers_;
+  operation_queue sends_;  // Only the first is ever under way.
+  operation_queue removers_;
   std::vector<peer_id> aliases_;
   std::optional<std::uint64_t> shared_instance_;  // whom the sends of aliases are meant for
   mesh_inbox inbox_;
@@ -130,6 +131,7 @@ class mesh_peer final : public list_hook<has_unread>,
   std::chrono::milliseconds paused_for_{0};  // in all, since the last channel or failure
   timer pause_{callback::to<&mesh_peer::on_pause_over>(this)};
   timer time_limit_{callback::to<&mesh_peer::on_time_limit>(this)};  // for leaving
+  deferred_call next_advance_{callback::to<&mesh_peer::on_ready>(this)};
   error loss_;
 };
 

@@ -38,6 +38,19 @@ result<bool> frame_ring::lend(std::size_t most, frame_batch& batch, packet_port_
   return true;
 }
 
+// A frame's bytes are in its own slot or a later one, and slots are refilled in order. So the front
+// part need not hold the slots of the rest.
+frame_batch frame_ring::take_front(frame_batch& batch, std::size_t most) {
+  if (batch.size() <= most) return std::move(batch);
+  frame_batch front;
+  front.ring_ = batch.ring_;
+  front.slots_ = {batch.slots_.first, most};
+  front.frames_ = batch.frames_.first(most);
+  batch.slots_ = {batch.slots_.first + most, batch.slots_.count - most};
+  batch.frames_ = batch.frames_.subspan(most);
+  return front;
+}
+
 std::size_t frame_ring::keep_sound(std::span<ethernet_frame> frames,
                                    packet_port_stats& counts) const {
   std::size_t kept = 0;

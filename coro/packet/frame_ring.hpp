@@ -19,6 +19,8 @@ class frame_ring : public std::enable_shared_from_this<frame_ring>, immovable {
   // Lends up to so many frames, and counts those and the unsound ones that it passes over. It may
   // stop among unsound ones, with an empty batch; false means that the ring had nothing at all.
   result<bool> lend(std::size_t most, frame_batch& batch, packet_port_stats& counts);
+  // Splits off up to so many frames.
+  static frame_batch take_front(frame_batch& batch, std::size_t most);
   // From any thread, which refills the slots itself, since the reactor may be busy or asleep.
   void give_back(slot_run slots);
   void stop();

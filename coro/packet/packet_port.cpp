@@ -1,6 +1,5 @@
 #include <cordma/coro/packet/packet_port.hpp>
 #include <cordma/coro/packet/packet_port_state.hpp>
-#include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/placement.hpp>
 
@@ -9,14 +8,15 @@ namespace {
 
 using namespace detail;
 
-constexpr operation_kind receiving_frames{
+constexpr op_type receiving_frames{
     .name = "recv",
-    .start = start_on<packet_port_state, &packet_port_state::start_recv>,
-    .argument_size = sizeof(std::size_t)};
-constexpr operation_kind sending_frame{
-    .name = "send",
-    .start = start_on<packet_port_state, &packet_port_state::start_send>,
-    .argument_size = sizeof(std::span<const std::byte>)};
+    .start = on_target<&packet_port_state::start_recv>,
+    .serve = [](operation& pending) { pending.target<packet_port_state>().serve_receivers(); }};
+constexpr op_type sending_frame{"send", on_target<&packet_port_state::start_send>};
+
+void on_strand(const state_handle& port, auto action) {
+  if (port) port.target().owner()->call([&] { action(*port.get<packet_port_state>()); });
+}
 
 result<packet_port_options> completed(packet_port_options options, const network_interface& where) {
   constexpr std::size_t least_frame = 60, most_frame = 1 << 17, most_frames = 1 << 20;
@@ -54,11 +54,9 @@ result<std::unique_ptr<frame_queue>> open_best_queue(const network_interface& wh
   return ring;
 }
 
-result<std::unique_ptr<packet_port_state>> open_port(const std::shared_ptr<scheduler>& sched,
-                                                     std::string_view interface,
-                                                     const packet_rule& rule,
-                                                     const packet_port_options& given,
-                                                     packet_port_info& info) {
+result<state_handle> open_port(const std::shared_ptr<scheduler>& sched, std::string_view interface,
+                               const packet_rule& rule, const packet_port_options& given,
+                               packet_port_info& info) {
   if (sched->is_inherited()) return made_before_fork();
   const auto where = network_interface::find(interface);
   if (!where) return where.error();
@@ -73,9 +71,10 @@ result<std::unique_ptr<packet_port_state>> open_port(const std::shared_ptr<sched
   (*queue)->info.mac = mac_text(wanted->mac);
   (*queue)->info.max_frame_size = options->max_frame_size;
   info = (*queue)->info;
-  return std::make_unique<packet_port_state>(
-      sched, *where, std::move(*known),
-      std::make_shared<frame_ring>(std::move(*queue), wanted->depth()), *options);
+  return (new packet_port_state(sched, *where, std::move(*known),
+                                std::make_shared<frame_ring>(std::move(*queue), wanted->depth()),
+                                *options))
+      ->make_handle();
 }
 
 }  // namespace
@@ -90,50 +89,42 @@ result<packet_port> packet_port::open(reactor& loop, std::string_view interface,
   packet_port port;
   auto state = open_port(sched, interface, rule, options, port.info_);
   error problem = state.error();
-  if (state) {
-    port.state_ = std::move(*state);
-    sched->call([&] { problem = port.state_->start().error(); });
-  }
+  if (state) port.state_ = std::move(*state);
+  on_strand(port.state_, [&](packet_port_state& opened) { problem = opened.start().error(); });
   if (!is_set(problem)) return port;
   return error_access::during("packet_port::open", concerning(interface, problem));
 }
 
-packet_port::packet_port() = default;
-packet_port::packet_port(packet_port&&) noexcept = default;
-
 packet_port& packet_port::operator=(packet_port other) noexcept {
-  state_.swap(other.state_);
+  std::swap(state_, other.state_);
   std::swap(info_, other.info_);
   return *this;
 }
 
+// It waits for the reactor, so that the address is free for another port when it returns.
 packet_port::~packet_port() {
-  if (!state_) return;
-  const std::shared_ptr<scheduler> sched = state_->get_scheduler();
-  sched->call([this] {
-    state_->close({errc::cancelled, "the port was destroyed"});
-    state_.reset();
+  on_strand(state_, [](packet_port_state& port) {
+    port.close({errc::cancelled, "the port was destroyed"});
   });
-  if (state_) keep_for_ever(std::move(state_));  // In a forked child, the call does nothing.
 }
 
 op<frame_batch> packet_port::recv(std::size_t most) {
-  return {receiving_frames, state_ ? state_->target() : no_target, most};
+  return {receiving_frames, state_.target(), most};
 }
 
 op<void> packet_port::send(std::span<const std::byte> frame) {
-  return {sending_frame, state_ ? state_->target() : no_target, frame};
+  return {sending_frame, state_.target(), frame};
 }
 
 packet_port_stats packet_port::stats() const {
   packet_port_stats counts;
-  if (state_) state_->get_scheduler()->call([&] { counts = state_->stats(); });
+  on_strand(state_, [&](packet_port_state& port) { counts = port.stats(); });
   return counts;
 }
 
 void packet_port::close() {
-  if (state_)
-    state_->get_scheduler()->call([this] { state_->close({errc::closed, "the port was closed"}); });
+  on_strand(state_,
+            [](packet_port_state& port) { port.close({errc::closed, "the port was closed"}); });
 }
 
 }  // namespace cordma

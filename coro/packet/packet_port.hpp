@@ -12,10 +12,6 @@
 #include <cordma/lib/ethernet/steering.hpp>
 
 namespace cordma {
-namespace detail {
-class packet_port_state;
-}
-
 // The Ethernet frames on one interface that match a rule. While its reactor runs, it answers ARP
 // for the rule's address, and announces that; on Asio, only while the reactor has work, such as a
 // recv() that waits. Its operations are awaited on the reactor's thread; any thread may make the
@@ -29,8 +25,8 @@ class packet_port {
   static result<packet_port> open(reactor& loop, std::string_view interface, packet_rule rule,
                                   packet_port_options options = {});
 
-  packet_port();
-  packet_port(packet_port&&) noexcept;
+  packet_port() = default;
+  packet_port(packet_port&&) noexcept = default;
   packet_port& operator=(packet_port other) noexcept;
   ~packet_port();
 
@@ -53,7 +49,7 @@ class packet_port {
   void close();
 
  private:
-  std::unique_ptr<detail::packet_port_state> state_;
+  detail::state_handle state_;
   packet_port_info info_;
 };
 

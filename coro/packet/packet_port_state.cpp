@@ -6,9 +6,9 @@ namespace cordma::detail {
 packet_port_state::packet_port_state(std::shared_ptr<scheduler> sched, network_interface where,
                                      address_claim known, std::shared_ptr<frame_ring> ring,
                                      const packet_port_options& options)
-    : scheduler_(std::move(sched)),
+    : owned_state(std::move(sched)),
       interface_(std::move(where)),
-      presence_(std::move(known)),
+      address_claim_(std::move(known)),
       ring_(std::move(ring)),
       announce_interval_(options.announce_interval),
       spin_(options.spin) {}
@@ -16,23 +16,23 @@ packet_port_state::packet_port_state(std::shared_ptr<scheduler> sched, network_i
 result<> packet_port_state::start() {
   std::vector<std::pair<int, callback>> wanted;
   for (const int fd : ring_->queue().descriptors()) {
-    wanted.emplace_back(fd, callback::to<&packet_port_state::on_queue_news>(this));
+    wanted.emplace_back(fd, callback::to<&packet_port_state::on_queue_event>(this));
   }
-  wanted.emplace_back(presence_->descriptor(), callback::to<&packet_port_state::on_arp>(this));
+  wanted.emplace_back(address_claim_->descriptor(), callback::to<&packet_port_state::on_arp>(this));
   for (const auto& [fd, action] : wanted) {
-    const auto id = scheduler_->watch(fd, action);
+    const auto id = get_scheduler().watch(fd, action);
     if (!id) return id.error();
     watches_.push_back(*id);
   }
-  scheduler_->loop().watch_only_asleep(watches_.front());
-  scheduler_->add(*this);
-  if (presence_->speaks_arp() && announce_interval_.count() > 0) announce();
+  get_scheduler().loop().watch_only_asleep(watches_.front());
+  get_scheduler().add(*this);
+  if (address_claim_->speaks_arp() && announce_interval_.count() > 0) announce();
   check_up();
   return {};
 }
 
 void packet_port_state::start_recv(operation& started) {
-  if (started.arguments<std::size_t>() == 0) {
+  if (started.request<std::size_t>() == 0) {
     return started.fail({errc::invalid_argument, "a batch must be allowed at least one frame"});
   }
   if (!ring_) return started.fail(cause_);
@@ -42,7 +42,7 @@ void packet_port_state::start_recv(operation& started) {
 
 void packet_port_state::start_send(operation& started) {
   if (is_set(cause_)) return started.fail(cause_);
-  const error fault = fault_in(started.arguments<std::span<const std::byte>>());
+  const error fault = fault_in(started.request<std::span<const std::byte>>());
   if (is_set(fault)) return started.fail(fault);
   senders_.push_back(started);
   serve_senders();
@@ -62,31 +62,32 @@ error packet_port_state::fault_in(std::span<const std::byte> frame) const {
 
 // What arrived before a fault is delivered first.
 bool packet_port_state::serve_receivers() {
-  bool news = false;
-  while (!is_empty(receivers_)) {
+  bool progressed = false;
+  while (!receivers_.empty()) {
     operation& next = receivers_.front();
-    frame_batch batch;
-    const result<bool> found = ring_->lend(next.arguments<std::size_t>(), batch, counts_);
+    const std::size_t most = next.request<std::size_t>();
+    const result<bool> found = unclaimed_.empty() ? ring_->lend(most, unclaimed_, counts_) : false;
     if (!found) break_down(found.error());
-    if (found && *found) news = true;
-    if (!batch.empty()) {
-      next.succeed(std::move(batch));
+    if (found && *found) progressed = true;
+    if (!unclaimed_.empty()) {
+      if (!next.claim()) break;
+      next.succeed(frame_ring::take_front(unclaimed_, most));
     } else if (is_set(cause_) && !(found && *found)) {
       next.fail(cause_);
-      news = true;
+      progressed = true;
     } else {
       break;
     }
   }
-  if (news) spin_.note_activity();
-  return news;
+  if (progressed) spin_.note_activity();
+  return progressed;
 }
 
 bool packet_port_state::serve_senders() {
-  bool news = false;
-  for (; !is_empty(senders_); news = true) {
+  bool progressed = false;
+  for (; !senders_.empty(); progressed = true) {
     operation& next = senders_.front();
-    const auto sent = ring_->queue().try_send(next.arguments<std::span<const std::byte>>());
+    const auto sent = ring_->queue().try_send(next.request<std::span<const std::byte>>());
     if (!sent) {
       next.fail(sent.error());
     } else if (*sent) {
@@ -97,7 +98,7 @@ bool packet_port_state::serve_senders() {
       break;
     }
   }
-  return news;
+  return progressed;
 }
 
 bool packet_port_state::poll() {
@@ -120,25 +121,25 @@ bool packet_port_state::ready_to_sleep() {
   return !poll();
 }
 
-void packet_port_state::on_queue_news() {
+void packet_port_state::on_queue_event() {
   if (auto cleared = ring_->queue().clear_descriptors(); !cleared) break_down(cleared.error());
 }
 
-void packet_port_state::on_arp() { counts_.arp_answers += presence_->answer_requests(); }
+void packet_port_state::on_arp() { counts_.arp_answers += address_claim_->answer_requests(); }
 
 void packet_port_state::announce() {
-  counts_.arp_announcements += presence_->announce();
-  scheduler_->set(next_announcement_, after(clock::now(), announce_interval_));
+  counts_.arp_announcements += address_claim_->announce();
+  get_scheduler().timers().set(next_announcement_, after(clock::now(), announce_interval_));
 }
 
 // A socket hears nothing of the removal of an interface that is down, and the counts of drops must
 // be read before they wrap.
 void packet_port_state::check_up() {
-  if (presence_->has_lost_interface()) {
+  if (address_claim_->has_lost_interface()) {
     return break_down({errc::device_removed, text(interface_.name, " was removed")});
   }
   counts_.dropped = ring_->queue().dropped();
-  scheduler_->set(next_check_, clock::now() + std::chrono::seconds(1));
+  get_scheduler().timers().set(next_check_, clock::now() + std::chrono::seconds(1));
 }
 
 packet_port_stats packet_port_state::stats() {
@@ -149,19 +150,20 @@ packet_port_stats packet_port_state::stats() {
 // The next poll ends the receivers.
 void packet_port_state::break_down(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
-  for (const watch_id each : std::exchange(watches_, {})) scheduler_->unwatch(each);
+  for (const watch_id each : std::exchange(watches_, {})) get_scheduler().unwatch(each);
   next_announcement_.cancel();
   next_check_.cancel();
-  presence_.reset();
-  fail_all(senders_, cause_);
+  address_claim_.reset();
+  senders_.finish_all(cause_);
 }
 
 void packet_port_state::close(const error& cause) {
   if (!ring_) return;
   cause_ = cause;
   break_down(cause);
-  fail_all(receivers_, cause);
-  unlink();
+  receivers_.finish_all(cause);
+  poller::unlink();
+  unclaimed_ = {};
   counts_.dropped = ring_->queue().dropped();
   std::exchange(ring_, nullptr)->stop();
 }

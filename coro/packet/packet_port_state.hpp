@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include <cordma/coro/core/operation.hpp>
+#include <cordma/coro/core/owned_state.hpp>
 #include <cordma/coro/packet/address_claim.hpp>
 #include <cordma/coro/packet/frame_ring.hpp>
 #include <cordma/lib/flow/spin_timer.hpp>
@@ -13,19 +13,17 @@ namespace cordma::detail {
 
 // Matches a ring's frames with operations, and keeps the port known. Used on the strand, unless
 // noted.
-class packet_port_state final : poller, immovable {
+class packet_port_state final : public owned_state, poller {
  public:
-  // These three from any thread.
+  // From any thread.
   packet_port_state(std::shared_ptr<scheduler> sched, network_interface where, address_claim known,
                     std::shared_ptr<frame_ring> ring, const packet_port_options& options);
-  const std::shared_ptr<scheduler>& get_scheduler() const { return scheduler_; }
-  operation_target target() { return {scheduler_.get(), this, life_.watch()}; }
 
   result<> start();
   void start_recv(operation& started);
   void start_send(operation& started);
+  bool serve_receivers();
   packet_port_stats stats();
-  // It must come before destruction.
   void close(const error& cause);
 
  private:
@@ -35,27 +33,30 @@ class packet_port_state final : poller, immovable {
   bool ready_to_sleep() override;
   void close() override { close({errc::cancelled, "the reactor was destroyed"}); }
 
-  bool has_waiters() const { return !is_empty(receivers_) || !is_empty(senders_); }
-  bool serve_receivers();
+  void on_handle_released() override {
+    close({errc::cancelled, "the port was destroyed"});
+    destroy_later();
+  }
+
+  bool has_waiters() const { return !receivers_.empty() || !senders_.empty(); }
   bool serve_senders();
   error fault_in(std::span<const std::byte> frame) const;
   void break_down(const error& cause);
-  void on_queue_news();
+  void on_queue_event();
   void on_arp();
   void announce();
   void check_up();
 
-  std::shared_ptr<scheduler> scheduler_;
-  liveness life_;
   network_interface interface_;
-  std::optional<address_claim> presence_;
+  std::optional<address_claim> address_claim_;
   std::shared_ptr<frame_ring> ring_;  // null once closed
   std::chrono::milliseconds announce_interval_;
   spin_timer spin_;
   std::vector<watch_id> watches_;
   timer next_announcement_{callback::to<&packet_port_state::announce>(this)};
   timer next_check_{callback::to<&packet_port_state::check_up>(this)};
-  operation_list receivers_, senders_;
+  frame_batch unclaimed_;  // taken from the ring for a receive whose waiter has yet to run
+  operation_queue receivers_, senders_;
   packet_port_stats counts_;
   error cause_;
 };

@@ -12,47 +12,44 @@ namespace {
 
 using namespace detail;
 
-void succeed(operation& pending) { pending.succeed(); }
-
-constexpr operation_kind scheduling{
+constexpr op_type schedule_type{
     .name = "schedule",
     .start =
         [](operation& started) {
           started.get_scheduler().yield();
           started.succeed();
         },
-    .inherits_stop = false,
     .changes_thread = true,
 };
 
-constexpr operation_kind sleeping{
+constexpr op_type sleep_type{
     .name = "sleep_for",
     .start =
         [](operation& started) {
-          started.set_alarm(after(clock::now(), started.arguments<std::chrono::nanoseconds>()));
+          started.set_alarm(after(clock::now(), started.request<std::chrono::nanoseconds>()));
         },
-    .on_alarm = succeed,
+    .on_alarm = [](operation& pending) { pending.succeed(); },
 };
 
 void on_readable(operation* pending) {
-  pending->get_scheduler().unwatch(pending->progress.ticket);
+  pending->get_scheduler().unwatch(pending->progress<watch_id>());
   pending->succeed();
 }
 
 void start_watching(operation& started) {
-  const int fd = started.arguments<int>();
+  const int fd = started.request<int>();
   if (::fcntl(fd, F_GETFD) < 0) return started.fail(from_errno("fcntl", errno));
   const auto id = started.get_scheduler().watch(fd, callback::to<on_readable>(&started));
   if (!id) return started.fail(id.error());
-  started.progress.ticket = *id;
+  started.make_progress<watch_id>() = *id;
 }
 
-constexpr operation_kind watching{
+constexpr op_type readable_type{
     .name = "readable",
     .start = start_watching,
     .cancel =
         [](operation& pending, urgency how) {
-          pending.get_scheduler().unwatch(pending.progress.ticket);
+          pending.get_scheduler().unwatch(pending.progress<watch_id>());
           stop_waiting(pending, how);
         },
 };
@@ -79,18 +76,12 @@ void reactor::spawn(task<> work, std::stop_token token) {
   tasks_->spawn(std::move(work), std::move(token));
 }
 
-op<void> reactor::schedule() { return op<void>({scheduling, scheduler_.get(), nullptr}); }
+op<void> reactor::schedule() { return op<void>(schedule_type, scheduler_->target).shielded(); }
 
 op<void> reactor::sleep_for(std::chrono::nanoseconds delay) {
-  operation_plan plan(sleeping, scheduler_.get(), nullptr);
-  plan.set_arguments(delay);
-  return op<void>(std::move(plan));
+  return {sleep_type, scheduler_->target, delay};
 }
 
-op<void> reactor::readable(int fd) {
-  operation_plan plan(watching, scheduler_.get(), nullptr);
-  plan.set_arguments(fd);
-  return op<void>(std::move(plan));
-}
+op<void> reactor::readable(int fd) { return {readable_type, scheduler_->target, fd}; }
 
 }  // namespace cordma

@@ -1,52 +1,65 @@
+#include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/reactor/sync.hpp>
 
 namespace cordma {
 
 using namespace detail;
 
+wait_queue::wait_queue(reactor& loop, void* self)
+    : strand_(reactor_access::scheduler_of(loop)), target_{strand_.get(), self} {}
+
 wait_queue::~wait_queue() {
-  scheduler_->call([this] { fail_all(waiters_, errc::cancelled); });
+  strand_->call([this] { waiters_.finish_all(errc::cancelled); });
 }
 
 void event::set() {
-  scheduler_->call([this] {
+  strand_->call([this] {
     set_ = true;
-    while (!waiters_.empty()) waiters_.front().succeed();
+    waiters_.finish_all();
   });
 }
 
 void event::reset() {
-  scheduler_->call([this] { set_ = false; });
+  strand_->call([this] { set_ = false; });
 }
 
 op<void> event::wait() {
-  static constexpr operation_kind kind{"wait", start_on<event, &event::start_wait>};
-  return op<void>({kind, scheduler_.get(), this});
+  static constexpr op_type type{"wait", on_target<&event::start_wait>};
+  return {type, target_};
 }
 
 void event::start_wait(operation& started) {
-  if (set_) return started.succeed();
-  waiters_.push_back(started);
+  set_ ? started.succeed() : waiters_.push_back(started);
+}
+
+semaphore::~semaphore() {
+  strand_->call([this] {
+    for (; count_ != 0 && !waiters_.empty(); --count_) waiters_.front().succeed();
+  });
 }
 
 op<void> semaphore::acquire() {
-  static constexpr operation_kind kind{"acquire", start_on<semaphore, &semaphore::start_acquire>};
-  return op<void>({kind, scheduler_.get(), this});
+  static constexpr op_type type{.name = "acquire",
+                                .start = on_target<&semaphore::start_acquire>,
+                                .serve = on_target<&semaphore::serve>};
+  return {type, target_};
 }
 
 void semaphore::start_acquire(operation& started) {
-  if (count_ == 0) return waiters_.push_back(started);
-  --count_;
-  started.succeed();
+  waiters_.push_back(started);
+  serve();
+}
+
+void semaphore::serve() {
+  for (; count_ != 0 && !waiters_.empty() && waiters_.front().claim(); --count_) {
+    waiters_.front().succeed();
+  }
 }
 
 void semaphore::release() {
-  scheduler_->call([this] {
-    if (waiters_.empty()) {
-      ++count_;
-    } else {
-      waiters_.front().succeed();
-    }
+  strand_->call([this] {
+    ++count_;
+    serve();
   });
 }
 

@@ -13,11 +13,12 @@ namespace detail {
 
 class wait_queue : immovable {
  protected:
-  explicit wait_queue(reactor& loop) : scheduler_(reactor_access::scheduler_of(loop)) {}
+  wait_queue(reactor& loop, void* self);
   ~wait_queue();
 
-  std::shared_ptr<scheduler> scheduler_;
-  operation_list waiters_;
+  std::shared_ptr<strand> strand_;
+  const op_target target_;
+  operation_queue waiters_;
 };
 
 }  // namespace detail
@@ -25,7 +26,7 @@ class wait_queue : immovable {
 // For matching a reply to its waiter. It allocates nothing.
 class event : detail::wait_queue {
  public:
-  explicit event(reactor& loop) : wait_queue(loop) {}
+  explicit event(reactor& loop) : wait_queue(loop, this) {}
 
   // Lets all waiters go on, in the reactor's next turn, and later ones too until reset().
   void set();
@@ -40,7 +41,9 @@ class event : detail::wait_queue {
 
 class semaphore : detail::wait_queue {
  public:
-  semaphore(reactor& loop, std::size_t count) : wait_queue(loop), count_(count) {}
+  semaphore(reactor& loop, std::size_t count) : wait_queue(loop, this), count_(count) {}
+  // Waiters that a release() was meant for still get their permits.
+  ~semaphore();
 
   // First come, first served. Fails only when cancelled, and then takes nothing.
   op<void> acquire();
@@ -48,6 +51,7 @@ class semaphore : detail::wait_queue {
 
  private:
   void start_acquire(detail::operation& started);
+  void serve();
   std::size_t count_;
 };
 

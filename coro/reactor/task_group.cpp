@@ -2,6 +2,7 @@
 #include <stop_token>
 #include <utility>
 
+#include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/reactor/sync.hpp>
 #include <cordma/coro/reactor/task_group.hpp>
 
@@ -31,7 +32,7 @@ struct task_group::state {
     const std::stop_callback forward(inherited, detail::stop_forwarder{group->stop});
     while (group->running != 0) {
       group->emptied.reset();
-      if (!co_await group->emptied.wait().stop_on({})) break;
+      if (!co_await group->emptied.wait().shielded()) break;
     }
     if (auto escaped = std::exchange(group->first_exception, nullptr)) {
       std::rethrow_exception(escaped);

@@ -5,10 +5,7 @@
 namespace cordma::detail {
 
 // It passes through the scheduler twice: to start, and to be destroyed on the reactor's thread.
-class task_registry::member final : public list_hook<task_registry>,
-                                    runnable,
-                                    task_observer,
-                                    immovable {
+class task_registry::member final : public list_hook<task_registry>, task_observer, immovable {
  public:
   member(task_registry& owner, task<> work, std::stop_token token)
       : owner_(owner),
@@ -24,20 +21,20 @@ class task_registry::member final : public list_hook<task_registry>,
  private:
   void arrive() {
     if (!started_) owner_.members_.push_back(*this);
-    if (!owner_.scheduler_.is_closed()) owner_.scheduler_.enqueue(*this);
+    if (!owner_.scheduler_.is_closed()) turn_.request(owner_.scheduler_);
   }
 
-  void resume() override {
+  void take_turn() {
+    if (owner_.scheduler_.is_closed()) return;  // The registry destroys it.
     if (!std::exchange(started_, true)) {
       if (owner_.stopping_) request_stop();
       return task_access::start(work_, token_, *this);
     }
     if (auto escaped = task_access::exception_of(work_))
       owner_.scheduler_.report(std::move(escaped));
-    list_hook<task_registry>::unlink();  // first, as the task's frame may own the reactor
+    unlink();  // first, as the task's frame may own the reactor
     delete this;
   }
-  void orphan() override {}  // The roster destroys it.
 
   std::coroutine_handle<> on_task_end() noexcept override {
     submit();
@@ -46,6 +43,7 @@ class task_registry::member final : public list_hook<task_registry>,
 
   task_registry& owner_;
   job arrival_{callback::to<&member::arrive>(this)};
+  deferred_call turn_{callback::to<&member::take_turn>(this)};
   std::stop_source stop_;
   std::stop_token token_ = stop_.get_token();
   std::stop_callback<stop_forwarder> forward_stop_;

@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/reactor/uring_reactor.hpp>
 #include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/base/private_descriptor.hpp>
@@ -77,11 +78,11 @@ class uring_backend final : public backend {
   void run(const std::function<bool()>& finished) override {
     while (const std::optional<time_point> deadline = work_until_idle(finished)) {
       io_uring_cqe* first = nullptr;
-      auto patience = to_timespec<__kernel_timespec>(
+      auto timeout = to_timespec<__kernel_timespec>(
           std::max(*deadline - clock::now(), clock::duration::zero()));
       // However it ends, be it by the timeout or by a signal, the next turn looks at everything.
-      ::io_uring_submit_and_wait_timeout(&ring_, &first, 1,
-                                         *deadline == never ? nullptr : &patience, nullptr);
+      ::io_uring_submit_and_wait_timeout(&ring_, &first, 1, *deadline == never ? nullptr : &timeout,
+                                         nullptr);
     }
   }
 
@@ -193,12 +194,14 @@ class uring_backend final : public backend {
     if (::io_uring_sq_ready(&ring_) != 0) ::io_uring_submit(&ring_);
   }
 
-  // Only poll() needs this: run() gives its deadline to the call that sleeps.
+  // Only poll() needs this: run() gives its deadline to the call that sleeps. An alarm that is set
+  // for earlier stays, so that a timeout which does not fire costs no system call.
   void set_alarm(time_point due) {
-    if (std::exchange(alarm_due_, due) == due) return;
-    itimerspec setting{};
-    if (due != never) setting.it_value = to_timespec<timespec>(due.time_since_epoch());
-    ::timerfd_settime(alarm_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+    if (due == never || (due >= alarm_due_ && alarm_due_ > scheduler_.last_clock_reading())) return;
+    alarm_due_ = due;
+    const itimerspec setting{
+        .it_value = to_timespec<timespec>(std::max(due - clock::now(), clock::duration(1)))};
+    ::timerfd_settime(alarm_.get(), 0, &setting, nullptr);
   }
 
   void on_wake_up() {

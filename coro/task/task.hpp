@@ -7,12 +7,16 @@
 #include <utility>
 
 #include <cordma/coro/core/op.hpp>
-#include <cordma/coro/task/trampoline.hpp>
 #include <cordma/lib/error/error.hpp>
-#include <cordma/lib/error/misuse.hpp>
 
 namespace cordma {
 namespace detail {
+
+// Resumes `next` in place of `suspending`, and keeps the stack flat. Symmetric transfer would not:
+// it is no tail call without optimisation or under a sanitizer.
+void transfer_control(std::coroutine_handle<> suspending, std::coroutine_handle<> next);
+
+[[noreturn]] void report_miscompiled_task();
 
 // Learns that a task has ended, in place of an awaiting coroutine.
 class task_observer {
@@ -30,11 +34,7 @@ class promise_base {
   struct initial_awaiter : std::suspend_always {
     template <class Promise>
     void await_suspend(std::coroutine_handle<Promise> made) const noexcept {
-      if (&made.promise() == owner) return;
-      abort_with(
-          "the compiler has miscompiled a task, as GCC 12.2 does where co_await is the condition "
-          "of an if, loop or switch in a coroutine with no local variable. Name the result first, "
-          "as in `auto sent = co_await peer.send(bytes); if (!sent) ...`");
+      if (&made.promise() != owner) report_miscompiled_task();
     }
     const promise_base* owner;
   };
@@ -53,17 +53,17 @@ class promise_base {
   void unhandled_exception() noexcept { exception = std::current_exception(); }
 
   const std::stop_token& get_stop_token() const { return relay_->token(); }
-  stop_relay* relay() const { return relay_; }
+  stop_relay& relay() const { return *relay_; }
 
-  // A token of its own wins over what it inherits. A parent outlives its child.
-  void stop_on(std::stop_token token) { relay_ = &own_relay_.emplace(std::move(token)); }
-  void inherit(stop_relay* parents) {
-    if (relay_ == nullptr) relay_ = parents;
+  // With no stops of its own it shares its parent's relay, as a parent outlives its child.
+  void inherit(stop_relay& parents) {
+    if (is_shielded || own_stop.token().stop_possible()) return inherit(parents.token());
+    if (relay_ == nullptr) relay_ = &parents;
   }
-  void inherit(const std::stop_token& token) {
-    if (relay_ == nullptr) stop_on(token);
-  }
+  void inherit(const std::stop_token& token);
 
+  any_stop_token own_stop;
+  bool is_shielded = false;
   std::coroutine_handle<> caller;
   task_observer* observer = nullptr;
   std::exception_ptr exception;
@@ -109,9 +109,15 @@ class [[nodiscard]] task {
     if (frame_) frame_.destroy();
   }
 
-  // Replaces the inherited token, so stop_on({}) shields.
+  // This token stops it too, besides the inherited one and any that were added before.
   task stop_on(std::stop_token token) && {
-    promise().stop_on(std::move(token));
+    promise().own_stop.add(token);
+    return std::move(*this);
+  }
+  task stop_on(std::nullptr_t) && = delete;  // In place of stop_on({}), write shielded().
+  // The token of whoever starts it does not stop it. Those given to stop_on() still do.
+  task shielded() && {
+    promise().is_shielded = true;
     return std::move(*this);
   }
 
@@ -174,13 +180,6 @@ struct this_stop_token {
   std::stop_token await_resume() const noexcept { return *token; }
 
   const std::stop_token* token = nullptr;
-};
-
-// For a std::stop_callback that passes a request on.
-struct stop_forwarder {
-  std::stop_source source;
-  // By a copy, as what stops may destroy this.
-  void operator()() const { std::stop_source(source).request_stop(); }
 };
 
 // Stores the value of a task, for callers that handle only task<>.

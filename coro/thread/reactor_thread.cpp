@@ -9,6 +9,7 @@
 #include <vector>
 
 #include <cordma/coro/core/background_thread.hpp>
+#include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/reactor/sync.hpp>
 #include <cordma/coro/reactor/uring_reactor.hpp>
 #include <cordma/coro/thread/blocked_caller.hpp>

@@ -47,7 +47,7 @@ class reactor_thread {
 
   // Runs the task on the reactor, and blocks until it has ended and is destroyed, so it may borrow
   // from the caller. Gives its value, or throws its exception, which harms no other task.
-  // The token stops it, and so does the end of the thread, unless the task has a stop_on().
+  // The token stops it, and so does the end of the thread, unless the task is shielded().
   // Throws failure, with the task not started: `cancelled` once the thread is stopping;
   // invalid_argument on its own thread, where it would wait for ever.
   template <class T>

@@ -27,7 +27,7 @@ cordma::task<std::optional<cordma::buffer>> client::get(std::string key, clock::
   or_hang_up(co_await server_.read(value, answer.value).deadline(due));
   // The value is good whatever becomes of this; a failure shows on the next request.
   const auto receipt = encode({word::done});
-  (void)co_await server_.send(receipt).stop_on({});
+  (void)co_await server_.send(receipt).shielded();
   co_return value;
 }
 

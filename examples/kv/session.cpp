@@ -67,7 +67,7 @@ cordma::task<> run_session(cordma::context& context, cordma::connection& peer, s
     if (next.error() == cordma::errc::closed || next.error() == cordma::errc::cancelled) co_return;
     request_handler handler{context, peer, values, clock::now() + time_limit};
     // Shielded from the stop: its deadline bounds it.
-    co_await handler.answer(decode(next.value().bytes())).stop_on({});
+    co_await handler.answer(decode(next.value().bytes())).shielded();
   }
 }
 

@@ -14,6 +14,23 @@ template <class T, class Tag = void>
 using list = boost::intrusive::list<T, boost::intrusive::base_hook<list_hook<Tag>>,
                                     boost::intrusive::constant_time_size<false>>;
 
+// A hook that costs nothing to make or destroy. Its owner must know whether it is in a list.
+template <class Tag>
+using bare_hook =
+    boost::intrusive::list_base_hook<boost::intrusive::tag<Tag>,
+                                     boost::intrusive::link_mode<boost::intrusive::normal_link>>;
+template <class Tag>
+struct unmanaged_hook : bare_hook<Tag> {
+  void unlink() {
+    using traits = boost::intrusive::list_node_traits<void*>;
+    boost::intrusive::circular_list_algorithms<traits>::unlink(this->this_ptr());
+  }
+};
+
+template <class T, class Tag>
+using unmanaged_list = boost::intrusive::list<T, boost::intrusive::base_hook<bare_hook<Tag>>,
+                                              boost::intrusive::constant_time_size<false>>;
+
 // For the data path: `empty()` takes twice the instructions.
 template <class List>
 bool is_empty(const List& items) {

@@ -34,7 +34,8 @@ inline constexpr time_point never = time_point::max();
 
 // In nanoseconds, where seconds::max() and the like would overflow.
 template <class Rep, class Period>
-std::chrono::nanoseconds saturated(std::chrono::duration<Rep, Period> span) {
+[[gnu::always_inline]] inline std::chrono::nanoseconds saturated(
+    std::chrono::duration<Rep, Period> span) {
   using std::chrono::nanoseconds;
   if (span <= span.zero()) return nanoseconds::zero();
   if (std::chrono::duration<double>(span) >= std::chrono::years(250)) return nanoseconds::max();

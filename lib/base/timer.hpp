@@ -25,6 +25,7 @@ class timer : public list_hook<timer>,
   }
 
   bool is_set() const { return is_sorted_ || list_hook<timer>::is_linked(); }
+  bool is_sorted() const { return is_sorted_; }
   void cancel() { is_sorted_ ? leave_tree() : list_hook<timer>::unlink(); }
 
   friend bool operator<(const timer& left, const timer& right) { return left.due_ < right.due_; }
@@ -58,8 +59,9 @@ class timer_queue : immovable {
     alarm.delay_ = delay;
     unstarted_.push_back(alarm);
   }
+  bool has_unstarted_delays() const { return !is_empty(unstarted_); }
   void start_delays(time_point now) {
-    if (!is_empty(unstarted_)) start_each_delay(now);
+    if (has_unstarted_delays()) start_each_delay(now);
   }
 
   // Calls the actions of those that are due, the earliest first.

@@ -136,6 +136,7 @@ class link : immovable {
     return ready_ != nullptr ? std::exchange(ready_, ready_->next)
                              : next_message(receive_mode::lend);
   }
+  bool has_ready_message() const { return ready_ != nullptr; }
   void release(receive_slot& lent) { lent.next = std::exchange(released_, &lent); }
   std::span<receive_slot> slots() { return slots_; }
 

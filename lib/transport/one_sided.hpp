@@ -17,6 +17,10 @@ struct remote_place {
   std::uint64_t key = 0;
 };
 
+inline remote_place place_in(const remote_region& remote, std::size_t offset = 0) {
+  return {remote.address + offset, remote.key};
+}
+
 // The local memory of an atomic. It is borrowed until the request is finished.
 struct atomic_operands {
   static atomic_operands& in(const slice& local) {

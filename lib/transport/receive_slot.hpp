@@ -7,6 +7,8 @@
 
 namespace cordma::detail {
 
+class lease_owner;
+
 // A message that a link holds.
 struct alignas(64) receive_slot {
   const std::byte* data = nullptr;  // null if it went into the caller's memory
@@ -15,7 +17,7 @@ struct alignas(64) receive_slot {
   std::uint32_t slot = 0;        // its place among the link's slots
   receive_slot* next = nullptr;  // in a list of the link's
   void* request = nullptr;       // for the link
-  void* holder = nullptr;        // for the code above the seam
+  lease_owner* owner = nullptr;  // for the code above the seam
 };
 
 }  // namespace cordma::detail

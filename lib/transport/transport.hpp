@@ -77,9 +77,9 @@ class acceptor : immovable {
  public:
   virtual ~acceptor() = default;
 
-  // The oldest client, or null.
+  bool has_client() const { return !waiting_.empty(); }
+  // The oldest client, of which there must be one.
   std::unique_ptr<incoming> take() {
-    if (waiting_.empty()) return nullptr;
     std::unique_ptr<incoming> oldest = std::move(waiting_.front());
     waiting_.pop_front();
     return oldest;

@@ -65,7 +65,7 @@ TASK_CASE("an idle context wakes only for keepalive", reactor& loop) {
 TASK_CASE("a context spins for as long as it was told to, and then sleeps", reactor& loop) {
   for (const auto spin : {0us, 50us, std::chrono::microseconds::max()}) {
     bed t(loop, {.spin = spin});
-    ends both = co_await t.connect();
+    ends both = co_await t.connect({.keepalive = 0ms});  // A probe would take turns too.
     for (int i = 0; i < 50; ++i) co_await expect_healthy(both);
     must(co_await loop.sleep_for(200ms));
     turn_counter counter(loop);

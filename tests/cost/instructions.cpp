@@ -8,18 +8,22 @@
 
 int main(int argc, char** argv) {
   using namespace cost;
-  const std::map<std::string_view, void (*)(workload)> versions{{"baseline", run_baseline},
-                                                                {"cordma", run_through_cordma}};
+  const std::map<std::string_view, option> versions{{"baseline", option::none},
+                                                    {"cordma", option::none},
+                                                    {"timeout", option::timeout},
+                                                    {"immediate", option::immediate}};
   const std::map<std::string_view, workload> workloads{{"send", workload::send},
                                                        {"receive", workload::receive},
                                                        {"write", workload::write},
                                                        {"batch", workload::batch}};
   if (argc != 3 || !versions.contains(argv[1]) || !workloads.contains(argv[2])) {
-    std::cerr << "usage: instructions baseline|cordma send|receive|write|batch\n";
+    std::cerr << "usage: instructions baseline|cordma|timeout|immediate send|receive|write|batch\n";
     return 2;
   }
   try {
-    versions.at(argv[1])(workloads.at(argv[2]));
+    const workload kind = workloads.at(argv[2]);
+    std::string_view(argv[1]) == "baseline" ? run_baseline(kind)
+                                            : run_through_cordma(kind, versions.at(argv[1]));
     return 0;
   } catch (const std::exception& problem) {
     std::cerr << problem.what() << '\n';

@@ -57,7 +57,7 @@ task<> send_to_sleeper(connection& peer, const sleep_watch& other, std::size_t r
 }
 
 task<> expect_round(connection& peer, std::size_t round) {
-  const result<message> next = co_await peer.recv();
+  const result<message> next = co_await peer.recv().timeout(10min);  // which must add no call
   if (!std::ranges::equal(next.value().bytes(), std::as_bytes(std::span(&round, 1)))) {
     throw std::runtime_error("the wrong message arrived");
   }

@@ -16,6 +16,12 @@ namespace {
 
 using namespace cordma;
 
+using namespace std::chrono_literals;
+
+// GCC 12 rejects `(co_await x).value()` in a template.
+[[gnu::always_inline]] inline void check(const result<>& outcome) { outcome.value(); }
+
+template <option Extra>
 task<> send(connection& peer, meter& counter) {
   message_bytes message = message_with(0);
   const std::span<const std::byte> bytes(message.data(), opaque_message_size());
@@ -23,28 +29,45 @@ task<> send(connection& peer, meter& counter) {
   for (const std::size_t count : run_lengths) {
     for (const std::uint64_t last = sent + count; sent != last;) {
       stamp(message.data(), ++sent);
-      (co_await peer.send(bytes)).value();
+      if constexpr (Extra == option::timeout) {
+        check(co_await peer.send(bytes).timeout(1min));
+      } else if constexpr (Extra == option::immediate) {
+        check(co_await peer.send(bytes).with_immediate(7));
+      } else {
+        check(co_await peer.send(bytes));
+      }
     }
-    (co_await peer.flush()).value();
+    check(co_await peer.flush());
     counter.end_run(count);
   }
 }
 
+template <option Extra>
 task<> receive(connection& peer, meter& counter) {
   std::uint64_t received = 0;
   for (const std::size_t count : run_lengths) {
     for (const std::uint64_t last = received + count; received != last;) {
-      const result<message> next = co_await peer.recv();
-      expect_message(next.value().bytes(), ++received);
+      if constexpr (Extra == option::timeout) {
+        const result<message> next = co_await peer.recv().timeout(1min);
+        expect_message(next.value().bytes(), ++received);
+      } else {
+        const result<message> next = co_await peer.recv();
+        expect_message(next.value().bytes(), ++received);
+      }
     }
     counter.end_run(count);
   }
 }
 
+template <option Extra>
 task<> write_lane(connection& peer, slice source, remote_region target, std::size_t count) {
   for (; count != 0; --count) {
     stamp(source.bytes().data(), number_in(source.bytes().data()) + 1);
-    (co_await peer.write(source, target)).value();
+    if constexpr (Extra == option::timeout) {
+      check(co_await peer.write(source, target).timeout(1min));
+    } else {
+      check(co_await peer.write(source, target));
+    }
   }
 }
 
@@ -58,11 +81,12 @@ std::vector<transfer> prepare_lanes(slice sources, far_end& far) {
   return all;
 }
 
+template <option Extra>
 task<> write(connection& peer, std::vector<transfer> all, meter& counter) {
   for (const std::size_t count : run_lengths) {
     std::vector<task<>> writers;
     for (const auto& [source, target] : all) {
-      writers.push_back(write_lane(peer, source, target, count / lanes));
+      writers.push_back(write_lane<Extra>(peer, source, target, count / lanes));
     }
     co_await when_all(std::move(writers));
     counter.end_run(count);
@@ -75,7 +99,7 @@ task<> write_batches(connection& peer, std::vector<transfer> all, meter& counter
       for (const transfer& lane : all) {
         stamp(lane.local.bytes().data(), number_in(lane.local.bytes().data()) + 1);
       }
-      (co_await peer.write(all)).value();
+      check(co_await peer.write(all));
     }
     counter.end_run(count);
   }
@@ -86,6 +110,7 @@ task<> accept(reactor& loop, test::raw_end& server) {
   server.accept();
 }
 
+template <option Extra>
 task<> connect_and_run(reactor& loop, far_end& far, workload kind) {
   context owner(loop);
   const buffer sources = owner.allocate(lanes * message_size).value();
@@ -94,18 +119,23 @@ task<> connect_and_run(reactor& loop, far_end& far, workload kind) {
   result<connection> dialed = co_await owner.connect(address);
   connection& peer = dialed.value();
   meter counter(far);
-  if (kind == workload::send) co_await send(peer, counter);
-  if (kind == workload::receive) co_await receive(peer, counter);
-  if (kind == workload::write) co_await write(peer, prepare_lanes(sources, far), counter);
+  if (kind == workload::send) co_await send<Extra>(peer, counter);
+  if (kind == workload::receive) co_await receive<Extra>(peer, counter);
+  if (kind == workload::write) co_await write<Extra>(peer, prepare_lanes(sources, far), counter);
   if (kind == workload::batch) co_await write_batches(peer, prepare_lanes(sources, far), counter);
 }
 
 }  // namespace
 
-void run_through_cordma(workload kind) {
+void run_through_cordma(workload kind, option extra) {
+  test::require(extra == option::none || kind == workload::send ||
+                    (extra == option::timeout && kind != workload::batch),
+                "that workload does not take that option");
   far_end far(kind);
   uring_reactor loop;
-  loop.run(connect_and_run(loop, far, kind));
+  if (extra == option::none) loop.run(connect_and_run<option::none>(loop, far, kind));
+  if (extra == option::timeout) loop.run(connect_and_run<option::timeout>(loop, far, kind));
+  if (extra == option::immediate) loop.run(connect_and_run<option::immediate>(loop, far, kind));
 }
 
 }  // namespace cost

@@ -15,6 +15,9 @@ namespace cost {
 // both.
 enum class workload { send, receive, write, batch };
 
+// What each operation through cordma is given.
+enum class option { none, timeout, immediate };
+
 inline bool writes(workload kind) { return kind == workload::write || kind == workload::batch; }
 
 inline constexpr std::uint32_t message_size = 64;
@@ -56,6 +59,6 @@ inline std::size_t opaque_message_size() {
 
 // These throw on failure.
 void run_baseline(workload kind);
-void run_through_cordma(workload kind);
+void run_through_cordma(workload kind, option extra);
 
 }  // namespace cost

@@ -1,8 +1,11 @@
 // What a port promises on both backends.
+#include <boost/asio/bind_cancellation_slot.hpp>
 #include <linux/capability.h>
 #include <sys/syscall.h>
 
 #include <thread>
+
+#include <cordma/asio.hpp>
 
 #include "tests/packet/veth_bed.hpp"
 #include "tests/support/child.hpp"
@@ -64,6 +67,29 @@ TASK_CASE("truncated and malformed frames are counted, and harm nothing", veth_b
   CHECK(port.stats().received == 2 * rounds + 1);
   CHECK(port.stats().truncated == 4 * rounds);
   CHECK(port.stats().malformed == 6 * rounds + 1);
+}
+
+TASK_CASE("frames stay for the next receive when their waiter is stopped before it runs",
+          veth_bed& t) {
+  t.each_backend();
+  packet_port port = t.open();
+  event handled(t.loop);
+  for (const char* payload : {"one", "two", "end"}) t.inject(udp_frame(payload));
+  // An Asio handler with a slot is woken at once, and takes its frames only in a later step.
+  boost::asio::cancellation_signal lost_race;
+  error outcome;
+  port.recv()(boost::asio::bind_cancellation_slot(lost_race.slot(), [&](result<frame_batch> got) {
+    outcome = got.error();
+    handled.set();
+  }));
+  lost_race.emit(boost::asio::cancellation_type::all);
+  must(co_await handled.wait());
+  CHECK(outcome == errc::cancelled);
+  const frame_batch first = must(co_await port.recv(1));
+  REQUIRE(first.size() == 1);
+  CHECK(text_of(first[0].udp()->payload) == "one");
+  const std::string rest = co_await payloads_to_end(port);
+  CHECK(rest == "two end");
 }
 
 TASK_CASE("a wait for frames times out, stops and is destroyed, and loses none", veth_bed& t) {

@@ -35,6 +35,16 @@ options_may_be_given_in_part() { # COMPILER
   include coro/api/*.hpp | cat - "$scratch/options" | compile "$1"
 }
 
+# Every file of a user's program parses these.
+the_main_header_includes_few_of_ours() {
+  local count
+  lay_out_headers "$scratch"
+  count=$(include cordma.hpp | g++ -std=c++20 "${include_flags[@]}" -x c++ -MM - | grep -oP '/cordma/\S+\.hpp' | sort -u | wc -l)
+  echo "<cordma/cordma.hpp> is $count of our headers"
+  ((count > 1 && count <= 35))
+}
+
+check the_main_header_includes_few_of_ours
 for compiler in g++ clang++-19; do
   for header in coro/api/*.hpp; do check compiles_alone "$compiler" "$header"; done
   check options_may_be_given_in_part "$compiler"

@@ -151,7 +151,7 @@ REACTOR_CASE("a reactor_thread's end waits for a task that is shielded") {
   bool finished = false;
   const auto finish_anyway = [&](reactor& loop) -> task<> {
     CHECK(failure_of(co_await loop.sleep_for(1h)) == errc::cancelled);
-    must(co_await loop.sleep_for(5ms).stop_on({}));
+    must(co_await loop.sleep_for(5ms).shielded());
     finished = true;
   };
   {

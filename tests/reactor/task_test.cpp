@@ -58,12 +58,21 @@ TASK_CASE("a task passes its stop token down, unless it is shielded", reactor& l
   std::stop_source stop;
   std::optional<error> stopped;
   std::optional<error> shielded;
-  auto children = tasks(sleep_into(loop, 1h, stopped), sleep_into(loop, 5ms, shielded).stop_on({}));
+  auto children = tasks(sleep_into(loop, 1h, stopped), sleep_into(loop, 5ms, shielded).shielded());
   loop.spawn(
       [](std::stop_source source) -> task<> { co_return (void) source.request_stop(); }(stop));
   co_await when_all(std::move(children)).stop_on(stop.get_token());
   CHECK(*stopped == errc::cancelled);
   CHECK_FALSE(shielded->code());
+}
+
+TASK_CASE("each schedule() lets what is ready go first", reactor& loop) {
+  for (int round = 0; round < 3; ++round) {
+    std::optional<error> ran;
+    loop.spawn([](std::optional<error>& mark) -> task<> { co_return (void) mark.emplace(); }(ran));
+    must(co_await loop.schedule());
+    REQUIRE(ran.has_value());
+  }
 }
 
 TASK_CASE("when_all waits for all, then rethrows the first exception", reactor& loop) {

@@ -156,6 +156,7 @@ TASK_CASE("connections give back their descriptors and mappings", shm_bed& t) {
     co_await expect_healthy(both);
   }
   CHECK(open_descriptors() == descriptors);
+  must(co_await t.loop.schedule());  // A connection's memory goes at the end of the turn.
   CHECK(lines_with("/proc/self/maps", "cordma-connection") == 0);
 }
 

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include <cordma/cordma.hpp>
+#include <cordma/coro/core/scheduler.hpp>
 
 namespace test {
 

@@ -62,13 +62,20 @@ GIVES(a<const failure>().cause(), const error&);
 GIVES(declval<op<int>>().timeout(1ns), op<int>);
 GIVES(declval<op<int>>().timeout(1.5s), op<int>);
 GIVES(declval<op<int>>().deadline(std::chrono::steady_clock::now()), op<int>);
-GIVES(declval<op<int>>().stop_on({}), op<int>);
+GIVES(declval<op<int>>().stop_on(std::stop_token()), op<int>);
+GIVES(declval<op<int>>().shielded(), op<int>);
 GIVES(declval<op<int>>().operator co_await(), op<int>::awaiter);
 GIVES(a<op<int>::awaiter>().await_suspend(std::coroutine_handle<>()), bool);
 GIVES(a<op<int>::awaiter>().await_resume(), result<int>);
 static_assert(std::derived_from<send_op, op<void>>);
 GIVES(declval<send_op>().with_immediate(1), op<void>);
-GIVES(declval<task<int>>().stop_on({}), task<int>);
+GIVES(declval<task<int>>().stop_on(std::stop_token()), task<int>);
+GIVES(declval<task<int>>().shielded(), task<int>);
+// It once shielded, and must not silently do nothing.
+template <class Stoppable>
+constexpr bool takes_empty_braces = requires { declval<Stoppable>().stop_on({}); };
+static_assert(!takes_empty_braces<op<int>> && !takes_empty_braces<send_op> &&
+              !takes_empty_braces<task<int>>);
 GIVES(a<task<int>>().await_resume(), int);
 GIVES(when_all(std::vector<task<>>()), task<>);
 GIVES(when_any(std::vector<task<>>()), task<size_t>);

@@ -104,6 +104,8 @@ def cordma_library(name, deps = []):
     joined_library(
         name = name,
         first_headers = checks,
+        # Joining two pointers into a vector takes more instructions than storing each.
+        copts = ["-fno-tree-slp-vectorize"],
         include_prefix = "cordma/" + native.package_name(),
         visibility = ["//coro:__subpackages__", "//tests:__subpackages__", "//tools:__pkg__"] +
                      (["//lib:__subpackages__"] if in_lib else []),

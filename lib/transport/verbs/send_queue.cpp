@@ -84,8 +84,8 @@ ibv_send_wr* send_queue::take_chain() {
 }
 
 error send_queue::on_completion(const ibv_wc& entry) {
-  const std::uint64_t ahead =
-      (request_id::unpack(entry.wr_id).number - window_.completed()) & request_id::number_mask;
+  const std::uint64_t tag = request_id::unpack(entry.wr_id).number;
+  const std::uint64_t ahead = (tag - window_.completed()) & count_mask;
   const std::uint64_t number = window_.completed() + ahead;
   if (failed_ || ahead == 0 || number > window_.added()) return {};
   if (entry.status == IBV_WC_SUCCESS) [[likely]] {
@@ -96,14 +96,14 @@ error send_queue::on_completion(const ibv_wc& entry) {
   failed_ = true;
   // All before a real error succeeded. A flush proves nothing: devices may leave entries out.
   if (entry.status != IBV_WC_WR_FLUSH_ERR && ahead > 1) finish_through(number - 1);
-  return from_completion(entry, name_of(record_of(number).kind));
+  return from_completion(entry, name_of(static_cast<verb>(tag >> verb_shift)));
 }
 
 void send_queue::finish_through(std::uint64_t number) {
   for (auto each = window_.completed() + 1; atomics_in_flight_ != 0 && each <= number; ++each) {
-    const record& finished = record_of(each);
-    if (finished.kind != verb::fetch_add && finished.kind != verb::compare_swap) continue;
-    std::memcpy(finished.old_value, finished.staged, sizeof *finished.old_value);
+    record& finished = record_of(each);
+    if (finished.old_value == nullptr) continue;
+    std::memcpy(std::exchange(finished.old_value, nullptr), finished.staged, sizeof(std::uint64_t));
     --atomics_in_flight_;
   }
   window_.complete_through(number);

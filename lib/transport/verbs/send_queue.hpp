@@ -48,13 +48,13 @@ class send_queue : immovable {
   }
   result<> pin_staging(ibv_pd& domain) { return staging_.pin(domain); }
 
-  // The usual send or write: short enough to go inline, with no immediate and nothing to signal.
+  // The usual send or write: short enough to go inline, with nothing to signal.
   bool takes_plain_send(std::size_t size) const {
     return is_inline(size) && window_.is_clear_for_send(counters_.awaited);
   }
-  void add_plain_send(std::span<const std::byte> bytes) {
+  void add_plain_send(std::span<const std::byte> bytes, immediate_value immediate) {
     std::byte* const place = hold_until_posted(bytes.size());
-    describe<verb::send>(append(verb::send, {}), 1, IBV_SEND_INLINE, {}, {});
+    describe<verb::send>(append(verb::send, {}), 1, IBV_SEND_INLINE, {}, immediate);
     std::memcpy(place, bytes.data(), bytes.size());
   }
   bool takes_plain_write(std::size_t size) const {
@@ -105,12 +105,15 @@ class send_queue : immovable {
   error on_completion(const ibv_wc& entry);
 
  private:
+  // The number in a send's wr_id is its verb, and the low bits of its count.
+  static constexpr unsigned verb_shift = 20;
+  static constexpr std::uint64_t count_mask = (1U << verb_shift) - 1;
+
   // What must be known when a request completes.
   struct record {
-    verb kind;
     std::uint64_t staging_mark;  // only if it is signalled
-    const std::byte* staged;     // only of an atomic, like the next
-    std::uint64_t* old_value;
+    const std::byte* staged;     // only of an atomic
+    std::uint64_t* old_value;    // null unless it is an unfinished atomic
   };
 
   bool is_inline(std::size_t size) const { return size - 1 < limits_.max_inline; }
@@ -138,11 +141,11 @@ class send_queue : immovable {
   void make_way_for(const send_window::request& traits) {
     if (window_.must_signal_before(traits, counters_.awaited)) signal_last();
   }
-  ibv_send_wr& append(verb kind, const send_window::request& traits) {
+  [[gnu::always_inline]] ibv_send_wr& append(verb kind, const send_window::request& traits) {
     window_.add(traits);
     const std::uint64_t number = counters_.added = window_.added();
-    record_of(number).kind = kind;
-    next_->wr_id = first_id_ | (number & request_id::number_mask);
+    next_->wr_id =
+        first_id_ | (static_cast<std::uint64_t>(kind) << verb_shift) | (number & count_mask);
     return *next_++;
   }
   template <verb Verb>

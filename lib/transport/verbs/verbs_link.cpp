@@ -39,10 +39,10 @@ verbs_link::verbs_link(verbs_transport& owner, cm_id id, settings wanted)
 
 submit_result verbs_link::send(std::span<const std::byte> bytes, immediate_value immediate,
                                const message_tail* tail) {
-  if (immediate || tail != nullptr || !sends_->takes_plain_send(bytes.size())) {
+  if (tail != nullptr || !sends_->takes_plain_send(bytes.size())) {
     return add_any_send(bytes, immediate, tail);
   }
-  sends_->add_plain_send(bytes);
+  sends_->add_plain_send(bytes, immediate);
   return submit_result::copied;
 }
 

@@ -1,7 +1,8 @@
 #include <utility>
 
-#include <cordma/coro/task/trampoline.hpp>
+#include <cordma/coro/task/task.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/error/misuse.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -19,6 +20,19 @@ struct trampoline : immovable {
 };
 
 }  // namespace
+
+void report_miscompiled_task() {
+  abort_with(
+      "the compiler has miscompiled a task, as GCC 12.2 does where co_await is the condition "
+      "of an if, loop or switch in a coroutine with no local variable. Name the result first, "
+      "as in `auto sent = co_await peer.send(bytes); if (!sent) ...`");
+}
+
+void promise_base::inherit(const std::stop_token& token) {
+  if (relay_ != nullptr) return;
+  if (!is_shielded) own_stop.add(token);
+  relay_ = &own_relay_.emplace(std::move(own_stop));
+}
 
 // A coroutine that a trampoline resumed is about to return to it, and so can leave it the rest.
 void transfer_control(std::coroutine_handle<> suspending, std::coroutine_handle<> next) {
