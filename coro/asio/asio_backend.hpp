@@ -29,8 +29,8 @@ template <class Executor>
 class asio_backend final : public backend {
  public:
   // With `io`, run() can drive it.
-  asio_backend(scheduler& sched, const Executor& executor, boost::asio::io_context* io)
-      : scheduler_(sched), io_(io), parts_(std::in_place, executor) {}
+  asio_backend(scheduler& owner, const Executor& executor, boost::asio::io_context* io)
+      : scheduler_(owner), io_(io), parts_(std::in_place, executor) {}
 
   // By a duplicate, as Asio closes what it is given, and takes each descriptor only once.
   result<> watch(watch_id id, int fd) override {

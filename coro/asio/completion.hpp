@@ -22,9 +22,9 @@ namespace cordma::detail {
 
 // Where a handler with no executor of its own runs. Off Asio that is the system executor, on which
 // dispatch means in place, and so on the reactor's thread.
-inline boost::asio::any_io_executor default_executor(const scheduler* sched) {
+inline boost::asio::any_io_executor default_executor(const scheduler* owner) {
   const void* own =
-      sched == nullptr || sched->is_closed() ? nullptr : sched->loop().asio_executor();
+      owner == nullptr || owner->is_closed() ? nullptr : owner->loop().asio_executor();
   if (own == nullptr) return boost::asio::system_executor();
   return *static_cast<const boost::asio::any_io_executor*>(own);
 }
@@ -60,14 +60,14 @@ class pending_handler {
   using executor = boost::asio::associated_executor_t<Handler, boost::asio::any_io_executor>;
 
  public:
-  pending_handler(Handler handler, const scheduler* sched)
+  pending_handler(Handler handler, const scheduler* owner)
       : handler_(std::move(handler)),
-        work_(boost::asio::get_associated_executor(handler_, default_executor(sched))),
+        work_(boost::asio::get_associated_executor(handler_, default_executor(owner))),
         has_loop_(!std::is_same_v<
                       boost::asio::associated_executor_t<Handler, boost::asio::system_executor>,
                       boost::asio::system_executor> ||
-                  (sched != nullptr && !sched->is_closed() &&
-                   sched->loop().asio_executor() != nullptr)) {}
+                  (owner != nullptr && !owner->is_closed() &&
+                   owner->loop().asio_executor() != nullptr)) {}
 
   auto slot() const { return boost::asio::get_associated_cancellation_slot(handler_); }
   auto allocator() const { return allocator_of(handler_); }

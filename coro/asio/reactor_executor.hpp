@@ -16,7 +16,7 @@ namespace cordma::detail {
 // Asio's, but its handler runs on the reactor.
 class reactor_executor {
  public:
-  explicit reactor_executor(scheduler& sched) : scheduler_(sched.shared_from_this(), &sched) {}
+  explicit reactor_executor(scheduler& owner) : scheduler_(owner.shared_from_this(), &owner) {}
 
   // From any thread. A reactor that is destroyed first destroys the function.
   template <class Function>
@@ -56,11 +56,11 @@ class reactor_executor {
 
 // The executor that an operation shows to adapters. cancel_after makes its timer with it, and
 // needs that timer's handler to run on the same thread as the operation's.
-inline boost::asio::any_io_executor operation_executor(scheduler* sched) {
-  if (sched == nullptr || sched->is_closed() || sched->loop().asio_executor() != nullptr) {
-    return default_executor(sched);
+inline boost::asio::any_io_executor operation_executor(scheduler* owner) {
+  if (owner == nullptr || owner->is_closed() || owner->loop().asio_executor() != nullptr) {
+    return default_executor(owner);
   }
-  return reactor_executor(*sched);
+  return reactor_executor(*owner);
 }
 
 }  // namespace cordma::detail

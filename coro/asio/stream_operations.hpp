@@ -53,7 +53,7 @@ struct stream_handler {
   void operator()(result<T> outcome) {
     if (gathered) state->give_back(std::move(gathered));
     if (!outcome) {
-      state->note(outcome.error());
+      state->record_error(outcome.error());
       return (*this)(socket_code(outcome.error(), Call), 0);
     }
     if constexpr (Call == stream_call::read) size = *outcome;
@@ -100,7 +100,7 @@ struct start_stream_call {
     stream_handler<Call, std::decay_t<Handler>> handler{std::forward<Handler>(given), executor,
                                                         state};
     if (!state || !state->is_open()) {
-      if (state) state->note({errc::closed, "the stream is not open"});
+      if (state) state->record_error({errc::closed, "the stream is not open"});
       complete(std::move(handler), boost::asio::error::bad_descriptor);
     } else if constexpr (Call == stream_call::read) {
       read(std::move(handler), buffers...);

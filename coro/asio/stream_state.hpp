@@ -17,11 +17,11 @@ class stream_state : immovable {
  public:
   using frame_memory = std::unique_ptr<std::byte[]>;
 
-  stream_state(std::shared_ptr<scheduler> sched, channel open)
-      : scheduler_(std::move(sched)), channel_(std::move(open)) {
-    const strand* const owner = channel_access::strand_of(channel_);
-    is_open_ = owner != nullptr;
-    if (is_open_ && owner != scheduler_.get()) {
+  stream_state(std::shared_ptr<scheduler> owner, channel open)
+      : scheduler_(std::move(owner)), channel_(std::move(open)) {
+    const strand* const channel_strand = channel_access::strand_of(channel_);
+    is_open_ = channel_strand != nullptr;
+    if (is_open_ && channel_strand != scheduler_.get()) {
       throw failure(
           {errc::invalid_argument,
            "the channel belongs to another reactor; give asio_stream that of its context"});
@@ -72,7 +72,7 @@ class stream_state : immovable {
     const std::lock_guard lock(mutex_);
     spare_ = std::move(used);
   }
-  void note(const error& cause) {
+  void record_error(const error& cause) {
     const std::lock_guard lock(mutex_);
     last_error_ = cause;
   }

@@ -116,8 +116,8 @@ class start_operation {
   explicit start_operation(const target_ref& target) : target_(target) {}
 
   executor_type get_executor() const noexcept {
-    scheduler* sched = live_scheduler_of(target_);
-    if (sched != nullptr && !sched->is_closed()) return operation_executor(sched);
+    scheduler* owner = live_scheduler_of(target_);
+    if (owner != nullptr && !owner->is_closed()) return operation_executor(owner);
     if (!turn_) turn_ = std::make_shared<std::mutex>();
     return reactorless_executor(turn_);
   }

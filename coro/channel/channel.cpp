@@ -51,7 +51,7 @@ op<void> channel::shutdown_send() { return {channel_shutdown_type, state_.target
 op<void> channel::close() { return op<void>(channel_close_type, state_.target()).shielded(); }
 
 void channel::abort() {
-  if (state() != nullptr) state()->lower()->request_abort();
+  if (state() != nullptr) state()->underlying()->request_abort();
 }
 
 std::size_t channel::max_message_size() const {
@@ -59,11 +59,11 @@ std::size_t channel::max_message_size() const {
 }
 
 std::string_view channel::transport() const {
-  return state() != nullptr ? state()->lower()->traits().transport : std::string_view();
+  return state() != nullptr ? state()->underlying()->traits().transport : std::string_view();
 }
 
 std::string channel::peer_address() const {
-  return state() != nullptr ? state()->lower()->traits().peer_address : std::string();
+  return state() != nullptr ? state()->underlying()->traits().peer_address : std::string();
 }
 
 channel_stats channel::stats() const {

@@ -16,11 +16,11 @@ class channel_half : immovable {
     return own != nullptr && slice_access::extent_of(*own) == &memory;
   }
   // Why the whole channel must end, if this half has found a reason.
-  const error& breakdown() const { return breakdown_; }
+  const error& fault() const { return fault_; }
 
  protected:
-  channel_half(connection_access& lower, channel_protocol& protocol, channel_stats& totals)
-      : connection_(lower), protocol_(protocol), totals_(totals) {}
+  channel_half(connection_access& underlying, channel_protocol& protocol, channel_stats& totals)
+      : connection_(underlying), protocol_(protocol), totals_(totals) {}
   ~channel_half() = default;
 
   // Null unless it was given one.
@@ -51,7 +51,7 @@ class channel_half : immovable {
   channel_stats& totals_;
   operation_queue waiting_;
   bool stopping_ = false;  // The first was cancelled while it was posted.
-  error breakdown_;
+  error fault_;
 };
 
 }  // namespace cordma::detail

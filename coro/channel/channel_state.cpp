@@ -3,9 +3,9 @@
 
 namespace cordma::detail {
 
-channel_state::channel_state(state_handle greeted, const channel_protocol& agreed)
-    : owned_state(greeted.get<connection_state>()->context().shared_scheduler()),
-      connection_(std::move(greeted), *this),
+channel_state::channel_state(state_handle opened, const channel_protocol& agreed)
+    : owned_state(opened.get<connection_state>()->context().shared_scheduler()),
+      connection_(std::move(opened), *this),
       protocol_(agreed) {
   life_.open();
   next_advance_.request(get_scheduler());  // Frames may have followed the hello.
@@ -29,7 +29,7 @@ void channel_state::on_ready() {
 void channel_state::advance() {
   if (life_.has_ended()) return receiver_.advance();
   take_in_frames();
-  if (!connection_.has_ended() && !is_set(receiver_.breakdown())) {
+  if (!connection_.has_ended() && !is_set(receiver_.fault())) {
     receiver_.advance();
     const bool has_taken_an_offer = protocol_.owes_taken();
     sender_.advance();
@@ -42,16 +42,16 @@ void channel_state::advance() {
     // The sender must hear that its message was taken, however long the receiver now works on it.
     if (has_taken_an_offer) connection_->get_link().post();
   }
-  for (const error* breakdown : {&receiver_.breakdown(), &sender_.breakdown()}) {
-    if (is_set(*breakdown)) return break_off(*breakdown);
+  for (const error* fault : {&receiver_.fault(), &sender_.fault()}) {
+    if (is_set(*fault)) return end(*fault);
   }
-  connection_.has_ended() ? break_off(connection_->receives().cause())
+  connection_.has_ended() ? end(connection_->receives().cause())
                           : life_.set_busy(protocol_.is_in_transfer());
 }
 
 // It ends even under a flood, as the protocol allows only so many frames without an answer.
 void channel_state::take_in_frames() {
-  while (!is_set(receiver_.breakdown())) {
+  while (!is_set(receiver_.fault())) {
     receive_slot* const frame = connection_->receives().lend();
     if (frame == nullptr) return;
     receiver_.take_in(*frame);
@@ -66,8 +66,8 @@ void channel_state::cancel(Half& half, operation& pending, urgency how) {
     half.stop(pending);
     life_.begin_grace(pending);
   } else if (how == urgency::at_once) {
-    break_off({errc::cancelled, text("the channel was aborted, as a posted ", pending.type().name,
-                                     " or its buffer was destroyed")});
+    end({errc::cancelled, text("the channel was aborted, as a posted ", pending.type().name,
+                               " or its buffer was destroyed")});
   }
   next_advance_.request(get_scheduler());
 }
@@ -80,12 +80,12 @@ void channel_state::cancel_receive(operation& pending, urgency how) {
 
 // The last first, so that none of them gets under way.
 template <class Half>
-void channel_state::cancel_those(Half& half, urgency how, auto is_meant) {
+void channel_state::cancel_matching(Half& half, urgency how, auto matches) {
   operation_queue& waiting = half.waiting();
   for (auto behind = waiting.end(); behind != waiting.begin();) {
     operation& each = *std::prev(behind);
     const bool is_first = waiting.starts_with(each);
-    if (is_meant(each)) {
+    if (matches(each)) {
       cancel(half, each, how);
     } else {
       --behind;
@@ -98,18 +98,17 @@ void channel_state::on_grace_over(operation& pending) {
   const std::string late = life_.describe_grace();
   // Not `cancelled`, which would say that the peer has none of it.
   if (sender_.is_posted(pending)) {
-    return break_off(
-        {errc::peer_lost, text("the peer did not stop reading a cancelled send within ", late,
-                               ", and may have received it")});
+    return end({errc::peer_lost, text("the peer did not stop reading a cancelled send within ",
+                                      late, ", and may have received it")});
   }
-  break_off({errc::cancelled,
-             text("the channel was aborted, as a cancelled recv was still posted after ", late)});
+  end({errc::cancelled,
+       text("the channel was aborted, as a cancelled recv was still posted after ", late)});
 }
 
 void channel_state::release_memory(const extent& memory) {
   const auto uses_it = [&](const operation& each) { return channel_half::uses(each, memory); };
-  cancel_those(sender_, urgency::at_once, uses_it);
-  cancel_those(receiver_, urgency::at_once, uses_it);
+  cancel_matching(sender_, urgency::at_once, uses_it);
+  cancel_matching(receiver_, urgency::at_once, uses_it);
 }
 
 void channel_state::start_close(operation& started) {
@@ -121,8 +120,8 @@ void channel_state::start_close(operation& started) {
 void channel_state::close_in_background() {
   begin_closing({errc::cancelled, "the channel, or its context, was destroyed"});
   const auto any = [](const operation&) { return true; };
-  cancel_those(sender_, urgency::gracefully, any);
-  cancel_those(receiver_, urgency::gracefully, any);
+  cancel_matching(sender_, urgency::gracefully, any);
+  cancel_matching(receiver_, urgency::gracefully, any);
   advance();
 }
 
@@ -144,10 +143,10 @@ void channel_state::continue_closing() {
 }
 
 // Frames and results that turn up while the connection ends still count.
-void channel_state::break_off(const error& cause) {
+void channel_state::end(const error& cause) {
   connection_->end(cause);
   take_in_frames();
-  error reason = is_set(receiver_.breakdown()) ? receiver_.breakdown() : cause;
+  error reason = is_set(receiver_.fault()) ? receiver_.fault() : cause;
   // A connection that is closing discards the peer's `end` with all else.
   if (reason == errc::closed && !protocol_.peer_has_ended() &&
       !connection_->life().was_closed_here()) {

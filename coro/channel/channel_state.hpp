@@ -10,10 +10,10 @@ namespace cordma::detail {
 // once it has ended and its handle is gone.
 class channel_state final : public owned_state, upper_protocol {
  public:
-  channel_state(state_handle greeted, const channel_protocol& agreed);
+  channel_state(state_handle opened, const channel_protocol& agreed);
 
   // From any thread, while the handle lives; of the protocol, only its limits.
-  connection_access& lower() { return connection_; }
+  connection_access& underlying() { return connection_; }
   const channel_protocol& protocol() const { return protocol_; }
 
   // The attempts of send(bytes) and recv(), which do a message of one frame.
@@ -49,12 +49,12 @@ class channel_state final : public owned_state, upper_protocol {
   template <class Half>
   void cancel(Half& half, operation& pending, urgency how);
   template <class Half>
-  void cancel_those(Half& half, urgency how, auto is_meant);
+  void cancel_matching(Half& half, urgency how, auto matches);
   void begin_closing(const error& cause);
   void continue_closing();
-  void on_close_timeout() { break_off(life_.timeout_error()); }
+  void on_close_timeout() { end(life_.timeout_error()); }
   void on_handle_released() override;
-  void break_off(const error& cause);
+  void end(const error& cause);
 
   connection_access connection_;
   close_driver life_{get_scheduler(),

@@ -13,8 +13,8 @@ namespace cordma::detail {
 // Puts frames on the connection. Each of its calls gives false if nothing happened.
 class frame_writer : immovable {
  public:
-  frame_writer(connection_access& lower, channel_protocol& protocol)
-      : connection_(lower), protocol_(protocol) {}
+  frame_writer(connection_access& underlying, channel_protocol& protocol)
+      : connection_(underlying), protocol_(protocol) {}
 
   [[gnu::always_inline]] bool write(frame_kind kind, std::span<const std::byte> body = {}) {
     std::array<std::byte, frame_trailer::size> tail;
@@ -35,7 +35,7 @@ class frame_writer : immovable {
     const frame_trailer trailer = protocol_.trailer_for(kind, connection_.leases_held());
     store_little(tail.last(frame_trailer::size).data(), trailer.pack());
     if (!connection_.send(data, tail)) return false;
-    protocol_.note_sent(trailer);
+    protocol_.record_sent(trailer);
     return true;
   }
 

@@ -10,8 +10,7 @@ void channel_receiver::take_in(receive_slot& frame) {
   const auto found = protocol_.take_in({frame.data, frame.size});
   if (found.voids_message) drop_message_under_way();
   if (found.violation != nullptr) {
-    breakdown_ = {errc::protocol_error,
-                  text("the peer broke the channel protocol: ", found.violation)};
+    fault_ = {errc::protocol_error, text("the peer broke the channel protocol: ", found.violation)};
   } else if (discarding_) {
     if (found.kind == frame_kind::offer) protocol_.answer(offer_answer::declined);
   } else if (costs_a_credit(found.kind)) {
@@ -54,13 +53,13 @@ void channel_receiver::add(operation& started) {
 
 // A message that was wanted is read to its end, since its sender cannot go on before.
 void channel_receiver::advance() {
-  for (bool went_on = true; went_on;) {
+  for (bool progressed = true; progressed;) {
     if (assembly_ && assembly_->is_offered && assembly_->filled != assembly_->size) {
-      went_on = read_on();
+      progressed = continue_read();
       // One that waits for the message in the store need not wait to be turned away.
       if (discarding_ && (!assembly_ || assembly_->stored)) waiting_.finish_all(cause_);
     } else {
-      went_on = !waiting_.empty() && serve(waiting_.front());
+      progressed = !waiting_.empty() && serve(waiting_.front());
     }
   }
 }
@@ -135,7 +134,7 @@ void channel_receiver::deliver(operation& first) {
   first.succeed(received{size, std::nullopt});
 }
 
-bool channel_receiver::read_on() {
+bool channel_receiver::continue_read() {
   assembly& whole = *assembly_;
   if (is_reading()) {
     if (!finish_read()) return false;
@@ -147,7 +146,7 @@ bool channel_receiver::read_on() {
     }
     return true;
   }
-  if (discarding_ || protocol_.is_called_off()) return decline(), true;
+  if (discarding_ || protocol_.is_withdrawn()) return decline(), true;
   if (protocol_.incoming() != channel_protocol::offer_state::granted) return false;
 
   const std::size_t size =
@@ -185,8 +184,8 @@ void channel_receiver::stop(operation& pending) {
       copy_bytes(slice_of(pending)->bytes().first(assembly_->filled),
                  assembly_->stored->bytes().data());
     } else {
-      breakdown_ = taken.error();
-      discard(breakdown_);
+      fault_ = taken.error();
+      discard(fault_);
     }
   }
   pending.fail(pending.stop_reason());

@@ -21,15 +21,15 @@ class channel_receiver final : public channel_half {
   static constexpr std::size_t most_copied_bytes = std::size_t{256} << 10;
   static constexpr std::size_t cost_of_a_copy = 256;
 
-  channel_receiver(connection_access& lower, channel_protocol& protocol, channel_stats& totals)
-      : channel_half(lower, protocol, totals), frames_(protocol.window()) {}
+  channel_receiver(connection_access& underlying, channel_protocol& protocol, channel_stats& totals)
+      : channel_half(underlying, protocol, totals), frames_(protocol.window()) {}
 
   // Lends a message of one frame, if nothing is in its way. If it gives null, it may still have
   // taken another frame in.
   [[gnu::always_inline]] receive_slot* try_lend_whole(bool may_wait) {
     if (!waiting_.empty() || assembly_ || !may_lend() || connection_.has_ended()) return nullptr;
     if (!frames_.empty()) return frames_.front().kind == frame_kind::whole ? lend_first() : nullptr;
-    if (is_set(cause_) || is_set(breakdown_)) return nullptr;
+    if (is_set(cause_) || is_set(fault_)) return nullptr;
     inbound& source = connection_->receives();
     receive_slot* const frame = may_wait ? source.lend_to_coroutine() : source.lend();
     if (frame == nullptr) return nullptr;
@@ -102,7 +102,7 @@ class channel_receiver final : public channel_half {
   // Each is false if it must wait for an event, or for its waiter to run.
   bool serve(operation& first);
   bool gather_parts(operation& first);
-  bool read_on();
+  bool continue_read();
 
   void begin_message(operation& first);
   void deliver(operation& first);

@@ -35,7 +35,7 @@ bool channel_sender::step(operation& first) {
     return true;
   }
   const slice* memory = slice_of(first);
-  if (stage_ == stage::offered) return follow_offer(first, *memory);
+  if (stage_ == stage::offered) return advance_offer(first, *memory);
   if (stage_ == stage::in_parts || memory == nullptr || memory->size() < smallest_offer) {
     return send_part(first, bytes_of(first));
   }
@@ -63,7 +63,7 @@ bool channel_sender::send_part(operation& first, std::span<const std::byte> byte
   return true;
 }
 
-bool channel_sender::follow_offer(operation& first, const slice& memory) {
+bool channel_sender::advance_offer(operation& first, const slice& memory) {
   if (is_posted(first)) return false;
   if (protocol_.was_taken()) {
     forget_first();
@@ -140,7 +140,7 @@ void channel_sender::stop(operation& pending) {
 
 void channel_sender::forget_first() {
   if (exposure_) {
-    if (error failure = connection_.revoke(*exposure_); is_set(failure)) breakdown_ = failure;
+    if (error failure = connection_.revoke(*exposure_); is_set(failure)) fault_ = failure;
   }
   exposure_.reset();
   stage_ = stage::fresh;

@@ -15,9 +15,9 @@ class channel_sender final : public channel_half {
   // Below this, copying is quicker than the round trips of an offer, and needs no waiting reader.
   static constexpr std::size_t smallest_offer = std::size_t{64} << 10;
 
-  channel_sender(connection_access& lower, channel_protocol& protocol, channel_stats& totals,
+  channel_sender(connection_access& underlying, channel_protocol& protocol, channel_stats& totals,
                  lifecycle& life)
-      : channel_half(lower, protocol, totals), life_(life), frames_(lower, protocol) {}
+      : channel_half(underlying, protocol, totals), life_(life), frames_(underlying, protocol) {}
 
   // Sends a message of one frame, if nothing is in its way. False if nothing happened.
   [[gnu::always_inline]] bool try_send_whole(std::span<const std::byte> bytes) {
@@ -69,7 +69,7 @@ class channel_sender final : public channel_half {
   // Each is false if it must wait for an event.
   bool step(operation& first);
   bool send_part(operation& first, std::span<const std::byte> bytes);
-  bool follow_offer(operation& first, const slice& memory);
+  bool advance_offer(operation& first, const slice& memory);
   bool expose(const slice& memory);
 
   void send_due(frame_kind kind);

@@ -12,7 +12,7 @@ class accept_op final : public connection_maker {
 
   void begin(operation&) override {
     if (!client_) return finish(error(errc::invalid_argument, "the request was answered already"));
-    shake_hands(context_->accept(std::move(client_), *wanted_));
+    begin_handshake(context_->accept(std::move(client_), *wanted_));
   }
 
  private:

@@ -44,9 +44,9 @@ class connect_op final : public connection_maker {
 
  private:
   struct route {
-    transport* way;
+    transport* via;
     endpoint peer;
-    bool was_put_off = false;
+    bool was_deferred = false;
   };
 
   void on_lookup() {
@@ -56,8 +56,8 @@ class connect_op final : public connection_maker {
   }
 
   void try_endpoints(const std::vector<endpoint>& places) {
-    for (transport* way : transports_) {
-      for (const endpoint& peer : places) routes_.push_back({way, peer});
+    for (transport* via : transports_) {
+      for (const endpoint& peer : places) routes_.push_back({via, peer});
     }
     try_next_route();
   }
@@ -69,14 +69,14 @@ class connect_op final : public connection_maker {
     }
     current_ = routes_.front();
     routes_.pop_front();
-    attempt_name_ = current_.way->address_of(current_.peer);
+    attempt_name_ = current_.via->address_of(current_.peer);
     if (std::ranges::any_of(routes_, [this](const route& each) { return is_fallback(each); })) {
       const time_point now = clock::now();
       const auto share =
           std::min<clock::duration>((deadline_ - now) / 2, longest_wait_before_fallback);
       context_->get_scheduler().timers().set(fallback_timer_, now + share);
     }
-    shake_hands(current_.way->connect(current_.peer, *wanted_));
+    begin_handshake(current_.via->connect(current_.peer, *wanted_));
   }
 
   void mention_untried_tcp() {
@@ -91,15 +91,15 @@ class connect_op final : public connection_maker {
   }
 
   bool is_fallback(const route& other) const {
-    return other.way != current_.way && !other.was_put_off;
+    return other.via != current_.via && !other.was_deferred;
   }
 
   // This transport gets what time the others leave, in case its listener was only slow.
-  void on_silence() {
+  void on_fallback_timeout() {
     if (has_found_listener()) return;
     give_up_on_attempt({errc::timed_out, "no answer, so the next transport was tried"});
     for (routes_.push_front(current_); !is_fallback(routes_.front()); routes_.pop_front()) {
-      routes_.push_back({routes_.front().way, routes_.front().peer, true});
+      routes_.push_back({routes_.front().via, routes_.front().peer, true});
     }
     try_next_route();
   }
@@ -128,7 +128,7 @@ class connect_op final : public connection_maker {
   std::deque<route> routes_;
   route current_{};
   time_point deadline_;
-  timer fallback_timer_{callback::to<&connect_op::on_silence>(this)};
+  timer fallback_timer_{callback::to<&connect_op::on_fallback_timeout>(this)};
   std::string attempt_name_;
   std::vector<error> failures_;
 };

@@ -12,7 +12,7 @@ void connection_maker::start(operation& started) {
   self.begin(started);
 }
 
-void connection_maker::shake_hands(result<std::unique_ptr<link>> begun) {
+void connection_maker::begin_handshake(result<std::unique_ptr<link>> begun) {
   if (!begun) return on_failed_handshake(begun.error());
   attempt_ = (new connection_state(*context_, std::move(*begun), wanted_->options,
                                    callback::to<&connection_maker::on_handshake>(this)))

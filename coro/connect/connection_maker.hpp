@@ -35,7 +35,7 @@ class connection_maker : context_member, immovable {
   // Called once the options and the context are known to be good.
   virtual void begin(operation& started) = 0;
   // One at a time, each within connect_timeout. Success finishes the operation.
-  void shake_hands(result<std::unique_ptr<link>> begun);
+  void begin_handshake(result<std::unique_ptr<link>> begun);
   virtual void on_failed_handshake(const error& cause) = 0;
   void finish(result<connection> outcome);
   // Drops all else that it holds, as the operation finishes.

@@ -13,7 +13,7 @@ namespace {
 constexpr int port_attempts = 20;
 constexpr std::chrono::milliseconds stall_time{50};
 
-bool means_not_here(const error& cause) {
+bool is_unavailable(const error& cause) {
   return cause == errc::no_device || cause == errc::unreachable || cause == errc::unsupported;
 }
 
@@ -38,7 +38,7 @@ result<> listener_state::open(const address& where, const std::vector<endpoint>&
       return {};
     }
     failures.push_back(opened.error());
-    if (!means_not_here(opened.error())) break;
+    if (!is_unavailable(opened.error())) break;
   }
   return combined(failures);
 }
@@ -47,11 +47,11 @@ result<> listener_state::open(const address& where, const std::vector<endpoint>&
 result<> listener_state::open_on(endpoint local, const std::vector<transport*>& transports) {
   std::vector<std::unique_ptr<acceptor>> opened;
   std::vector<error> failures;
-  for (transport* way : transports) {
-    auto one = way->listen(local, terms_->wanted);
+  for (transport* each : transports) {
+    auto one = each->listen(local, terms_->wanted);
     if (!one) {
-      failures.push_back(concerning(way->address_of(local), one.error()));
-      if (means_not_here(one.error())) continue;
+      failures.push_back(concerning(each->address_of(local), one.error()));
+      if (is_unavailable(one.error())) continue;
       return failures.back();
     }
     local = (*one)->local();

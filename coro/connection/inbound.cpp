@@ -61,7 +61,7 @@ receive_slot* inbound::await_answer() {
     return nullptr;
   }
   receive_slot* const lent = count(link_.next_message(receive_mode::lend_soon));
-  brief_waits_.note(lent != nullptr);
+  brief_waits_.record(lent != nullptr);
   return lent;
 }
 

@@ -7,16 +7,16 @@
 
 namespace cordma::detail {
 
-context_state::context_state(std::shared_ptr<scheduler> sched, std::chrono::microseconds spin)
-    : scheduler_(std::move(sched)), spin_(spin) {
+context_state::context_state(std::shared_ptr<scheduler> owner, std::chrono::microseconds spin)
+    : scheduler_(std::move(owner)), spin_(spin) {
   add_built_in_transports(transports_, descriptors());
 }
 
 context_state::~context_state() = default;
 
-std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> sched,
+std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> owner,
                                                    std::chrono::microseconds spin) {
-  std::shared_ptr<context_state> made(new context_state(std::move(sched), spin));
+  std::shared_ptr<context_state> made(new context_state(std::move(owner), spin));
   enrol(made, made->bit_);
   made->scheduler_->call([&] {
     made->closed_ = made->scheduler_->is_closed();
@@ -68,9 +68,9 @@ result<std::vector<transport*>> context_state::transports_for(std::string_view s
 
 result<std::unique_ptr<link>> context_state::accept(std::unique_ptr<incoming> client,
                                                     const settings& wanted) {
-  const auto ways = transports_for(client->scheme());
-  if (!ways) return ways.error();
-  return ways->front()->accept(std::move(client), wanted);
+  const auto serving = transports_for(client->scheme());
+  if (!serving) return serving.error();
+  return serving->front()->accept(std::move(client), wanted);
 }
 
 error context_state::refusal() const {
@@ -109,7 +109,7 @@ void context_state::release_memory(const extent& memory) {
 bool context_state::poll() {
   for (transport* each : transports()) each->poll();
   if (is_empty(to_serve_)) return !is_empty(to_flush_);
-  spin_.note_activity();
+  spin_.record_activity();
   // Events that these calls cause wait for the next turn.
   list<context_connection, needs_service> batch;
   batch.splice(batch.end(), to_serve_);
@@ -124,7 +124,7 @@ bool context_state::is_quiet_but_for(const context_connection& connection) {
 }
 
 void context_state::flush() {
-  if (!is_empty(to_flush_)) spin_.note_activity();
+  if (!is_empty(to_flush_)) spin_.record_activity();
   while (!is_empty(to_flush_)) take_front(to_flush_).flush();
   if (closed_) leave_if_finished();
 }
@@ -138,7 +138,7 @@ bool context_state::wants_to_spin(time_point now) {
 
 bool context_state::ready_to_sleep() {
   if (!to_serve_.empty() || !to_flush_.empty()) return false;
-  spin_.note_sleep();
+  spin_.record_sleep();
   return std::ranges::all_of(transports(), [](const auto& each) { return each->arm(); }) &&
          to_serve_.empty();
 }

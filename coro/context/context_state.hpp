@@ -68,7 +68,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
                             watcher,
                             immovable {
  public:
-  static std::shared_ptr<context_state> open(std::shared_ptr<scheduler> sched,
+  static std::shared_ptr<context_state> open(std::shared_ptr<scheduler> owner,
                                              std::chrono::microseconds spin);
   ~context_state();
 
@@ -85,7 +85,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   // Begins the handshake, on the transport that the client came through.
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client, const settings& wanted);
   // It comes after those that there are, unless one of them has its scheme.
-  void add(std::unique_ptr<transport> way) { transports_.add(std::move(way)); }
+  void add(std::unique_ptr<transport> added) { transports_.add(std::move(added)); }
   watcher& descriptors() { return *this; }
   timer_queue& timers() override { return scheduler_->timers(); }
   // Lets a test suite add a transport to each context, wherever that is made.
@@ -105,7 +105,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
 
  private:
   friend context_connection;
-  context_state(std::shared_ptr<scheduler> sched, std::chrono::microseconds spin);
+  context_state(std::shared_ptr<scheduler> owner, std::chrono::microseconds spin);
 
   bool poll() override;
   void flush() override;

@@ -19,13 +19,13 @@ name_lookup::~name_lookup() {
   if (state_) state_->on_answer = {};
 }
 
-result<> name_lookup::start(strand& sched, const address& where, callback on_answer) {
+result<> name_lookup::start(strand& owner, const address& where, callback on_answer) {
   state_ = std::make_shared<lookup_state>();
   state_->on_answer = on_answer;
-  auto work = [shared = state_, sched = sched.shared_from_this(), where] {
+  auto work = [shared = state_, owner = owner.shared_from_this(), where] {
     shared->found = look_up(where);
     shared->until_delivered = shared;
-    sched->dispatch(shared->delivery);
+    owner->dispatch(shared->delivery);
   };
   auto started = start_background_thread("the name look-up", std::move(work));
   if (!started) return started.error();

@@ -18,7 +18,7 @@ class name_lookup : immovable {
   ~name_lookup();
 
   // Calls `on_answer` later, on the strand, unless this fails.
-  result<> start(strand& sched, const address& where, callback on_answer);
+  result<> start(strand& owner, const address& where, callback on_answer);
   answer take_answer();
 
  private:

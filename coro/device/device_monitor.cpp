@@ -137,18 +137,18 @@ std::string to_string(device_change_kind kind) {
 }
 
 result<device_monitor> device_monitor::open(reactor& loop, std::string_view device_name) {
-  const auto& sched = detail::reactor_access::scheduler_of(loop);
-  if (sched->is_inherited()) return detail::made_before_fork();
+  const auto& owner = detail::reactor_access::scheduler_of(loop);
+  if (owner->is_inherited()) return detail::made_before_fork();
   auto adapter = detail::shared_device(device_name);
   if (!adapter) {  // librdmacm leaves out a device that this user may not open.
     const error direct = rdma_device::open(device_name).error();
     return direct == errc::access_denied ? direct : adapter.error();
   }
   device_monitor made;
-  auto* const state = new detail::monitor_state(sched, std::move(*adapter));
+  auto* const state = new detail::monitor_state(owner, std::move(*adapter));
   made.state_ = state->make_handle();
   result<> opened;
-  sched->call([&] { opened = state->open(); });
+  owner->call([&] { opened = state->open(); });
   if (!opened) return opened.error();
   return made;
 }

@@ -31,13 +31,13 @@ mesh_terms::mesh_terms(std::string listen_address, const mesh_options& given)
 
 mesh_handshake::mesh_handshake(const mesh_terms& terms, op<connection> connecting,
                                callback on_ready)
-    : terms_(terms), on_ready_(on_ready), is_caller_(true) {
+    : terms_(terms), on_ready_(on_ready), is_initiator_(true) {
   connecting_.start(std::move(connecting));
 }
 
 mesh_handshake::mesh_handshake(const mesh_terms& terms, connection accepted, callback on_ready)
-    : terms_(terms), on_ready_(on_ready), is_caller_(false), connection_(std::move(accepted)) {
-  listen();
+    : terms_(terms), on_ready_(on_ready), is_initiator_(false), connection_(std::move(accepted)) {
+  receive_hello();
 }
 
 void mesh_handshake::advance() {
@@ -45,56 +45,56 @@ void mesh_handshake::advance() {
     result<connection> made = connecting_.finish();
     if (!made) return end(made.error());
     connection_ = std::move(*made);
-    say({mesh_greeting::word::hello, terms_.instance, terms_.address});
-    listen();
+    send_hello({mesh_hello::type::hello, terms_.instance, terms_.address});
+    receive_hello();
   }
-  if (listening_.is_done()) hear(listening_.finish());
-  if (saying_.is_done()) {
+  if (receiving_.is_done()) on_hello(receiving_.finish());
+  if (sending_.is_done()) {
     // Its failure is the connection's, and so shows in the next step.
-    (void)saying_.finish();
+    (void)sending_.finish();
     if (stage_ == stage::declining) return end(error(errc::rejected));
-    if (stage_ == stage::welcoming) open_channel();
+    if (stage_ == stage::accepting) open_channel();
   }
   if (opening_.is_done()) end(opening_.finish());
 }
 
-void mesh_handshake::say(const mesh_greeting& greeting) {
-  said_ = greeting.write();
-  saying_.start(connection_.send(said_));
+void mesh_handshake::send_hello(const mesh_hello& hello) {
+  sent_ = hello.write();
+  sending_.start(connection_.send(sent_));
 }
 
-void mesh_handshake::listen() {
-  stage_ = stage::listening;
-  listening_.start(connection_.recv().timeout(terms_.options.connection.connect_timeout));
+void mesh_handshake::receive_hello() {
+  stage_ = stage::receiving;
+  receiving_.start(connection_.recv().timeout(terms_.options.connection.connect_timeout));
 }
 
-void mesh_handshake::stop_listening() {
-  if (!listening_.is_started()) return;
-  result<message> first = listening_.finish();
-  if (first.error() == errc::cancelled) return answer(mesh_greeting::word::later);
-  hear(std::move(first));
+void mesh_handshake::stop_receiving() {
+  if (!receiving_.is_started()) return;
+  result<message> first = receiving_.finish();
+  if (first.error() == errc::cancelled) return answer(mesh_hello::type::later);
+  on_hello(std::move(first));
 }
 
-void mesh_handshake::hear(result<message> first) {
+void mesh_handshake::on_hello(result<message> first) {
   if (!first) return end(explain_silence(first.error(), terms_.options.connection));
-  auto greeting = mesh_greeting::read(first->bytes(), !is_caller_);
-  if (greeting) {
-    heard_ = std::move(*greeting);
+  auto hello = mesh_hello::read(first->bytes(), !is_initiator_);
+  if (hello) {
+    peer_hello_ = std::move(*hello);
     stage_ = stage::deciding;
-  } else if (!is_caller_ && mesh_greeting::is_meant(first->bytes())) {
-    answer(mesh_greeting::word::no_room);  // It carries our version, so the caller can name both.
+  } else if (!is_initiator_ && mesh_hello::has_magic(first->bytes())) {
+    answer(mesh_hello::type::no_room);  // It carries our version, so the caller can name both.
   } else {
-    end(greeting.error());
+    end(hello.error());
   }
 }
 
-void mesh_handshake::answer(mesh_greeting::word says) {
-  stage_ = says == mesh_greeting::word::welcome ? stage::welcoming : stage::declining;
-  say({says, terms_.instance});
+void mesh_handshake::answer(mesh_hello::type kind) {
+  stage_ = kind == mesh_hello::type::accept ? stage::accepting : stage::declining;
+  send_hello({kind, terms_.instance});
 }
 
 void mesh_handshake::open_channel() {
-  if (saying_.is_started()) (void)saying_.finish();
+  if (sending_.is_started()) (void)sending_.finish();
   stage_ = stage::opening;
   opening_.start(channel::open(std::move(connection_), terms_.options.channel));
 }

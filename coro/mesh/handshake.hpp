@@ -7,7 +7,7 @@
 
 #include <cordma/coro/core/inner_operation.hpp>
 #include <cordma/coro/mesh/mesh.hpp>
-#include <cordma/lib/mesh/greeting.hpp>
+#include <cordma/lib/mesh/hello.hpp>
 
 namespace cordma::detail {
 
@@ -32,41 +32,43 @@ class mesh_handshake : immovable {
   void hand_over(callback on_ready) { on_ready_ = on_ready; }
 
   void advance();
-  bool is_caller() const { return is_caller_; }
+  bool is_initiator() const { return is_initiator_; }
 
   // The peer's greeting, while it waits for one of the two below.
-  const mesh_greeting* heard() const { return stage_ == stage::deciding ? &heard_ : nullptr; }
+  const mesh_hello* peer_hello() const {
+    return stage_ == stage::deciding ? &peer_hello_ : nullptr;
+  }
   std::string peer_address() const { return connection_.peer_address(); }
-  void answer(mesh_greeting::word says);
+  void answer(mesh_hello::type kind);
   void open_channel();  // for a caller that was welcomed
 
   // Ends the wait for a hello. If that has not come, the caller is told to call again.
-  void stop_listening();
+  void stop_receiving();
 
   bool is_over() const { return stage_ == stage::over; }
   result<channel> take_outcome() { return std::move(outcome_); }
 
  private:
-  enum class stage { connecting, listening, deciding, welcoming, declining, opening, over };
+  enum class stage { connecting, receiving, deciding, accepting, declining, opening, over };
 
-  void tell() const { callback{on_ready_}(); }
-  void say(const mesh_greeting& greeting);
-  void listen();
-  void hear(result<message> first);
+  void notify() const { callback{on_ready_}(); }
+  void send_hello(const mesh_hello& hello);
+  void receive_hello();
+  void on_hello(result<message> first);
   void end(result<channel> outcome);
 
   const mesh_terms& terms_;
   callback on_ready_;
-  bool is_caller_;
+  bool is_initiator_;
   stage stage_ = stage::connecting;
   connection connection_;
-  std::vector<std::byte> said_;
-  mesh_greeting heard_{};
+  std::vector<std::byte> sent_;
+  mesh_hello peer_hello_{};
   result<channel> outcome_;
-  inner_operation<connection> connecting_{callback::to<&mesh_handshake::tell>(this)};
-  inner_operation<void> saying_{callback::to<&mesh_handshake::tell>(this)};
-  inner_operation<message> listening_{callback::to<&mesh_handshake::tell>(this)};
-  inner_operation<channel> opening_{callback::to<&mesh_handshake::tell>(this)};
+  inner_operation<connection> connecting_{callback::to<&mesh_handshake::notify>(this)};
+  inner_operation<void> sending_{callback::to<&mesh_handshake::notify>(this)};
+  inner_operation<message> receiving_{callback::to<&mesh_handshake::notify>(this)};
+  inner_operation<channel> opening_{callback::to<&mesh_handshake::notify>(this)};
 };
 
 }  // namespace cordma::detail

@@ -14,7 +14,7 @@ constexpr op_type mesh_send_type{
     .cancel = [](operation& pending, urgency) { mesh_peer::cancel_send(pending); }};
 constexpr op_type mesh_recv_type{.name = "recv",
                                  .start = on_target<&mesh_state::start_receive>,
-                                 .serve = on_target<&mesh_state::settle>};
+                                 .serve = on_target<&mesh_state::advance>};
 constexpr op_type remove_peer_type{"remove_peer", on_target<&mesh_state::start_remove>};
 constexpr op_type mesh_close_type{"close", on_target<&mesh_state::start_close>};
 
@@ -23,15 +23,14 @@ result<state_handle> open_mesh(context& owner, std::string_view listen_address,
   if (options.max_connections == 0) {
     return error(errc::invalid_argument, "max_connections must be at least 1");
   }
-  const connection_options& transport_options = options.connection;
+  const connection_options& given = options.connection;
   const auto terms =
-      channel_terms::of(transport_options.recv_depth, transport_options.max_message_size,
-                        options.channel.max_message_size);
+      channel_terms::of(given.recv_depth, given.max_message_size, options.channel.max_message_size);
   if (!terms) return terms.error();
-  auto listening = owner.listen(listen_address, transport_options);
+  auto listening = owner.listen(listen_address, given);
   if (!listening) return listening.error();
-  const std::size_t hello_size = mesh_greeting::header_size + listening->address().size();
-  if (hello_size > transport_options.max_message_size) {
+  const std::size_t hello_size = mesh_hello::header_size + listening->address().size();
+  if (hello_size > given.max_message_size) {
     return error(errc::invalid_argument,
                  text("this address needs a connection.max_message_size of at least ", hello_size));
   }

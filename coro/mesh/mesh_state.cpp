@@ -30,11 +30,11 @@ void mesh_state::begin() {
   life_.open();
   if (is_set(context_->refusal())) return close(context_->refusal());
   context_->add(*this);
-  peers_.enter_self();
+  peers_.add_self();
   accept_clients();
 }
 
-op<connection> mesh_state::dial(std::string_view address) const {
+op<connection> mesh_state::connect_to(std::string_view address) const {
   return make_connect_op(context_, address, terms_.options.connection);
 }
 
@@ -45,7 +45,8 @@ result<peer_id> mesh_state::add_peer(std::string_view written) {
   if (where->name.empty() && where->port == 0) {
     return error(errc::invalid_argument, "no peer has port 0; give the address() of its mesh");
   }
-  if (const auto ways = context_->transports_for(where->scheme); !ways) return ways.error();
+  if (const auto serving = context_->transports_for(where->scheme); !serving)
+    return serving.error();
   bool is_new_name = false;
   if (!without_look_up(*where))
     get_scheduler().call([&] { is_new_name = !peers_.directory().find(*where); });
@@ -56,8 +57,8 @@ result<peer_id> mesh_state::add_peer(std::string_view written) {
   if (get_scheduler().is_inherited()) return made_before_fork();
   result<peer_id> added;
   get_scheduler().call([&] {
-    added = is_set(life_.refusal()) ? result<peer_id>(life_.refusal())
-                                    : peers_.enter(*where, places).id;
+    added =
+        is_set(life_.refusal()) ? result<peer_id>(life_.refusal()) : peers_.add(*where, places).id;
   });
   return added;
 }
@@ -77,7 +78,7 @@ result<std::string> mesh_state::address_of(peer_id id) const {
   return found;
 }
 
-void mesh_state::file(mesh_peer& peer) {
+void mesh_state::update_lists(mesh_peer& peer) {
   if (const bool counts = peer.is_connected(); counts != std::exchange(peer.is_counted, counts)) {
     counts ? ++connections_ : --connections_;
     if (connections_ > terms_.options.max_connections) stop_lending();
@@ -86,7 +87,7 @@ void mesh_state::file(mesh_peer& peer) {
   if (peer.is_idle()) {
     idle_.push_back(peer);
   } else if (peer.is_dormant()) {
-    peers_.note_dormant(peer);
+    peers_.record_dormant(peer);
   }
   if (!peer.has_unread_messages()) {
     peer.list_hook<has_unread>::unlink();
@@ -103,12 +104,12 @@ void mesh_state::accept_clients() {
       result<connection> accepted = accepting_.finish();
       if (!accepted) {
         peers_.self().report(concerning("the mesh no longer listens", accepted.error()));
-        file(peers_.self());
+        update_lists(peers_.self());
         is_listening_ = false;
       } else {
         if (pending_clients_.size() == most_pending_clients) {
-          pending_clients_.front()->stop_listening();
-          follow(pending_clients_.front());
+          pending_clients_.front()->stop_receiving();
+          advance_client(pending_clients_.front());
           pending_clients_.pop_front();
         }
         pending_clients_.push_back(std::make_unique<mesh_handshake>(
@@ -119,26 +120,26 @@ void mesh_state::accept_clients() {
     accepting_.start(listener_.accept());
   }
   for (auto next = pending_clients_.begin(); next != pending_clients_.end();) {
-    next = follow(*next) ? pending_clients_.erase(next) : std::next(next);
+    next = advance_client(*next) ? pending_clients_.erase(next) : std::next(next);
   }
-  settle();
+  advance();
 }
 
 // True once it is dealt with.
-bool mesh_state::follow(pending_client& caller) {
-  caller->advance();
-  const mesh_greeting* const hello = caller->heard();
-  if (hello == nullptr) return caller->is_over();
-  auto where = peers_.directory().locate_caller(hello->address, caller->peer_address());
+bool mesh_state::advance_client(pending_client& client) {
+  client->advance();
+  const mesh_hello* const hello = client->peer_hello();
+  if (hello == nullptr) return client->is_over();
+  auto where = peers_.directory().locate_client(hello->address, client->peer_address());
   if (!where) return true;
   mesh_peer* const peer = peers_.identify(hello->instance, std::move(*where));
-  if (peer != nullptr && !peers_.is_self(*peer) && peer->welcome(caller)) {
+  if (peer != nullptr && !peers_.is_self(*peer) && peer->try_accept(client)) {
     peer->advance();
     return true;
   }
-  caller->answer(peer != nullptr ? mesh_greeting::word::later : mesh_greeting::word::no_room);
-  caller->advance();
-  return caller->is_over();
+  client->answer(peer != nullptr ? mesh_hello::type::later : mesh_hello::type::no_room);
+  client->advance();
+  return client->is_over();
 }
 
 // Sending and receiving.
@@ -158,27 +159,27 @@ void mesh_state::start_send(operation& started) {
   if (const std::size_t most = terms_.options.channel.max_message_size; given.bytes.size() > most) {
     return started.fail(too_large(given.bytes.size(), most, "channel_options"));
   }
-  peers_.in_use_for(*peer).add_send(started);
-  settle();
+  peers_.resolve_alias(*peer).add_send(started);
+  advance();
 }
 
 void mesh_state::start_receive(operation& started) {
   if (is_set(life_.refusal())) return started.fail(life_.refusal());
   receives_.push_back(started);
-  settle();
+  advance();
 }
 
-void mesh_state::attend_to(mesh_peer& peer) {
+void mesh_state::serve_peer(mesh_peer& peer) {
   peer.advance();
   if (peer.has_left()) {
     if (life_.is_closing()) life_.fail_closing(peer.loss());
     peer.removers().finish_all(peer.loss());
     peers_.forget(peer);
   }
-  settle();
+  advance();
 }
 
-void mesh_state::settle() {
+void mesh_state::advance() {
   while (deliver_one() || retire_one()) {
   }
   if (!is_empty(with_unread_) && !is_unread_ && !unread_check_.is_set()) {
@@ -206,7 +207,7 @@ bool mesh_state::retire_one() {
 
 void mesh_state::on_unread_check() {
   is_unread_ = !was_read_ && !is_empty(with_unread_);
-  if (!is_unread_) return settle();
+  if (!is_unread_) return advance();
   for (mesh_peer& each : with_unread_) each.notify();
 }
 
@@ -217,10 +218,10 @@ void mesh_state::start_remove(operation& started) {
   if (mesh_peer* leaving = peers_.find_leaving(id)) return leaving->removers().push_back(started);
   mesh_peer* const named = peer_for(started, id);
   if (named == nullptr) return;
-  mesh_peer& peer = peers_.in_use_for(*named);
+  mesh_peer& peer = peers_.resolve_alias(*named);
   if (peers_.is_self(peer)) return started.succeed();
   for (mesh_peer* each : {named, &peer}) {
-    peers_.strike_off(*each);
+    peers_.unregister(*each);
     each->leave();
   }
   peer.end_aliases();
@@ -244,7 +245,7 @@ void mesh_state::start_close(operation& started) {
     peers_.for_each([](mesh_peer& peer) { peer.leave(); });
   }
   life_.await_end(started);
-  settle();
+  advance();
 }
 
 void mesh_state::close(const error& cause) {

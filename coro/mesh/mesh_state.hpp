@@ -30,7 +30,7 @@ class mesh_state final : public owned_state, context_member {
   void start_remove(operation& started);
   void start_close(operation& started);
   // Delivers what it can, keeps to max_connections, and ends once all peers have left.
-  void settle();
+  void advance();
 
   // For its peers.
   peer_table& peers() { return peers_; }
@@ -41,11 +41,11 @@ class mesh_state final : public owned_state, context_member {
   // see. So once channels come and go, messages are copies.
   bool lends() const { return lends_; }
   void stop_lending() { lends_ = false; }
-  op<connection> dial(std::string_view address) const;
+  op<connection> connect_to(std::string_view address) const;
   // Advances it, and sees to what follows from that. It may destroy the peer.
-  void attend_to(mesh_peer& peer);
+  void serve_peer(mesh_peer& peer);
   // Puts it into the lists that it now belongs in.
-  void file(mesh_peer& peer);
+  void update_lists(mesh_peer& peer);
 
  private:
   using pending_client = std::unique_ptr<mesh_handshake>;
@@ -57,7 +57,7 @@ class mesh_state final : public owned_state, context_member {
   mesh_peer* peer_for(operation& started, peer_id id);
 
   void accept_clients();
-  bool follow(pending_client& caller);
+  bool advance_client(pending_client& client);
 
   bool deliver_one();
   bool retire_one();

@@ -9,7 +9,7 @@ namespace cordma::detail {
 namespace {
 
 using attempt = mesh_pairing::attempt;
-using pairing_step = mesh_pairing::step;
+using step = mesh_pairing::step;
 
 constexpr std::chrono::milliseconds shortest_pause{10}, longest_pause{500};
 
@@ -21,7 +21,7 @@ void mesh_peer::queue_send(operation& send) {
   sends_.push_back(send);
 }
 
-void mesh_peer::on_ready() { owner_.attend_to(*this); }
+void mesh_peer::on_ready() { owner_.serve_peer(*this); }
 
 void mesh_peer::notify() { next_advance_.request(owner_.get_scheduler()); }
 
@@ -31,16 +31,16 @@ void mesh_peer::advance() {
   if (owner_.peers().is_self(*this)) {
     send_to_self();
   } else {
-    for (bool went_on = true; went_on;) {
-      went_on = follow_attempt();
+    for (bool progressed = true; progressed;) {
+      progressed = advance_attempt();
       for (std::size_t index = 0; index < pairing_.channels(); ++index) {
-        while (follow_step(index)) went_on = true;
+        while (advance_step(index)) progressed = true;
       }
-      went_on |= take_in();
+      progressed |= take_in();
     }
     if (is_at_rest()) end_aliases();
   }
-  owner_.file(*this);
+  owner_.update_lists(*this);
 }
 
 void mesh_peer::add_send(operation& started) {
@@ -50,7 +50,7 @@ void mesh_peer::add_send(operation& started) {
 
 void mesh_peer::cancel_send(operation& pending) {
   mesh_peer& peer = pending.target<mesh_state>().peers().at(pending.progress<peer_id>());
-  if (const auto index = peer.line_that_sends(); index && peer.sends_.starts_with(pending)) {
+  if (const auto index = peer.sending_channel(); index && peer.sends_.starts_with(pending)) {
     peer.finish_step(*index);
   } else {
     pending.fail(pending.stop_reason());
@@ -71,8 +71,8 @@ void mesh_peer::send_to_self() {
   }
 }
 
-bool mesh_peer::follow_attempt() {
-  if (pairing_.take_call(!sends_.empty())) call();
+bool mesh_peer::advance_attempt() {
+  if (pairing_.begin_connect(!sends_.empty())) connect();
   if (pairing_.present_attempt() == attempt::none) return false;
   // One that is opening is seen through, or the other side would take this one for lost.
   if (is_leaving() && sends_.empty() && pairing_.present_attempt() != attempt::opening) {
@@ -80,7 +80,7 @@ bool mesh_peer::follow_attempt() {
   }
   if (!handshake_) return false;
   handshake_->advance();
-  if (const mesh_greeting* answer = handshake_->heard()) {
+  if (const mesh_hello* answer = handshake_->peer_hello()) {
     on_answer(*answer);
   } else if (handshake_->is_over()) {
     on_attempt_over(handshake_->take_outcome());
@@ -90,12 +90,12 @@ bool mesh_peer::follow_attempt() {
   return true;
 }
 
-void mesh_peer::call() {
+void mesh_peer::connect() {
   if (address.empty()) {
     return on_attempt_over(
         error(errc::unreachable, "only it can connect, as we know no address that reaches it"));
   }
-  handshake_ = std::make_unique<mesh_handshake>(owner_.terms(), owner_.dial(address),
+  handshake_ = std::make_unique<mesh_handshake>(owner_.terms(), owner_.connect_to(address),
                                                 callback::to<&mesh_peer::on_ready>(this));
 }
 
@@ -109,7 +109,7 @@ void mesh_peer::take_alias(mesh_peer& other, std::uint64_t shared) {
 
 // One that is under way is with the right mesh already.
 bool mesh_peer::is_for_alias(const operation& send) const {
-  return send.request<mesh_send>().to != id && !(line_that_sends() && sends_.starts_with(send));
+  return send.request<mesh_send>().to != id && !(sending_channel() && sends_.starts_with(send));
 }
 
 // Order holds, as the other mesh reads an older channel to its end before a newer one.
@@ -123,36 +123,36 @@ void mesh_peer::end_aliases() {
     mesh_peer* const named = owner_.peers().find(send->request<mesh_send>().to);
     if (named == nullptr || !is_for_alias(*send)) continue;
     named->queue_send(*send);
-    owner_.file(*named);
+    owner_.update_lists(*named);
     named->notify();
   }
 }
 
 // The sends of an alias that has been removed have nowhere to go back to.
-void mesh_peer::meet(std::uint64_t present) {
+void mesh_peer::check_instance(std::uint64_t present) {
   if (!shared_instance_ || shared_instance_ == present) return;
   shared_instance_.reset();
   end_aliases();
   for (auto next = sends_.begin(); next != sends_.end();) {
     operation& send = *next++;
     if (!is_for_alias(send)) continue;
-    const error cause = naming_it({errc::peer_lost, "another mesh has taken the peer's place"});
+    const error cause = with_address({errc::peer_lost, "another mesh has taken the peer's place"});
     if (is_leaving() && !is_set(loss_)) loss_ = cause;
     send.fail(cause);
   }
 }
 
-void mesh_peer::on_answer(const mesh_greeting& answer) {
-  meet(answer.instance);
+void mesh_peer::on_answer(const mesh_hello& answer) {
+  check_instance(answer.instance);
   if (mesh_peer* same = is_leaving() ? nullptr : owner_.peers().recognise(*this, answer.instance)) {
     same->take_alias(*this, answer.instance);
     return drop_attempt();
   }
-  if (answer.says == mesh_greeting::word::no_room) {
+  if (answer.kind == mesh_hello::type::no_room) {
     return on_attempt_over(error(
         errc::rejected, "it is at its max_unknown_peers; raise that, or add this mesh there"));
   }
-  if (answer.says == mesh_greeting::word::later) return pause();
+  if (answer.kind == mesh_hello::type::later) return pause();
   pairing_.on_answer(true);
   handshake_->open_channel();
 }
@@ -185,45 +185,46 @@ void mesh_peer::drop_attempt() {
   pairing_.end_attempt();
 }
 
-bool mesh_peer::welcome(std::unique_ptr<mesh_handshake>& caller) {
-  meet(caller->heard()->instance);
-  if (!pairing_.on_hello(owner_.terms().instance > caller->heard()->instance)) return false;
+bool mesh_peer::try_accept(std::unique_ptr<mesh_handshake>& client) {
+  check_instance(client->peer_hello()->instance);
+  if (!pairing_.on_hello(owner_.terms().instance > client->peer_hello()->instance)) return false;
   pause_.cancel();
-  handshake_ = std::move(caller);
+  handshake_ = std::move(client);
   handshake_->hand_over(callback::to<&mesh_peer::on_ready>(this));
-  handshake_->answer(mesh_greeting::word::welcome);
+  handshake_->answer(mesh_hello::type::accept);
   return true;
 }
 
 // A caller that gives up is no news to the user: it may just have lost to our own call.
 void mesh_peer::on_attempt_over(result<channel> outcome) {
-  const bool was_ours = !handshake_ || handshake_->is_caller();
+  const bool was_ours = !handshake_ || handshake_->is_initiator();
   drop_attempt();
   if (!outcome) {
-    if (was_ours) fail_sends(naming_it(outcome.error()));
+    if (was_ours) fail_sends(with_address(outcome.error()));
     return;
   }
-  auto& added = lines_[pairing_.channels()];
-  added = std::make_unique<line>(std::move(*outcome), callback::to<&mesh_peer::on_ready>(this));
+  auto& added = channels_[pairing_.channels()];
+  added =
+      std::make_unique<peer_channel>(std::move(*outcome), callback::to<&mesh_peer::on_ready>(this));
   added->may_overfill = inbox_.size() <= mesh_inbox::most_messages;
   pairing_.on_opened();
 }
 
-bool mesh_peer::follow_step(std::size_t index) {
-  line& each = *lines_[index];
-  const pairing_step next = pairing_.take_step(index, !sends_.empty());
+bool mesh_peer::advance_step(std::size_t index) {
+  peer_channel& each = *channels_[index];
+  const step next = pairing_.take_step(index, !sends_.empty());
   // The peer's end lies behind unread messages, and it may be gone. So read to there, and call
   // anew.
   const bool was_fresh = std::exchange(each.is_fresh, false);
-  if (next == pairing_step::send && !was_fresh && each.may_overfill &&
-      channel_access::protocol_of(each.link).peer_has_ended()) {
+  if (next == step::send && !was_fresh && each.may_overfill &&
+      channel_access::protocol_of(each.handle).peer_has_ended()) {
     pairing_.on_step_done(index, true);
     return true;
   }
-  if (next == pairing_step::send) {
-    each.outgoing.start(each.link.send(sends_.front().request<mesh_send>().bytes));
-  } else if (next != pairing_step::none) {
-    each.outgoing.start(next == pairing_step::end ? each.link.shutdown_send() : each.link.close());
+  if (next == step::send) {
+    each.outgoing.start(each.handle.send(sends_.front().request<mesh_send>().bytes));
+  } else if (next != step::none) {
+    each.outgoing.start(next == step::end ? each.handle.shutdown_send() : each.handle.close());
   }
   if (!each.outgoing.is_done()) return false;
   finish_step(index);
@@ -231,10 +232,10 @@ bool mesh_peer::follow_step(std::size_t index) {
 }
 
 void mesh_peer::finish_step(std::size_t index) {
-  const error cause = lines_[index]->outgoing.finish().error();
-  const pairing_step done = pairing_.step_under_way(index);
-  if (done == pairing_step::send) return finish_send(index, cause);
-  if (done == pairing_step::close) on_closed(*lines_[index], cause);
+  const error cause = channels_[index]->outgoing.finish().error();
+  const step done = pairing_.step_under_way(index);
+  if (done == step::send) return finish_send(index, cause);
+  if (done == step::close) on_closed(*channels_[index], cause);
   pairing_.on_step_done(index, is_set(cause));
 }
 
@@ -242,23 +243,23 @@ void mesh_peer::finish_send(std::size_t index, const error& cause) {
   const bool is_broken =
       is_set(cause) && cause != errc::cancelled && cause != errc::message_too_large;
   pairing_.on_step_done(index, is_broken);
-  lines_[index]->has_failed_a_send |= is_broken;
+  channels_[index]->has_failed_a_send |= is_broken;
   operation& first = sends_.front();
   if (!is_set(cause)) return first.succeed();
-  if (is_broken) return fail_sends(naming_it(cause));
-  first.fail(cause == errc::cancelled ? error(first.stop_reason()) : naming_it(cause));
+  if (is_broken) return fail_sends(with_address(cause));
+  first.fail(cause == errc::cancelled ? error(first.stop_reason()) : with_address(cause));
 }
 
 // Those behind a message that may be lost must not arrive as if nothing had happened.
 void mesh_peer::fail_sends(const error& cause) {
-  if (const auto index = line_that_sends()) finish_step(*index);
+  if (const auto index = sending_channel()) finish_step(*index);
   if (is_leaving() && !sends_.empty() && !is_set(loss_)) loss_ = cause;
   sends_.finish_all(cause);
 }
 
-std::optional<std::size_t> mesh_peer::line_that_sends() const {
+std::optional<std::size_t> mesh_peer::sending_channel() const {
   for (std::size_t index = 0; index < pairing_.channels(); ++index) {
-    if (pairing_.step_under_way(index) == pairing_step::send) return index;
+    if (pairing_.step_under_way(index) == step::send) return index;
   }
   return std::nullopt;
 }
@@ -267,18 +268,18 @@ bool mesh_peer::take_in() {
   if (pairing_.take_closed()) {
     owner_.stop_lending();
     inbox_.replace_leases(owner_.store());
-    lines_[0] = std::move(lines_[1]);
+    channels_[0] = std::move(channels_[1]);
     if (pairing_.channels() == 0) end_aliases();
     return true;
   }
   if (!pairing_.may_receive()) return false;
-  line& oldest = *lines_[0];
+  peer_channel& oldest = *channels_[0];
   if (!oldest.incoming.is_started()) {
     // A broken channel holds little, and must be gone before the next can be made.
     const bool is_wanted = inbox_.empty() || (owner_.is_unread() && inbox_.has_room()) ||
                            (pairing_.is_broken(0) && oldest.may_overfill);
     if (!is_wanted) return false;
-    oldest.incoming.start(oldest.link.recv());
+    oldest.incoming.start(oldest.handle.recv());
   }
   if (!oldest.incoming.is_done()) return false;
   result<message> next = oldest.incoming.finish();
@@ -287,14 +288,14 @@ bool mesh_peer::take_in() {
     return true;
   }
   pairing_.on_drained();
-  if (next.error() != errc::closed) oldest.failure = naming_it(next.error());
+  if (next.error() != errc::closed) oldest.failure = with_address(next.error());
   return true;
 }
 
 // Where the peer ended in order and a send has failed for it, the user knows enough.
-void mesh_peer::on_closed(line& ended, const error& cause) {
-  const bool is_news = is_set(cause) && (is_leaving() || !ended.has_failed_a_send);
-  if (is_news && !is_set(ended.failure)) ended.failure = naming_it(cause);
+void mesh_peer::on_closed(peer_channel& ended, const error& cause) {
+  const bool should_report = is_set(cause) && (is_leaving() || !ended.has_failed_a_send);
+  if (should_report && !is_set(ended.failure)) ended.failure = with_address(cause);
   if (is_set(cause) && !is_set(loss_)) loss_ = ended.failure;
   if (!is_set(ended.failure)) return;
   report(ended.failure);
@@ -312,14 +313,14 @@ result<message> mesh_peer::take_message() {
   return body;
 }
 
-error mesh_peer::naming_it(const error& cause) const {
+error mesh_peer::with_address(const error& cause) const {
   if (address.empty()) return concerning("a peer with no address", cause);
   const bool is_named = error_access::detail(cause).find(address) != std::string_view::npos;
   return is_named ? cause : concerning(address, cause);
 }
 
 bool mesh_peer::is_idle() const {
-  return pairing_.may_retire(!sends_.empty()) && lines_[0]->incoming.is_started();
+  return pairing_.may_retire(!sends_.empty()) && channels_[0]->incoming.is_started();
 }
 
 bool mesh_peer::is_at_rest() const {
@@ -335,14 +336,14 @@ void mesh_peer::leave() {
   if (is_leaving()) return;
   pairing_.leave();
   inbox_.clear();
-  owner_.file(*this);
+  owner_.update_lists(*this);
   owner_.get_scheduler().timers().set(
       time_limit_, after(clock::now(), owner_.terms().options.connection.close_timeout));
   notify();
 }
 
 void mesh_peer::on_time_limit() {
-  const error late = naming_it(
+  const error late = with_address(
       {errc::timed_out, text("it did not take all that was sent within close_timeout (",
                              owner_.terms().options.connection.close_timeout.count(), " ms)")});
   if (pairing_.channels() != 0 && !is_set(loss_)) loss_ = late;
@@ -351,11 +352,11 @@ void mesh_peer::on_time_limit() {
 }
 
 void mesh_peer::drop_all(const error& cause) {
-  if (const auto index = line_that_sends()) {
-    if (lines_[*index]->outgoing.finish()) sends_.front().succeed();
+  if (const auto index = sending_channel()) {
+    if (channels_[*index]->outgoing.finish()) sends_.front().succeed();
   }
   drop_attempt();
-  lines_ = {};
+  channels_ = {};
   inbox_.clear();
   pairing_ = {};
   pairing_.leave();

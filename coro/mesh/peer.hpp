@@ -41,7 +41,7 @@ class mesh_peer final : public list_hook<has_unread>,
   void add_send(operation& started);
   static void cancel_send(operation& pending);
   // Gives it the handshake if it is to be welcomed.
-  bool welcome(std::unique_ptr<mesh_handshake>& caller);
+  bool try_accept(std::unique_ptr<mesh_handshake>& client);
 
   // Sends to `other` wait here from now on, as both have reached the mesh of that instance.
   void take_alias(mesh_peer& other, std::uint64_t shared);
@@ -80,11 +80,11 @@ class mesh_peer final : public list_hook<has_unread>,
   bool is_counted = false;                // as a connection
 
  private:
-  struct line {
-    line(channel opened, callback on_ready)
-        : link(std::move(opened)), outgoing(on_ready), incoming(on_ready) {}
+  struct peer_channel {
+    peer_channel(channel opened, callback on_ready)
+        : handle(std::move(opened)), outgoing(on_ready), incoming(on_ready) {}
 
-    channel link;
+    channel handle;
     inner_operation<void> outgoing;
     inner_operation<message> incoming;
     error failure;  // for after its last message
@@ -97,26 +97,26 @@ class mesh_peer final : public list_hook<has_unread>,
   bool is_at_rest() const;
 
   // Each is true if something happened.
-  bool follow_attempt();
-  bool follow_step(std::size_t index);
+  bool advance_attempt();
+  bool advance_step(std::size_t index);
   bool take_in();
 
   void queue_send(operation& send);
-  void call();
-  void meet(std::uint64_t present);
+  void connect();
+  void check_instance(std::uint64_t present);
   bool is_for_alias(const operation& send) const;
-  void on_answer(const mesh_greeting& answer);
+  void on_answer(const mesh_hello& answer);
   void on_attempt_over(result<channel> outcome);
   void pause();
   void on_pause_over();
   void drop_attempt();
   void finish_step(std::size_t index);
   void finish_send(std::size_t index, const error& cause);
-  void on_closed(line& ended, const error& cause);
+  void on_closed(peer_channel& ended, const error& cause);
   void send_to_self();
   void fail_sends(const error& cause);
-  std::optional<std::size_t> line_that_sends() const;
-  error naming_it(const error& cause) const;
+  std::optional<std::size_t> sending_channel() const;
+  error with_address(const error& cause) const;
   void on_time_limit();
 
   mesh_state& owner_;
@@ -127,7 +127,7 @@ class mesh_peer final : public list_hook<has_unread>,
   std::optional<std::uint64_t> shared_instance_;  // whom the sends of aliases are meant for
   mesh_inbox inbox_;
   std::unique_ptr<mesh_handshake> handshake_;
-  std::array<std::unique_ptr<line>, mesh_pairing::most_channels> lines_;
+  std::array<std::unique_ptr<peer_channel>, mesh_pairing::most_channels> channels_;
   std::chrono::milliseconds paused_for_{0};  // in all, since the last channel or failure
   timer pause_{callback::to<&mesh_peer::on_pause_over>(this)};
   timer time_limit_{callback::to<&mesh_peer::on_time_limit>(this)};  // for leaving

@@ -8,17 +8,17 @@ mesh_directory::number number_of(peer_id id) { return static_cast<mesh_directory
 
 }  // namespace
 
-void peer_table::enter_self() {
-  self_ = &enter(*parse_address(owner_.terms().address), {});
+void peer_table::add_self() {
+  self_ = &add(*parse_address(owner_.terms().address), {});
   set_instance(*self_, owner_.terms().instance);
 }
 
-mesh_peer& peer_table::enter(const address& where, std::span<const endpoint> places) {
+mesh_peer& peer_table::add(const address& where, std::span<const endpoint> places) {
   const auto known = directory_.find(where, places);
   mesh_peer& peer = known ? at(peer_id{*known}) : make_peer();
   directory_.add(number_of(peer.id), where, places);
   peer.address = to_string(where);
-  adopt(peer);
+  mark_known(peer);
   return peer;
 }
 
@@ -41,16 +41,16 @@ mesh_peer* peer_table::find_leaving(peer_id id) const {
   return found != peers_.end() && found->second->is_leaving() ? found->second.get() : nullptr;
 }
 
-mesh_peer& peer_table::in_use_for(mesh_peer& named) const {
+mesh_peer& peer_table::resolve_alias(mesh_peer& named) const {
   mesh_peer* peer = &named;
   while (mesh_peer* same = peer->same_as != peer_id{} ? find(peer->same_as) : nullptr) peer = same;
   return *peer;
 }
 
-void peer_table::adopt(mesh_peer& peer) {
+void peer_table::mark_known(mesh_peer& peer) {
   if (!std::exchange(peer.is_unknown, false)) return;
   --unknown_peers_;
-  owner_.file(peer);
+  owner_.update_lists(peer);
 }
 
 void peer_table::set_instance(mesh_peer& peer, std::optional<std::uint64_t> instance) {
@@ -67,14 +67,14 @@ mesh_peer* peer_table::recognise(mesh_peer& peer, std::uint64_t instance) {
   }
   mesh_peer& same = *known->second;
   set_instance(peer, std::nullopt);
-  if (!peer.is_unknown) adopt(same);
+  if (!peer.is_unknown) mark_known(same);
   return &same;
 }
 
-void peer_table::strike_off(mesh_peer& peer) {
+void peer_table::unregister(mesh_peer& peer) {
   directory_.remove(number_of(peer.id));
   set_instance(peer, std::nullopt);
-  adopt(peer);
+  mark_known(peer);
 }
 
 void peer_table::forget(mesh_peer& peer) {
@@ -83,20 +83,21 @@ void peer_table::forget(mesh_peer& peer) {
 }
 
 mesh_peer* peer_table::identify(std::uint64_t instance, std::optional<address> where) {
-  if (const auto met = by_instance_.find(instance); met != by_instance_.end()) return met->second;
+  if (const auto seen = by_instance_.find(instance); seen != by_instance_.end())
+    return seen->second;
   const auto known = where ? directory_.find(*where) : std::nullopt;
   mesh_peer* peer = known ? &at(peer_id{*known}) : nullptr;
-  if (peer != nullptr && is_self(in_use_for(*peer))) {
+  if (peer != nullptr && is_self(resolve_alias(*peer))) {
     peer = nullptr;  // Whoever else has our address cannot be called by it.
     where.reset();
   } else if (peer != nullptr) {
-    in_use_for(*peer).end_aliases();  // A new mesh has one of their addresses.
+    resolve_alias(*peer).end_aliases();  // A new mesh has one of their addresses.
   }
   if (peer == nullptr) {
     if (unknown_peers_ >= owner_.terms().options.max_unknown_peers) {
       if (forgettable_.empty()) return nullptr;
       mesh_peer& oldest = forgettable_.front();
-      strike_off(oldest);
+      unregister(oldest);
       forget(oldest);
     }
     peer = &make_peer();

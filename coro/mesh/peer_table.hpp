@@ -16,7 +16,7 @@ class peer_table : immovable {
  public:
   explicit peer_table(mesh_state& owner) : owner_(owner) {}
 
-  void enter_self();
+  void add_self();
   mesh_peer& self() const { return *self_; }
   bool is_self(const mesh_peer& peer) const { return &peer == self_; }
 
@@ -29,21 +29,21 @@ class peer_table : immovable {
   mesh_peer* find(peer_id id) const;  // null if it is gone or leaving
   mesh_peer* find_leaving(peer_id id) const;
   // The peer that its sends go through: another, if it is known to be that one's second address.
-  mesh_peer& in_use_for(mesh_peer& named) const;
+  mesh_peer& resolve_alias(mesh_peer& named) const;
 
   // For an address that the user gave.
-  mesh_peer& enter(const address& where, std::span<const endpoint> places);
+  mesh_peer& add(const address& where, std::span<const endpoint> places);
   // For a caller. Null if it is unknown, and there is no room for it.
   mesh_peer* identify(std::uint64_t instance, std::optional<address> where);
   // Notes who answered its call. If that is another of our peers, gives the one to use instead.
   mesh_peer* recognise(mesh_peer& peer, std::uint64_t instance);
   // It may make room for a caller, until it leaves that list.
-  void note_dormant(mesh_peer& peer) {
+  void record_dormant(mesh_peer& peer) {
     if (peer.is_unknown) forgettable_.push_back(peer);
   }
 
   // From now on its address, and a call from it, mean a new peer.
-  void strike_off(mesh_peer& peer);
+  void unregister(mesh_peer& peer);
   // These destroy peers. The last two are for a mesh that is closing.
   void forget(mesh_peer& peer);
   void forget_self();
@@ -51,7 +51,7 @@ class peer_table : immovable {
 
  private:
   mesh_peer& make_peer();
-  void adopt(mesh_peer& peer);
+  void mark_known(mesh_peer& peer);
   void set_instance(mesh_peer& peer, std::optional<std::uint64_t> instance);
 
   mesh_state& owner_;

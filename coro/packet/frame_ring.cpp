@@ -26,10 +26,10 @@ result<bool> frame_ring::lend(std::size_t most, frame_batch& batch, packet_port_
     if (*taken == 0) return passed != 0;
     slots.count = *taken;
     ledger_.lend(slots.count);
-    if (const std::size_t sound = keep_sound(room.first(slots.count), counts); sound != 0) {
+    if (const std::size_t valid = keep_valid(room.first(slots.count), counts); valid != 0) {
       batch.ring_ = shared_from_this();
       batch.slots_ = slots;
-      batch.frames_ = room.first(sound);
+      batch.frames_ = room.first(valid);
       break;
     }
     refill(slots);
@@ -51,16 +51,16 @@ frame_batch frame_ring::take_front(frame_batch& batch, std::size_t most) {
   return front;
 }
 
-std::size_t frame_ring::keep_sound(std::span<ethernet_frame> frames,
+std::size_t frame_ring::keep_valid(std::span<ethernet_frame> frames,
                                    packet_port_stats& counts) const {
   std::size_t kept = 0;
   for (const ethernet_frame& each : frames) {
     const bool fits = each.bytes.size() <= queue_->info.max_frame_size;
-    const frame_verdict verdict = fits ? judge_frame(each.bytes, depth_) : frame_verdict::truncated;
-    if (verdict == frame_verdict::sound) {
+    const frame_status status = fits ? check_frame(each.bytes, depth_) : frame_status::truncated;
+    if (status == frame_status::valid) {
       frames[kept++] = each;
     } else {
-      ++(verdict == frame_verdict::truncated ? counts.truncated : counts.malformed);
+      ++(status == frame_status::truncated ? counts.truncated : counts.malformed);
     }
   }
   counts.received += kept;

@@ -26,7 +26,7 @@ class frame_ring : public std::enable_shared_from_this<frame_ring>, immovable {
   void stop();
 
  private:
-  std::size_t keep_sound(std::span<ethernet_frame> frames, packet_port_stats& counts) const;
+  std::size_t keep_valid(std::span<ethernet_frame> frames, packet_port_stats& counts) const;
   void refill(slot_run slots);
 
   std::unique_ptr<frame_queue> queue_;

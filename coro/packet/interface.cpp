@@ -18,12 +18,12 @@ result<network_interface> network_interface::find(std::string_view name) {
   error unknown(errc::no_device, "there is no such interface; `ip link` lists them");
   // The kernel would cut a name at a colon.
   if (name.size() >= IFNAMSIZ || name.find(':') != std::string_view::npos) return unknown;
-  const file_descriptor asker(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  if (!asker) return from_errno("socket", errno);
+  const file_descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!socket) return from_errno("socket", errno);
   ifreq index{}, address{}, mtu{}, flags{};
   const auto ask = [&](unsigned long question, ifreq& answer) {
     name.copy(answer.ifr_name, name.size());
-    return ::ioctl(asker.get(), question, &answer) == 0;
+    return ::ioctl(socket.get(), question, &answer) == 0;
   };
   if (!ask(SIOCGIFINDEX, index) || !ask(SIOCGIFHWADDR, address) || !ask(SIOCGIFMTU, mtu) ||
       !ask(SIOCGIFFLAGS, flags)) {

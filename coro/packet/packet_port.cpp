@@ -54,24 +54,24 @@ result<std::unique_ptr<frame_queue>> open_best_queue(const network_interface& wh
   return ring;
 }
 
-result<state_handle> open_port(const std::shared_ptr<scheduler>& sched, std::string_view interface,
+result<state_handle> open_port(const std::shared_ptr<scheduler>& owner, std::string_view interface,
                                const packet_rule& rule, const packet_port_options& given,
                                packet_port_info& info) {
-  if (sched->is_inherited()) return made_before_fork();
+  if (owner->is_inherited()) return made_before_fork();
   const auto where = network_interface::find(interface);
   if (!where) return where.error();
   const auto wanted = steering::from(rule, where->mac);
   if (!wanted) return wanted.error();
   const auto options = completed(given, *where);
   if (!options) return options.error();
-  auto known = address_claim::open(*where, *wanted, options->answer_arp);
-  if (!known) return known.error();
+  auto claim = address_claim::open(*where, *wanted, options->answer_arp);
+  if (!claim) return claim.error();
   auto queue = open_best_queue(*where, *wanted, *options);
   if (!queue) return queue.error();
   (*queue)->info.mac = mac_text(wanted->mac);
   (*queue)->info.max_frame_size = options->max_frame_size;
   info = (*queue)->info;
-  return (new packet_port_state(sched, *where, std::move(*known),
+  return (new packet_port_state(owner, *where, std::move(*claim),
                                 std::make_shared<frame_ring>(std::move(*queue), wanted->depth()),
                                 *options))
       ->make_handle();
@@ -85,9 +85,9 @@ std::string to_string(packet_backend backend) {
 
 result<packet_port> packet_port::open(reactor& loop, std::string_view interface, packet_rule rule,
                                       packet_port_options options) {
-  const std::shared_ptr<scheduler>& sched = reactor_access::scheduler_of(loop);
+  const std::shared_ptr<scheduler>& owner = reactor_access::scheduler_of(loop);
   packet_port port;
-  auto state = open_port(sched, interface, rule, options, port.info_);
+  auto state = open_port(owner, interface, rule, options, port.info_);
   error problem = state.error();
   if (state) port.state_ = std::move(*state);
   on_strand(port.state_, [&](packet_port_state& opened) { problem = opened.start().error(); });

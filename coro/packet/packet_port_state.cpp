@@ -3,12 +3,12 @@
 
 namespace cordma::detail {
 
-packet_port_state::packet_port_state(std::shared_ptr<scheduler> sched, network_interface where,
-                                     address_claim known, std::shared_ptr<frame_ring> ring,
+packet_port_state::packet_port_state(std::shared_ptr<scheduler> owner, network_interface where,
+                                     address_claim claim, std::shared_ptr<frame_ring> ring,
                                      const packet_port_options& options)
-    : owned_state(std::move(sched)),
+    : owned_state(std::move(owner)),
       interface_(std::move(where)),
-      address_claim_(std::move(known)),
+      address_claim_(std::move(claim)),
       ring_(std::move(ring)),
       announce_interval_(options.announce_interval),
       spin_(options.spin) {}
@@ -27,7 +27,7 @@ result<> packet_port_state::start() {
   get_scheduler().loop().watch_only_asleep(watches_.front());
   get_scheduler().add(*this);
   if (address_claim_->speaks_arp() && announce_interval_.count() > 0) announce();
-  check_up();
+  check_interface();
   return {};
 }
 
@@ -67,7 +67,7 @@ bool packet_port_state::serve_receivers() {
     operation& next = receivers_.front();
     const std::size_t most = next.request<std::size_t>();
     const result<bool> found = unclaimed_.empty() ? ring_->lend(most, unclaimed_, counts_) : false;
-    if (!found) break_down(found.error());
+    if (!found) on_fault(found.error());
     if (found && *found) progressed = true;
     if (!unclaimed_.empty()) {
       if (!next.claim()) break;
@@ -79,7 +79,7 @@ bool packet_port_state::serve_receivers() {
       break;
     }
   }
-  if (progressed) spin_.note_activity();
+  if (progressed) spin_.record_activity();
   return progressed;
 }
 
@@ -92,7 +92,7 @@ bool packet_port_state::serve_senders() {
       next.fail(sent.error());
     } else if (*sent) {
       ++counts_.sent;
-      spin_.note_activity();
+      spin_.record_activity();
       next.succeed();
     } else {
       break;
@@ -115,14 +115,14 @@ bool packet_port_state::ready_to_sleep() {
   if (!has_waiters()) return true;
   if (is_set(cause_)) return false;
   if (auto armed = ring_->queue().arm(); !armed) {
-    break_down(armed.error());
+    on_fault(armed.error());
     return false;
   }
   return !poll();
 }
 
 void packet_port_state::on_queue_event() {
-  if (auto cleared = ring_->queue().clear_descriptors(); !cleared) break_down(cleared.error());
+  if (auto cleared = ring_->queue().clear_descriptors(); !cleared) on_fault(cleared.error());
 }
 
 void packet_port_state::on_arp() { counts_.arp_answers += address_claim_->answer_requests(); }
@@ -134,9 +134,9 @@ void packet_port_state::announce() {
 
 // A socket hears nothing of the removal of an interface that is down, and the counts of drops must
 // be read before they wrap.
-void packet_port_state::check_up() {
+void packet_port_state::check_interface() {
   if (address_claim_->has_lost_interface()) {
-    return break_down({errc::device_removed, text(interface_.name, " was removed")});
+    return on_fault({errc::device_removed, text(interface_.name, " was removed")});
   }
   counts_.dropped = ring_->queue().dropped();
   get_scheduler().timers().set(next_check_, clock::now() + std::chrono::seconds(1));
@@ -148,7 +148,7 @@ packet_port_stats packet_port_state::stats() {
 }
 
 // The next poll ends the receivers.
-void packet_port_state::break_down(const error& cause) {
+void packet_port_state::on_fault(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
   for (const watch_id each : std::exchange(watches_, {})) get_scheduler().unwatch(each);
   next_announcement_.cancel();
@@ -160,7 +160,7 @@ void packet_port_state::break_down(const error& cause) {
 void packet_port_state::close(const error& cause) {
   if (!ring_) return;
   cause_ = cause;
-  break_down(cause);
+  on_fault(cause);
   receivers_.finish_all(cause);
   poller::unlink();
   unclaimed_ = {};

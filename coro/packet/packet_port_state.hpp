@@ -16,7 +16,7 @@ namespace cordma::detail {
 class packet_port_state final : public owned_state, poller {
  public:
   // From any thread.
-  packet_port_state(std::shared_ptr<scheduler> sched, network_interface where, address_claim known,
+  packet_port_state(std::shared_ptr<scheduler> owner, network_interface where, address_claim claim,
                     std::shared_ptr<frame_ring> ring, const packet_port_options& options);
 
   result<> start();
@@ -41,11 +41,11 @@ class packet_port_state final : public owned_state, poller {
   bool has_waiters() const { return !receivers_.empty() || !senders_.empty(); }
   bool serve_senders();
   error fault_in(std::span<const std::byte> frame) const;
-  void break_down(const error& cause);
+  void on_fault(const error& cause);
   void on_queue_event();
   void on_arp();
   void announce();
-  void check_up();
+  void check_interface();
 
   network_interface interface_;
   std::optional<address_claim> address_claim_;
@@ -54,7 +54,7 @@ class packet_port_state final : public owned_state, poller {
   spin_timer spin_;
   std::vector<watch_id> watches_;
   timer next_announcement_{callback::to<&packet_port_state::announce>(this)};
-  timer next_check_{callback::to<&packet_port_state::check_up>(this)};
+  timer next_check_{callback::to<&packet_port_state::check_interface>(this)};
   frame_batch unclaimed_;  // taken from the ring for a receive whose waiter has yet to run
   operation_queue receivers_, senders_;
   packet_port_stats counts_;

@@ -10,7 +10,7 @@ namespace cordma {
 
 struct task_group::state {
   explicit state(reactor& owner)
-      : loop(owner), sched(detail::reactor_access::scheduler_of(owner)), emptied(owner) {}
+      : loop(owner), loop_scheduler(detail::reactor_access::scheduler_of(owner)), emptied(owner) {}
 
   static task<> supervise(std::shared_ptr<state> group, task<> work) {
     std::exception_ptr escaped;
@@ -20,14 +20,14 @@ struct task_group::state {
     } catch (...) {
       escaped = std::current_exception();
     }
-    if (!group->sched->is_current()) co_await group->loop.schedule();
+    if (!group->loop_scheduler->is_current()) co_await group->loop.schedule();
     if (--group->running == 0) group->emptied.set();
     if (escaped && group->abandoned) std::rethrow_exception(escaped);
     if (!group->first_exception) group->first_exception = escaped;
   }
 
   static task<> join(std::shared_ptr<state> group) {
-    group->sched->expect_own_thread("task_group::join");
+    group->loop_scheduler->expect_own_thread("task_group::join");
     const std::stop_token inherited = co_await detail::this_stop_token{};
     const std::stop_callback forward(inherited, detail::stop_forwarder{group->stop});
     while (group->running != 0) {
@@ -40,7 +40,7 @@ struct task_group::state {
   }
 
   reactor& loop;
-  std::shared_ptr<detail::scheduler> sched;  // A task may have destroyed the reactor.
+  std::shared_ptr<detail::scheduler> loop_scheduler;  // A task may have destroyed the reactor.
   event emptied;
   std::stop_source stop;
   std::size_t running = 0;
@@ -51,13 +51,13 @@ struct task_group::state {
 task_group::task_group(reactor& loop) : state_(std::make_shared<state>(loop)) {}
 
 task_group::~task_group() {
-  state_->sched->expect_own_thread("~task_group");
+  state_->loop_scheduler->expect_own_thread("~task_group");
   state_->abandoned = true;
   request_stop();
 }
 
 void task_group::spawn(task<> work) {
-  state_->sched->expect_own_thread("task_group::spawn");
+  state_->loop_scheduler->expect_own_thread("task_group::spawn");
   ++state_->running;
   state_->loop.spawn(state::supervise(state_, std::move(work)), state_->stop.get_token());
 }

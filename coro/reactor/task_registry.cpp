@@ -51,8 +51,8 @@ class task_registry::member final : public list_hook<task_registry>, task_observ
   task<> work_;
 };
 
-task_registry::task_registry(scheduler& sched) : scheduler_(sched) {
-  sched.destroy_tasks = callback::to<&task_registry::destroy_all>(this);
+task_registry::task_registry(scheduler& owner) : scheduler_(owner) {
+  owner.destroy_tasks = callback::to<&task_registry::destroy_all>(this);
 }
 
 // What is left was spawned after the scheduler closed.

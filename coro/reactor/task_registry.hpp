@@ -13,7 +13,7 @@ namespace cordma::detail {
 // The tasks that a reactor owns.
 class task_registry : immovable {
  public:
-  explicit task_registry(scheduler& sched);
+  explicit task_registry(scheduler& owner);
   ~task_registry();
 
   // From any thread.

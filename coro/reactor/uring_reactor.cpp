@@ -31,7 +31,7 @@ Timespec to_timespec(clock::duration span) {
 // Polls are one-shot, and so level-triggered. Arming one again rides on the call that sleeps.
 class uring_backend final : public backend {
  public:
-  explicit uring_backend(scheduler& sched) : scheduler_(sched) {
+  explicit uring_backend(scheduler& owner) : scheduler_(owner) {
     if (!wake_up_ || !alarm_) throw failure(from_errno("eventfd or timerfd_create", errno));
     if (const int outcome = ::io_uring_queue_init(ring_entries, &ring_, 0); outcome != 0) {
       const error cause = from_pinning_errno("io_uring_setup", -outcome);
@@ -231,7 +231,7 @@ class uring_backend final : public backend {
   bool asleep_ = false;
 };
 
-uring_backend& backend_of(scheduler& sched) { return static_cast<uring_backend&>(sched.loop()); }
+uring_backend& backend_of(scheduler& owner) { return static_cast<uring_backend&>(owner.loop()); }
 
 }  // namespace
 

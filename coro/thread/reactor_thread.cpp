@@ -33,7 +33,7 @@ void pin_this_thread(unsigned cpu) {
                       "; choose one that sched_getaffinity or `taskset -cp PID` lists")});
 }
 
-std::string words_of(const std::exception_ptr& escaped) {
+std::string describe_exception(const std::exception_ptr& escaped) {
   try {
     std::rethrow_exception(escaped);
   } catch (const std::exception& problem) {
@@ -63,7 +63,7 @@ class reactor_thread::state : immovable {
     }
     stop.request_stop();
     change([&] {
-      if (escaped) why_ = text(", as a spawned task threw: ", words_of(escaped));
+      if (escaped) why_ = text(", as a spawned task threw: ", describe_exception(escaped));
       escaped_ = std::move(escaped);
     });
     // Nobody drives it any more, so peers and callers that slipped in must not be left waiting.

@@ -15,8 +15,8 @@ enum class frame_kind : std::uint8_t {
   part,       // a further piece of that message
   offer,      // the size of a message that the peer can fetch with RDMA reads
   // These two share a receive, which is free again once acknowledged.
-  note,   // only the trailer
-  grant,  // the remote_region of the offer
+  update,  // only the trailer
+  grant,   // the remote_region of the offer
   // These have a receive each.
   ack,
   end,
@@ -24,7 +24,7 @@ enum class frame_kind : std::uint8_t {
 
 constexpr bool costs_a_credit(frame_kind kind) { return kind <= frame_kind::offer; }
 constexpr bool needs_ack(frame_kind kind) {
-  return kind == frame_kind::note || kind == frame_kind::grant;
+  return kind == frame_kind::update || kind == frame_kind::grant;
 }
 
 // The receiver's answer to an offer. Every offer ends with `taken` or `declined`.

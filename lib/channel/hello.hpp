@@ -17,7 +17,7 @@ namespace cordma::detail {
 
 // The receive limits that one side advertises.
 struct channel_terms {
-  // These receives are reserved for a `note` or `grant` frame, an `ack` and an `end`.
+  // These receives are reserved for a `update` or `grant` frame, an `ack` and an `end`.
   static constexpr std::uint32_t reserved_receives = 3;
   static constexpr std::uint32_t widest_window = 4096;
   static constexpr std::uint32_t smallest_frame = 64;
@@ -51,10 +51,10 @@ struct channel_hello {
   static constexpr std::size_t size = 28;
 
   // Whether the bytes are a hello of any version. If so, we must answer with ours.
-  static bool is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
+  static bool has_magic(std::span<const std::byte> bytes) { return tag.starts(bytes); }
   // The peer's terms. Errors: protocol_error.
   static result<channel_terms> read(std::span<const std::byte> bytes, bool from_initiator) {
-    if (!is_meant(bytes)) return no_channel("its first message is no hello");
+    if (!has_magic(bytes)) return no_channel("its first message is no hello");
     if (auto same = tag.check_version(bytes); !same) return same.error();
     if (bytes.size() != size) return no_channel("its hello has the wrong size");
     if (load_little<std::uint16_t>(&bytes[role_at]) != role_of(from_initiator)) {

@@ -24,10 +24,10 @@ void channel_protocol::withdraw_offer() {
 void channel_protocol::answer(offer_answer given) {
   answer_due_ = given;  // This replaces a `want` that has not been sent yet.
   incoming_ = given == offer_answer::want ? offer_state::wanted : offer_state::none;
-  called_off_ = false;
+  withdrawn_ = false;
 }
 
-channel_protocol::news channel_protocol::take_in(std::span<const std::byte> frame) {
+channel_protocol::frame_info channel_protocol::take_in(std::span<const std::byte> frame) {
   if (take_in_plain(frame)) {
     const std::size_t size = frame.size() - frame_trailer::size;
     return {.kind = frame_kind::whole, .data_size = size, .message_size = size};
@@ -40,7 +40,7 @@ channel_protocol::news channel_protocol::take_in(std::span<const std::byte> fram
       trailer.kind > frame_kind::end) {
     return {"a frame is of no known kind"};
   }
-  news found{.kind = trailer.kind};
+  frame_info found{.kind = trailer.kind};
   found.violation = take_trailer(trailer, found);
   if (found.violation != nullptr) return found;
   found.violation =
@@ -48,13 +48,13 @@ channel_protocol::news channel_protocol::take_in(std::span<const std::byte> fram
   return found;
 }
 
-const char* channel_protocol::take_trailer(const frame_trailer& trailer, news& found) {
+const char* channel_protocol::take_trailer(const frame_trailer& trailer, frame_info& found) {
   if (trailer.credits > peer_.window - credits_) return "it returned credits that it never had";
   credits_ += trailer.credits;
   if (trailer.ack && !std::exchange(awaits_ack_, false)) return "it acknowledged nothing";
   // With no message under way, the withdrawal has crossed our answer.
   if (trailer.withdraw && incoming_ == offer_state::granted) {
-    called_off_ = true;
+    withdrawn_ = true;
   } else if (trailer.withdraw && is_within_message()) {
     found.voids_message = true;
     missing_ = 0;
@@ -75,7 +75,7 @@ const char* channel_protocol::take_answer(offer_answer given) {
   return nullptr;
 }
 
-const char* channel_protocol::take_data(std::span<const std::byte> body, news& found) {
+const char* channel_protocol::take_data(std::span<const std::byte> body, frame_info& found) {
   if (peer_ended_) return "it sent data after its end";
   if (in_use_ == own_.window) return "it sent without a credit";
   ++in_use_;

@@ -26,7 +26,7 @@ class channel_protocol {
   };
 
   // The result of checking one of the peer's frames.
-  struct news {
+  struct frame_info {
     const char* violation = nullptr;  // If set, ignore the other fields and end the channel.
     bool voids_message = false;       // Drop the message under way before using this frame.
     frame_kind kind{};
@@ -57,7 +57,7 @@ class channel_protocol {
   frame_trailer trailer_for(frame_kind kind, std::size_t held) const {
     return {kind, ack_due_, withdraw_due_, answer_due_, owed(held)};
   }
-  void note_sent(const frame_trailer& sent) {
+  void record_sent(const frame_trailer& sent) {
     in_use_ -= sent.credits;
     ack_due_ = withdraw_due_ = false;
     answer_due_ = offer_answer::none;
@@ -73,7 +73,7 @@ class channel_protocol {
       if (grant_due_) return frame_kind::grant;
       const bool credits_due = owed(held) >= own_.window - most_lent() && !peer_ended_;
       if (credits_due || withdraw_due_ || answer_due_ != offer_answer::none) {
-        return frame_kind::note;
+        return frame_kind::update;
       }
     }
     return ack_due_ ? std::optional(frame_kind::ack) : std::nullopt;
@@ -90,7 +90,7 @@ class channel_protocol {
   void abandon_parts() { withdraw_due_ = true; }
 
   // Receiving.
-  news take_in(std::span<const std::byte> frame);
+  frame_info take_in(std::span<const std::byte> frame);
   // The fast path of `take_in`, for a whole message whose trailer has only credits. For any other
   // frame it changes nothing and returns false.
   bool take_in_plain(std::span<const std::byte> frame) {
@@ -117,7 +117,7 @@ class channel_protocol {
   offer_state incoming() const { return incoming_; }
   const remote_region& granted_region() const { return granted_; }
   // The peer withdrew a granted offer: stop reading, and answer.
-  bool is_called_off() const { return called_off_; }
+  bool is_withdrawn() const { return withdrawn_; }
   // Except for `want`, answer only when no read is in flight.
   void answer(offer_answer given);
   bool owes_taken() const { return answer_due_ == offer_answer::taken; }
@@ -128,9 +128,9 @@ class channel_protocol {
   std::uint32_t owed(std::size_t held) const { return in_use_ - static_cast<std::uint32_t>(held); }
   void record_sent_without_data(frame_kind kind);
   // Each of these returns the violation, or null.
-  const char* take_trailer(const frame_trailer& trailer, news& found);
+  const char* take_trailer(const frame_trailer& trailer, frame_info& found);
   const char* take_answer(offer_answer given);
-  const char* take_data(std::span<const std::byte> body, news& found);
+  const char* take_data(std::span<const std::byte> body, frame_info& found);
   const char* take_control(std::span<const std::byte> body, const frame_trailer& trailer);
   const char* take_grant(std::span<const std::byte> body);
 
@@ -149,7 +149,7 @@ class channel_protocol {
   offer_state incoming_ = offer_state::none;
   std::uint64_t offered_size_ = 0;
   remote_region granted_;
-  bool called_off_ = false;
+  bool withdrawn_ = false;
 };
 
 }  // namespace cordma::detail

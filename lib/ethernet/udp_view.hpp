@@ -22,10 +22,10 @@ struct udp_view {
 namespace detail {
 
 enum class frame_layer { ethernet, ipv4, udp };
-enum class frame_verdict { sound, truncated, malformed };
+enum class frame_status { valid, truncated, malformed };
 
 // Checks the frame's headers, from Ethernet up to `depth`.
-frame_verdict judge_frame(std::span<const std::byte> frame, frame_layer depth);
+frame_status check_frame(std::span<const std::byte> frame, frame_layer depth);
 
 }  // namespace detail
 }  // namespace cordma

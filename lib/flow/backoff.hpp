@@ -8,17 +8,19 @@ namespace cordma::detail {
 // number of attempts that are skipped, and a success resets it.
 class backoff {
  public:
-  static constexpr unsigned most_passed = 256;
+  static constexpr unsigned most_skipped = 256;
 
   bool should_try() {
-    if (to_pass_ == 0) return true;
-    --to_pass_;
+    if (to_skip_ == 0) return true;
+    --to_skip_;
     return false;
   }
-  void note(bool won) { to_pass_ = penalty_ = won ? 0 : std::clamp(2 * penalty_, 1U, most_passed); }
+  void record(bool succeeded) {
+    to_skip_ = penalty_ = succeeded ? 0 : std::clamp(2 * penalty_, 1U, most_skipped);
+  }
 
  private:
-  unsigned to_pass_ = 0;
+  unsigned to_skip_ = 0;
   unsigned penalty_ = 0;
 };
 

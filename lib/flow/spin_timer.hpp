@@ -21,7 +21,7 @@ class spin_timer {
   explicit spin_timer(std::chrono::microseconds spin) : spin_(saturated(spin)) {}
 
   bool ever_spins() const { return spin_.count() > 0; }
-  void note_activity() { active_ = true; }
+  void record_activity() { active_ = true; }
   // The peer's answer is expected after `delay`. If that is short, the spin time starts only then.
   void expect_event(time_point now, std::chrono::nanoseconds delay) {
     if (delay <= longest_wake_up) last_activity_ = std::max(last_activity_, now + delay);
@@ -35,7 +35,7 @@ class spin_timer {
     return now - last_activity_ < spin_;
   }
 
-  void note_sleep() { state_ = peer::awake; }
+  void record_sleep() { state_ = peer::awake; }
 
  private:
   enum class peer { awake, awaited, given_up };
@@ -49,7 +49,7 @@ class spin_timer {
       const bool in_time = now < awaited_until_;
       active_ = in_time;
       // Back off after a failed wait: a peer that needs our core cannot run while we spin.
-      if (!peer_is_waking || !in_time) backoff_.note(in_time);
+      if (!peer_is_waking || !in_time) backoff_.record(in_time);
       if (!in_time) state_ = peer::given_up;
     }
     if (!peer_is_waking) state_ = peer::awake;

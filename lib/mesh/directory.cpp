@@ -101,7 +101,7 @@ void mesh_directory::remove(number peer) {
   keys_.erase(first, last);
 }
 
-result<std::optional<address>> mesh_directory::locate_caller(std::string claimed,
+result<std::optional<address>> mesh_directory::locate_client(std::string claimed,
                                                              std::string_view seen) const {
   replace_scope(claimed, seen);
   auto where = parse_address(claimed);

@@ -30,7 +30,7 @@ class mesh_directory {
 
   // The address of a peer that claims to listen on `claimed`, and that connected from `seen`.
   // Returns nothing if we know no route to it. Errors: invalid_argument.
-  result<std::optional<address>> locate_caller(std::string claimed, std::string_view seen) const;
+  result<std::optional<address>> locate_client(std::string claimed, std::string_view seen) const;
 
  private:
   std::optional<number> find_key(const std::string& key) const;

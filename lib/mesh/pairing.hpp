@@ -16,9 +16,9 @@ class mesh_pairing {
   // The progress of the attempt to open a new channel.
   enum class attempt : std::uint8_t {
     none,
-    calling,  // Our hello has no answer yet, so the call can still be dropped at no loss.
-    pausing,  // The answer was `later`.
-    opening,  // Either side has said `welcome`.
+    connecting,  // Our hello has no answer yet, so the call can still be dropped at no loss.
+    pausing,     // The answer was `later`.
+    opening,     // Either side has said `accept`.
   };
   // The operations on a channel, of which it runs one at a time.
   enum class step : std::uint8_t { none, send, end, close };
@@ -30,24 +30,24 @@ class mesh_pairing {
   attempt present_attempt() const { return attempt_; }
   // Returns true if the mesh must now connect. It connects only when no channel is left, so that
   // the peer has all earlier messages and holds at most one channel.
-  bool take_call(bool has_sends) {
+  bool begin_connect(bool has_sends) {
     if (!has_sends || attempt_ != attempt::none || count_ != 0) return false;
-    attempt_ = attempt::calling;
+    attempt_ = attempt::connecting;
     return true;
   }
 
   // Returns whether to accept the peer's call, which then replaces our own. The peer may have
   // dropped that call since, so the existing channels do not change.
-  bool on_hello(bool own_call_wins) {
+  bool on_hello(bool own_attempt_wins) {
     if (attempt_ == attempt::opening || count_ == most_channels ||
-        (attempt_ == attempt::calling && own_call_wins)) {
+        (attempt_ == attempt::connecting && own_attempt_wins)) {
       return false;
     }
     attempt_ = attempt::opening;
     return true;
   }
 
-  void on_answer(bool is_welcome) { attempt_ = is_welcome ? attempt::opening : attempt::pausing; }
+  void on_answer(bool is_accepted) { attempt_ = is_accepted ? attempt::opening : attempt::pausing; }
   // The attempt has failed or was dropped, or the pause is over.
   void end_attempt() { attempt_ = attempt::none; }
   void on_opened() {

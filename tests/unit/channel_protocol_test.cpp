@@ -28,7 +28,7 @@ struct model_side {
     far->inbox.push_back(std::move(frame));
     // A frame finds a receive even if it arrives at once.
     if (far->inbox.size() + far->held() > far->receives) FAIL("the receiver was not ready");
-    protocol.note_sent(trailer);
+    protocol.record_sent(trailer);
     return true;
   }
 
@@ -109,7 +109,7 @@ struct model_side {
     } else if (protocol.incoming() == offer_state::granted) {
       // The sender's memory is there for as long as the reader may use it.
       if (!far->offered || far->sending != receiving) FAIL("it read what was given up");
-      const bool finishes = !chance.one_in(protocol.is_called_off() ? 2 : 9);
+      const bool finishes = !chance.one_in(protocol.is_withdrawn() ? 2 : 9);
       protocol.answer(finishes ? offer_answer::taken : offer_answer::declined);
       if (finishes) arrived.push_back(receiving);
     } else {

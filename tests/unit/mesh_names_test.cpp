@@ -1,13 +1,13 @@
 // What a mesh says of itself, and what its peers make of that.
 #include <cordma/lib/mesh/directory.hpp>
-#include <cordma/lib/mesh/greeting.hpp>
+#include <cordma/lib/mesh/hello.hpp>
 
 #include "tests/support/harness.hpp"
 
 namespace {
 
 using cordma::detail::mesh_directory;
-using cordma::detail::mesh_greeting;
+using cordma::detail::mesh_hello;
 
 std::vector<cordma::detail::socket_address> made_up_host() {
   return {*cordma::detail::socket_address::from_numeric("192.0.2.1", 0)};
@@ -22,28 +22,27 @@ cordma::detail::address written_as(std::string_view written) {
 TEST_CASE("a mesh's greeting has these bytes") {
   using namespace std::string_view_literals;
   const auto first = "cordmesh\1\0\1\0\x08\7\6\5\4\3\2\1shm://a"sv;
-  CHECK(test::text_of(
-            mesh_greeting{mesh_greeting::word::hello, 0x0102030405060708, "shm://a"}.write()) ==
+  CHECK(test::text_of(mesh_hello{mesh_hello::type::hello, 0x0102030405060708, "shm://a"}.write()) ==
         first);
-  const mesh_greeting read = test::must(mesh_greeting::read(test::bytes_of(first), true));
+  const mesh_hello read = test::must(mesh_hello::read(test::bytes_of(first), true));
   CHECK(read.instance == 0x0102030405060708);
   CHECK(read.address == "shm://a");
-  using enum mesh_greeting::word;
-  for (const auto& [says, code] : {std::pair{welcome, '\2'}, {later, '\3'}, {no_room, '\4'}}) {
+  using enum mesh_hello::type;
+  for (const auto& [kind, code] : {std::pair{accept, '\2'}, {later, '\3'}, {no_room, '\4'}}) {
     const std::string answer =
         std::string("cordmesh\1\0"sv) + code + std::string("\0\x09\0\0\0\0\0\0\0"sv);
-    CHECK(test::text_of(mesh_greeting{says, 9}.write()) == answer);
-    CHECK(test::must(mesh_greeting::read(test::bytes_of(answer), false)).says == says);
-    CHECK(!mesh_greeting::read(test::bytes_of(answer), true));
-    CHECK(!mesh_greeting::read(test::bytes_of(answer + "x"), false));
+    CHECK(test::text_of(mesh_hello{kind, 9}.write()) == answer);
+    CHECK(test::must(mesh_hello::read(test::bytes_of(answer), false)).kind == kind);
+    CHECK(!mesh_hello::read(test::bytes_of(answer), true));
+    CHECK(!mesh_hello::read(test::bytes_of(answer + "x"), false));
   }
-  for (std::size_t size = 0; size < mesh_greeting::header_size; ++size) {
-    CHECK(!mesh_greeting::read(test::bytes_of(first.substr(0, size)), true));
+  for (std::size_t size = 0; size < mesh_hello::header_size; ++size) {
+    CHECK(!mesh_hello::read(test::bytes_of(first.substr(0, size)), true));
   }
-  CHECK(!mesh_greeting::read(test::bytes_of(first), false));
+  CHECK(!mesh_hello::read(test::bytes_of(first), false));
   const std::string longest = std::string(first.substr(0, 20)) + std::string(128, 'a');
-  CHECK(mesh_greeting::read(test::bytes_of(longest), true).has_value());
-  CHECK(!mesh_greeting::read(test::bytes_of(longest + "a"), true));
+  CHECK(mesh_hello::read(test::bytes_of(longest), true).has_value());
+  CHECK(!mesh_hello::read(test::bytes_of(longest + "a"), true));
 }
 
 TEST_CASE("a mesh's directory takes each spelling of an address for the same") {
@@ -92,7 +91,7 @@ TEST_CASE("a mesh's directory takes each spelling of an address for the same") {
 TEST_CASE("what a caller says of its address is checked, and completed from its connection") {
   const mesh_directory names(made_up_host);
   const auto located = [&](const char* claimed, const char* seen) -> std::string {
-    const auto where = names.locate_caller(claimed, seen);
+    const auto where = names.locate_client(claimed, seen);
     if (!where) return "refused";
     return *where ? to_string(**where) : "nowhere";
   };

@@ -69,7 +69,7 @@ class two_meshes {
   void react(int who) {
     side& me = sides_[who];
     while (me.pairing.take_closed()) me.channels.pop_front();
-    if (me.pairing.take_call(me.has_sends()))
+    if (me.pairing.begin_connect(me.has_sends()))
       me.own_call = &calls_.emplace_back(call{.caller = who});
     for (std::size_t at = 0; at < me.channels.size(); ++at)
       me.pairing.take_step(at, me.has_sends());
@@ -190,12 +190,12 @@ TEST_CASE("a pairing holds at most two channels, and calls again only once a bro
   pairing.on_step_done(1, true);
   CHECK(!pairing.is_open());
   while (pairing.channels() != 0) {
-    CHECK(!pairing.take_call(true));
+    CHECK(!pairing.begin_connect(true));
     CHECK(pairing.take_step(0, true) == step::none);
     pairing.on_drained();
     REQUIRE(pairing.take_step(0, true) == step::close);
     pairing.on_step_done(0, false);
     REQUIRE(pairing.take_closed());
   }
-  CHECK(pairing.take_call(true));
+  CHECK(pairing.begin_connect(true));
 }

@@ -13,10 +13,10 @@ std::chrono::microseconds spin_after_activity(spin_timer& timer,
                                               std::chrono::microseconds wake_up) {
   static time_point start;
   start += 1h;
-  timer.note_activity();
+  timer.record_activity();
   auto passed = 0us;
   while (timer.wants_to_spin(start + passed, [&] { return passed < wake_up; })) passed += 1us;
-  timer.note_sleep();
+  timer.record_sleep();
   return passed;
 }
 
@@ -25,7 +25,7 @@ std::chrono::microseconds spin_after_activity(spin_timer& timer,
 TEST_CASE("each loss doubles the chances passed up, to a limit, and a win ends that") {
   backoff gambles;
   const auto passed_after = [&](bool won) {
-    gambles.note(won);
+    gambles.record(won);
     unsigned passed = 0;
     while (!gambles.should_try()) ++passed;
     return passed;
@@ -63,7 +63,7 @@ TEST_CASE("the spin time starts after news that is expected soon, but not late")
     detail::spin_timer timer(50us);
     const detail::time_point start = detail::clock::now();
     timer.expect_event(start, delay);
-    timer.note_activity();
+    timer.record_activity();
     CHECK(timer.wants_to_spin(start, never_waking));
     CHECK(timer.wants_to_spin(start + 249us, never_waking) == spins);
     CHECK_FALSE(timer.wants_to_spin(start + 250us, never_waking));

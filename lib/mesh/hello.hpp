@@ -15,49 +15,49 @@
 
 namespace cordma::detail {
 
-struct mesh_greeting {
+struct mesh_hello {
   // The connecting side sends `hello`, and gets one of the others in reply.
-  enum class word : std::uint16_t { hello = 1, welcome, later, no_room };
+  enum class type : std::uint16_t { hello = 1, accept, later, no_room };
 
   static constexpr std::uint16_t version = 1;
   static constexpr std::size_t header_size = 20;
   static constexpr std::size_t longest_address = 128;
 
   // Whether the bytes are a greeting of any version. If so, we must answer with ours.
-  static bool is_meant(std::span<const std::byte> bytes) { return tag.starts(bytes); }
+  static bool has_magic(std::span<const std::byte> bytes) { return tag.starts(bytes); }
   // Errors: protocol_error.
-  static result<mesh_greeting> read(std::span<const std::byte> bytes, bool from_caller) {
-    if (!is_meant(bytes)) return no_mesh("its first message is no greeting");
+  static result<mesh_hello> read(std::span<const std::byte> bytes, bool from_initiator) {
+    if (!has_magic(bytes)) return no_mesh("its first message is no greeting");
     if (auto same = tag.check_version(bytes); !same) return same.error();
     if (bytes.size() < header_size) return no_mesh("its greeting is too short");
-    const auto says = static_cast<word>(load_little<std::uint16_t>(&bytes[word_at]));
-    if (from_caller ? says != word::hello : says < word::welcome || says > word::no_room) {
+    const auto kind = static_cast<type>(load_little<std::uint16_t>(&bytes[type_at]));
+    if (from_initiator ? kind != type::hello : kind < type::accept || kind > type::no_room) {
       return no_mesh("its greeting is out of turn, as an echo's would be");
     }
     const auto rest = bytes.subspan(header_size);
-    if (rest.size() > (from_caller ? longest_address : 0))
+    if (rest.size() > (from_initiator ? longest_address : 0))
       return no_mesh("its greeting is too long");
-    return mesh_greeting{says,
-                         load_little<std::uint64_t>(&bytes[instance_at]),
-                         {reinterpret_cast<const char*>(rest.data()), rest.size()}};
+    return mesh_hello{kind,
+                      load_little<std::uint64_t>(&bytes[instance_at]),
+                      {reinterpret_cast<const char*>(rest.data()), rest.size()}};
   }
 
   std::vector<std::byte> write() const {
     std::vector<std::byte> bytes(header_size + address.size());
     tag.write(bytes.data());
-    store_little(&bytes[word_at], static_cast<std::uint16_t>(says));
+    store_little(&bytes[type_at], static_cast<std::uint16_t>(kind));
     store_little(&bytes[instance_at], instance);
     address.copy(reinterpret_cast<char*>(bytes.data()) + header_size, address.size());
     return bytes;
   }
 
-  word says;
+  type kind;
   std::uint64_t instance;  // random, and new each time that a mesh is opened
   std::string address;     // in a hello: where the caller listens, not yet checked
 
  private:
   static constexpr protocol_tag tag{"cordmesh", "mesh", version};
-  enum field : std::size_t { word_at = 10, instance_at = 12 };
+  enum field : std::size_t { type_at = 10, instance_at = 12 };
 
   static error no_mesh(std::string_view why) {
     return {errc::protocol_error,

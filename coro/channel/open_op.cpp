@@ -10,9 +10,9 @@ namespace detail {
 namespace {
 
 // Once it has finished it holds nothing of the strand's, so any thread may destroy it.
-class opener final : upper_protocol, immovable {
+class open_op final : upper_protocol, immovable {
  public:
-  opener(state_handle fresh, const channel_options& options)
+  open_op(state_handle fresh, const channel_options& options)
       : target{fresh.target().owner(), this},
         strand_(fresh ? fresh.target().owner()->shared_from_this() : nullptr),
         fresh_(std::move(fresh)),
@@ -24,20 +24,20 @@ class opener final : upper_protocol, immovable {
         connection_.emplace(std::move(fresh_), static_cast<upper_protocol&>(*this))->options();
     own_ = channel_terms::of(given.recv_depth, given.max_message_size, options_.max_message_size);
     if (!own_) return fail(own_.error());
-    if (lower().life().was_closed_here()) {
+    if (underlying().life().was_closed_here()) {
       return fail({errc::cancelled, "the connection was closed on this side, or lost its context"});
     }
     if (connection_->leases_held() != 0) {
       return fail({errc::invalid_argument, "a message of the connection is still held; drop it"});
     }
-    hello_due_ = lower().traits().is_initiator;
+    hello_due_ = underlying().traits().is_initiator;
     started.set_alarm(after(clock::now(), given.connect_timeout));
     on_ready();
   }
 
   void on_time_limit(operation&) {
     fail({errc::timed_out,
-          text("no hello within connect_timeout (", lower().options().connect_timeout.count(),
+          text("no hello within connect_timeout (", underlying().options().connect_timeout.count(),
                " ms); both ends must call channel::open, side by side")});
   }
 
@@ -49,20 +49,21 @@ class opener final : upper_protocol, immovable {
   const op_target target;
 
  private:
-  connection_state& lower() { return *connection_->operator->(); }
+  connection_state& underlying() { return *connection_->operator->(); }
 
   void on_ready() override {
-    const bool is_initiator = lower().traits().is_initiator;
-    if (receive_slot* first = peer_ ? nullptr : lower().receives().lend()) {
+    const bool is_initiator = underlying().traits().is_initiator;
+    if (receive_slot* first = peer_ ? nullptr : underlying().receives().lend()) {
       const auto hello = maker::make<message>(*first);
       peer_ = channel_hello::read(hello.bytes(), !is_initiator);
-      hello_due_ |= !is_initiator && channel_hello::is_meant(hello.bytes());
+      hello_due_ |= !is_initiator && channel_hello::has_magic(hello.bytes());
     }
     if (hello_due_) hello_due_ = !connection_->send(channel_hello::write(*own_, is_initiator));
     if (peer_ && !*peer_) return fail(peer_->error());
     if (peer_ && !hello_due_) return succeed();
     if (!connection_->has_ended()) return;
-    if (lower().receives().cause() != errc::closed) return fail(lower().receives().cause());
+    if (underlying().receives().cause() != errc::closed)
+      return fail(underlying().receives().cause());
     if (peer_) return fail({errc::peer_lost, "the peer left after its hello"});
     fail({errc::protocol_error, "the peer closed without a hello; it may be no channel"});
   }
@@ -87,10 +88,10 @@ class opener final : upper_protocol, immovable {
 
 constexpr op_type opening{
     .name = "channel::open",
-    .start = on_target<&opener::start>,
+    .start = on_target<&open_op::start>,
     .cancel = [](operation& pending,
-                 urgency) { pending.target<opener>().fail(pending.stop_reason()); },
-    .on_alarm = on_target<&opener::on_time_limit>};
+                 urgency) { pending.target<open_op>().fail(pending.stop_reason()); },
+    .on_alarm = on_target<&open_op::on_time_limit>};
 
 }  // namespace
 
@@ -98,7 +99,7 @@ constexpr op_type opening{
 
 op<channel> channel::open(connection fresh, channel_options options) {
   return detail::op_holding<channel>(
-      detail::opening, std::make_shared<detail::opener>(
+      detail::opening, std::make_shared<detail::open_op>(
                            detail::connection_access::handle_of(std::move(fresh)), options));
 }
 
