@@ -40,7 +40,7 @@ response answer(request asked, std::string_view transport) {
 }
 
 asio::awaitable<void> serve_client(cordma::asio_reactor& reactor, cordma::connection peer,
-                                   milliseconds patience) {
+                                   milliseconds timeout) {
   auto channel = (co_await cordma::channel::open(std::move(peer), limits)).value();
   const std::string transport(channel.transport());
   // Shared, as the timer's handler may run after this coroutine has ended.
@@ -49,7 +49,7 @@ asio::awaitable<void> serve_client(cordma::asio_reactor& reactor, cordma::connec
   asio::steady_timer limit(stream.get_executor());
   boost::beast::flat_buffer buffer;
   for (bool goes_on = true; goes_on;) {
-    limit.expires_after(patience);
+    limit.expires_after(timeout);
     limit.async_wait([shared](boost::system::error_code cancelled) {
       if (!cancelled) shared->close();
     });
@@ -81,14 +81,14 @@ void log_dropped_client(const std::exception_ptr& failure) {
 }
 
 asio::awaitable<void> serve(asio::io_context& io, cordma::asio_reactor& reactor,
-                            cordma::context& context, std::string wanted, milliseconds patience) {
+                            cordma::context& context, std::string wanted, milliseconds timeout) {
   auto listener = context.listen(wanted).value();
   const std::string address = listener.address();
   std::cout << "listening on " << address << '\n';
   for (;;) {
     auto peer = co_await listener.accept();
     if (peer) {
-      asio::co_spawn(io, serve_client(reactor, std::move(*peer), patience), log_dropped_client);
+      asio::co_spawn(io, serve_client(reactor, std::move(*peer), timeout), log_dropped_client);
       continue;
     }
     // No client can fail an accept. The listener itself has failed, so it takes a new one.
@@ -135,7 +135,7 @@ int main(int argc, char** argv) {
   return program.run(argc, argv, [&] {
     const bool gets = program.was_given("--get"), posts = program.was_given("--post");
     if (gets && posts) throw std::runtime_error("give --get or --post, not both");
-    const milliseconds patience = example::time_limit(timeout_ms);
+    const milliseconds timeout = example::time_limit(timeout_ms);
     asio::io_context io;
     cordma::asio_reactor reactor(io);
     cordma::context context(reactor);
@@ -149,7 +149,7 @@ int main(int argc, char** argv) {
       signals.add(SIGINT);
       signals.add(SIGTERM);
       signals.async_wait([&](auto, int) { io.stop(); });
-      asio::co_spawn(io, serve(io, reactor, context, address, patience), rethrow);
+      asio::co_spawn(io, serve(io, reactor, context, address, timeout), rethrow);
     }
     io.run();
   });

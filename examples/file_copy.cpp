@@ -83,22 +83,22 @@ std::string explain(const cordma::failure& problem) {
 }
 
 cordma::task<> store(cordma::context& context, cordma::channel& peer, const fs::path& directory,
-                     milliseconds patience) {
+                     milliseconds timeout) {
   const cordma::buffer piece = context.allocate(piece_size).value();
-  const auto [size, name] = parse_header(text_of((co_await peer.recv().timeout(patience)).value()));
+  const auto [size, name] = parse_header(text_of((co_await peer.recv().timeout(timeout)).value()));
   if (fs::is_directory(directory / name)) throw std::runtime_error(name + " is a directory");
   example::pending_file file(directory / name);
   boost::crc_32_type sum;
   std::uint64_t done = 0;
   for (example::progress_bar bar(size); done < size; bar.show(done)) {
-    const auto next = co_await peer.recv(piece).timeout(patience);
+    const auto next = co_await peer.recv(piece).timeout(timeout);
     const auto bytes = piece.bytes().first(next.value().size);
     if (bytes.size() > size - done) throw std::runtime_error("more came than was announced");
     sum.process_bytes(bytes.data(), bytes.size());
     file.append(bytes);
     done += bytes.size();
   }
-  const std::string claimed = text_of((co_await peer.recv().timeout(patience)).value());
+  const std::string claimed = text_of((co_await peer.recv().timeout(timeout)).value());
   if (claimed != text_of(sum)) {
     throw std::runtime_error("the checksum is " + text_of(sum) + ", not " + printable(claimed));
   }
@@ -108,7 +108,7 @@ cordma::task<> store(cordma::context& context, cordma::channel& peer, const fs::
 }
 
 cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path directory,
-                       milliseconds patience) {
+                       milliseconds timeout) {
   if (!fs::is_directory(directory)) {
     throw std::runtime_error("--into: \"" + directory.string() + "\" is not a directory");
   }
@@ -121,7 +121,7 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
 
   std::string verdict = "ok";
   try {
-    co_await store(context, peer, directory, patience);
+    co_await store(context, peer, directory, timeout);
   } catch (const cordma::failure& problem) {
     verdict = explain(problem) + "; the file is incomplete, and was not kept";
   } catch (const std::exception& problem) {
@@ -134,7 +134,7 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
 }
 
 cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path,
-                    milliseconds patience) {
+                    milliseconds timeout) {
   const std::uint64_t size = fs::file_size(path);
   std::ifstream file(path, std::ios::binary);
   if (!file) throw std::system_error(errno, std::generic_category(), path.string());
@@ -145,7 +145,7 @@ cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path
 
   const std::string name = path.filename();
   const std::string first = std::to_string(size) + " " + name;
-  auto sent = co_await peer.send(bytes_of(first)).timeout(patience);
+  auto sent = co_await peer.send(bytes_of(first)).timeout(timeout);
   boost::crc_32_type sum;
   std::uint64_t done = 0;
   for (example::progress_bar bar(size); sent && done < size; bar.show(done)) {
@@ -154,17 +154,17 @@ cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path
       throw std::runtime_error("cannot read all of " + path.string());
     }
     sum.process_bytes(piece.bytes().data(), piece.size());
-    sent = co_await peer.send(piece).timeout(patience);
+    sent = co_await peer.send(piece).timeout(timeout);
     if (sent) done += piece.size();
   }
   if (sent && file.peek() != EOF) throw std::runtime_error(path.string() + " grew as it was read");
   const std::string checksum = text_of(sum);
-  if (sent) sent = co_await peer.send(bytes_of(checksum)).timeout(patience);
+  if (sent) sent = co_await peer.send(bytes_of(checksum)).timeout(timeout);
 
   if (sent.error() == cordma::errc::timed_out) sent.value();
   // If a send failed, the receiver may have said why before it closed.
-  (void)co_await peer.shutdown_send().timeout(patience);
-  const std::string verdict = text_of((co_await peer.recv().timeout(patience)).value());
+  (void)co_await peer.shutdown_send().timeout(timeout);
+  const std::string verdict = text_of((co_await peer.recv().timeout(timeout)).value());
   if (verdict != "ok") throw std::runtime_error("the receiver says: " + printable(verdict));
   sent.value();
   std::cout << "sent " << name << ": " << size << " bytes, CRC-32 " << checksum << ", transport "
@@ -196,9 +196,9 @@ int main(int argc, char** argv) {
     if (sends == program.was_given("--into")) {
       throw std::runtime_error("give either --send FILE or --into DIRECTORY");
     }
-    const milliseconds patience = example::time_limit(timeout_ms);
-    auto work = sends ? send(reactor, address, file, patience)
-                      : receive(reactor, address, directory, patience);
+    const milliseconds timeout = example::time_limit(timeout_ms);
+    auto work = sends ? send(reactor, address, file, timeout)
+                      : receive(reactor, address, directory, timeout);
     const char* const consequence =
         sends ? "the receiver has not confirmed the file" : "no file was received";
     return example::until_signal(reactor, with_consequence(std::move(work), consequence));

@@ -23,7 +23,7 @@ cordma::task<std::optional<cordma::buffer>> client::get(std::string key, clock::
   const frame answer = co_await ask(word::get, {}, std::move(key), due);
   if (answer.says == word::missing) co_return std::nullopt;
   cordma::buffer value = or_hang_up(context_.allocate(answer.value.length));
-  // If the server has lost patience and revoked the value, this fails; it never reads another.
+  // If the server has timed out and revoked the value, this fails; it never reads another.
   or_hang_up(co_await server_.read(value, answer.value).deadline(due));
   // The value is good whatever becomes of this; a failure shows on the next request.
   const auto receipt = encode({word::done});

@@ -117,8 +117,8 @@ TASK_CASE("nothing is delivered straight after abort, and a closed connection op
 TASK_CASE("destroying a channel or its context cancels its waiters, and ends in order", bed& t) {
   for (const bool destroys_context : {false, true}) {
     std::optional<bed> other(std::in_place, t.loop);
-    listener door = t.listen();
-    auto [dialed, answered] = co_await when_all(other->dial(door), door.accept());
+    listener listening = t.listen();
+    auto [dialed, answered] = co_await when_all(other->dial(listening), listening.accept());
     ends fresh{must(std::move(dialed)), must(std::move(answered))};
     channel_ends both = co_await open_channels(std::move(fresh));
     co_await send_patterns(both.client, 3, 10);
@@ -184,10 +184,10 @@ const role far_sender("far_sender", [](const std::string& argument) {
 
 TEST_SUITE("two_processes") {
   TASK_CASE("a killed peer is `peer_lost` and one that ends is `closed`", bed & t) {
-    listener door = t.listen();
+    listener listening = t.listen();
     for (const std::string manner : {"p", "o", "e"}) {
-      child other(far_sender, manner + door.address());
-      connection fresh = must(co_await door.accept());
+      child other(far_sender, manner + listening.address());
+      connection fresh = must(co_await listening.accept());
       channel peer = must(co_await channel::open(std::move(fresh)));
       co_await expect_patterns(peer, 3, 100);
       if (manner == "e") {

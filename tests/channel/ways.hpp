@@ -56,9 +56,9 @@ struct stepped_peer {
 
   // Gives the other end.
   task<channel> connect(bed& near, connection_options options = {}) {
-    listener door = near.listen(options);
-    started accepting(near.loop, door.accept());
-    loop.spawn(dial(door, options));
+    listener listening = near.listen(options);
+    started accepting(near.loop, listening.accept());
+    loop.spawn(dial(listening, options));
     co_await run_until(near.loop, [&] { return accepting.done(); });
     connection accepted = must(co_await accepting.outcome());
     started opening(near.loop, channel::open(std::move(accepted)));
@@ -67,8 +67,8 @@ struct stepped_peer {
   }
 
  private:
-  task<> dial(const listener& door, connection_options options) {
-    connection dialed = must(co_await t.dial(door, options));
+  task<> dial(const listener& listening, connection_options options) {
+    connection dialed = must(co_await t.dial(listening, options));
     end = must(co_await channel::open(std::move(dialed)));
   }
 };

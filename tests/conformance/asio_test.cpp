@@ -95,7 +95,7 @@ TEST_CASE_FIXTURE(connected, "only a terminal cancellation may abort the connect
 
 TEST_CASE_FIXTURE(connected, needs_back_pressure *
                                  "undelivered sends, exposures and closings keep run() going") {
-  const listener door = t.listen();
+  const listener listening = t.listen();
   io.run();
   {
     const shared_memory far = loop.run(t.share(both.server, 8, rights::read));

@@ -121,18 +121,18 @@ TASK_CASE("abort, from any thread, ends all waiters and tells the peer", bed& t)
 
 TEST_SUITE("two_processes") {
   TASK_CASE("a process that sends and exits at once loses nothing", bed & t) {
-    listener door = t.listen();
-    child sender(hasty_sender, door.address());
-    connection peer = must(co_await door.accept());
+    listener listening = t.listen();
+    child sender(hasty_sender, listening.address());
+    connection peer = must(co_await listening.accept());
     must(co_await t.loop.sleep_for(200ms));
     co_await expect_then_closed(peer, 100, 100);
     CHECK(co_await sender.exit_status(t.loop) == 0);
   }
 
   TASK_CASE("a killed peer ends every waiter", bed & t) {
-    listener door = t.listen({.keepalive = 0ms});
-    const child victim(idle_peer, door.address());
-    connection peer = must(co_await door.accept());
+    listener listening = t.listen({.keepalive = 0ms});
+    const child victim(idle_peer, listening.address());
+    connection peer = must(co_await listening.accept());
     co_await expect_patterns(peer, 1, 10);
     const std::size_t accepted = co_await stall_in_real_time(peer);
     const auto last = pattern(8192, accepted);
@@ -147,14 +147,14 @@ TEST_SUITE("two_processes") {
 }
 
 TASK_CASE("destroying a context cancels its waiters, and still delivers what was sent", bed& t) {
-  listener door = t.listen();
+  listener listening = t.listen();
   auto doomed = std::make_unique<bed>(t.loop);
-  listener other_door = doomed->listen();
-  auto [client, server] = co_await when_all(doomed->dial(door), door.accept());
+  listener other_listener = doomed->listen();
+  auto [client, server] = co_await when_all(doomed->dial(listening), listening.accept());
   co_await send_patterns(*client, 50, 100);
   started reading(t.loop, client->recv());
-  started accepting(t.loop, other_door.accept());
-  started dialing(t.loop, doomed->dial(door));
+  started accepting(t.loop, other_listener.accept());
+  started dialing(t.loop, doomed->dial(listening));
   doomed.reset();
   CHECK(failure_of(co_await reading.outcome()) == errc::cancelled);
   CHECK(failure_of(co_await accepting.outcome()) == errc::cancelled);

@@ -40,8 +40,8 @@ task<> host_visit(connection peer, slice exhibit, std::function<void()> on_messa
   }
 }
 
-task<> pay_visit(bed& t, const listener& door, std::size_t visitor) {
-  connection peer = must(co_await t.dial(door));
+task<> pay_visit(bed& t, const listener& listening, std::size_t visitor) {
+  connection peer = must(co_await t.dial(listening));
   const message advertisement = must(co_await peer.recv());
   const remote_region exhibit = must(remote_region::from_bytes(advertisement.bytes()));
   for (std::size_t round = 0; round < rounds_per_visit; ++round) {
@@ -58,21 +58,22 @@ task<> pay_visit(bed& t, const listener& door, std::size_t visitor) {
 }
 
 // All at once, from a reactor on this thread.
-void pay_visits(const listener& door, std::size_t count) {
+void pay_visits(const listener& listening, std::size_t count) {
   uring_reactor loop;
   bed t(loop);
   std::vector<task<>> visits;
   for (std::size_t visitor = 0; visitor < count; ++visitor) {
-    visits.push_back(pay_visit(t, door, visitor));
+    visits.push_back(pay_visit(t, listening, visitor));
   }
   loop.run(when_all(std::move(visits)));
 }
 
-task<> host_visits(bed& t, listener& door, std::size_t count, std::function<void()> on_message) {
+task<> host_visits(bed& t, listener& listening, std::size_t count,
+                   std::function<void()> on_message) {
   const buffer exhibit = t.allocate_pattern(exhibit_size, exhibit_seed);
   task_group visits(t.loop);
   for (; count != 0; --count) {
-    connection peer = must(co_await door.accept());
+    connection peer = must(co_await listening.accept());
     visits.spawn(host_visit(std::move(peer), exhibit, on_message));
   }
   co_await visits.join();
@@ -97,7 +98,7 @@ REACTOR_CASE("one port feeds a reactor on each of several threads") {
   constexpr std::size_t core_count = 3;
   constexpr std::size_t visits_per_core = 2;
   reactor_thread porter(make(kind));
-  listener door = must(porter.context().listen(setting("CORDMA_TEST_ADDRESS")));
+  listener listening = must(porter.context().listen(setting("CORDMA_TEST_ADDRESS")));
   const buffer exhibit = must(porter.context().allocate(exhibit_size));
   fill(exhibit.bytes(), exhibit_seed);
   std::deque<counting_core> cores;
@@ -105,13 +106,13 @@ REACTOR_CASE("one port feeds a reactor on each of several threads") {
 
   const auto hand_out = [&]() -> task<> {
     for (std::size_t turn = 0; turn < core_count * visits_per_core; ++turn) {
-      connection_request request = must(co_await door.next_request());
+      connection_request request = must(co_await listening.next_request());
       counting_core& next = cores[turn % core_count];
       next.worker.reactor().spawn(next.take_over(std::move(request), exhibit));
     }
   };
   auto visitors =
-      std::async(std::launch::async, [&] { pay_visits(door, core_count * visits_per_core); });
+      std::async(std::launch::async, [&] { pay_visits(listening, core_count * visits_per_core); });
   porter.block_on(hand_out());
   porter.request_stop();  // A request that was handed out needs its listener's reactor no more.
   porter.join();
@@ -132,9 +133,11 @@ REACTOR_CASE("plain threads use connections through reactor_threads, whose end l
   constexpr std::size_t count = 30;
   reactor_thread reader(make(kind));
   std::optional<reactor_thread> writer(std::in_place, make(kind));
-  listener door = must(reader.context().listen(setting("CORDMA_TEST_ADDRESS"), {.recv_depth = 2}));
-  auto accepted = std::async(std::launch::async, [&] { return reader.block_on(door.accept()); });
-  connection out = must(writer->block_on(writer->context().connect(door.address())));
+  listener listening =
+      must(reader.context().listen(setting("CORDMA_TEST_ADDRESS"), {.recv_depth = 2}));
+  auto accepted =
+      std::async(std::launch::async, [&] { return reader.block_on(listening.accept()); });
+  connection out = must(writer->block_on(writer->context().connect(listening.address())));
   connection in = must(accepted.get());
 
   // Most of these are still with the writer when it is destroyed.
@@ -150,9 +153,9 @@ REACTOR_CASE("plain threads use connections through reactor_threads, whose end l
 
 TASK_CASE("a reactor_thread that an exception has stopped leaves no peer waiting", bed& t) {
   reactor_thread worker;
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
-  connection_request request = must(co_await door.next_request());
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
+  connection_request request = must(co_await listening.next_request());
   connection kept;
   const auto accept_and_throw = [&]() -> task<> {
     kept = must(co_await request.accept(worker.context()));
@@ -173,12 +176,12 @@ TEST_CASE("a foreign epoll loop drives a uring_reactor's connections") {
   constexpr std::size_t count = 3;
   uring_reactor loop;
   bed t(loop);
-  listener door = t.listen();
+  listener listening = t.listen();
   std::size_t messages = 0;
   bool hosted = false;
   const auto host = [&]() -> task<> {
     const std::function<void()> count_message = [&] { ++messages; };
-    co_await host_visits(t, door, count, count_message);
+    co_await host_visits(t, listening, count, count_message);
     must(co_await loop.sleep_for(1ms));  // A timer must wake the loop too.
     hosted = true;
   };
@@ -192,7 +195,7 @@ TEST_CASE("a foreign epoll loop drives a uring_reactor's connections") {
   }
   auto visitors = std::async(std::launch::async, [&] {
     loop.spawn(host());
-    pay_visits(door, count);
+    pay_visits(listening, count);
     eventfd_write(visitors_left.get(), 1);
   });
   // With no timeout, so a lost wake-up cannot pass.
@@ -225,16 +228,16 @@ TEST_CASE("reactors on strands serve connections from an io_context with several
     boost::asio::strand<boost::asio::io_context::executor_type> strand;
     asio_reactor loop{strand};
     bed t{loop};
-    listener door = t.listen();
+    listener listening = t.listen();
     std::size_t counted = 0;
   };
   boost::asio::io_context io;
   std::array<on_strand, 2> servers{on_strand(io), on_strand(io)};
   std::vector<std::future<void>> parts;
   for (on_strand& each : servers) {
-    task<> hosting = host_visits(each.t, each.door, count, [&each] { each.on_message(); });
+    task<> hosting = host_visits(each.t, each.listening, count, [&each] { each.on_message(); });
     parts.push_back(async_run(each.loop, std::move(hosting), boost::asio::use_future));
-    parts.push_back(std::async(std::launch::async, [&each] { pay_visits(each.door, count); }));
+    parts.push_back(std::async(std::launch::async, [&each] { pay_visits(each.listening, count); }));
   }
   // They return by themselves, once the last connection has closed.
   std::vector<std::jthread> threads;

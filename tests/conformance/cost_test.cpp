@@ -46,7 +46,7 @@ TASK_CASE("an idle context wakes only for keepalive", reactor& loop) {
   for (const auto keepalive : {0ms, 100ms}) {
     bed t(loop, {.spin = 0us});
     ends both = co_await t.connect({.keepalive = keepalive}, {.keepalive = 0ms});
-    const listener door = t.listen();
+    const listener listening = t.listen();
     co_await expect_healthy(both);
     started reading(loop, both.server.recv());
     must(co_await loop.sleep_for(200ms));

@@ -60,7 +60,7 @@ class scene {
         {.max_message_size = size, .send_depth = 4, .recv_depth = 2, .cancel_grace = 1ms});
     client_ = std::move(both.client);
     server_ = std::move(both.server);
-    door_ = t_->listen();
+    listener_ = t_->listen();
     memory_ = must(t_->context.register_memory(own_));
     right_ = must(co_await server_.expose(memory_.subslice(0, size), rights::write));
     co_await send_patterns(server_, 1, 10);
@@ -75,8 +75,8 @@ class scene {
       frames_.push_back(wait_for(client_.send(memory_.subslice(3 * size, size))));
     }
     frames_.push_back(wait_for(client_.flush()));
-    frames_.push_back(wait_for(door_.next_request()));
-    frames_.push_back(wait_for(t_->dial(door_)));
+    frames_.push_back(wait_for(listener_.next_request()));
+    frames_.push_back(wait_for(t_->dial(listener_)));
     client_.recv()([held = held_by_waiters_](result<message>) {});
     loop_->spawn(sleep_holding(held_by_waiters_));
   }
@@ -102,7 +102,7 @@ class scene {
 
   void destroy_now(thing which) {
     if (which == thing::connection) client_ = {};
-    if (which == thing::listener) door_ = {};
+    if (which == thing::listener) listener_ = {};
     if (which == thing::context) t_.reset();
     if (which == thing::frames) frames_.clear();
     if (which == thing::reactor) loop_.reset();
@@ -131,7 +131,7 @@ class scene {
   std::unique_ptr<reactor> loop_;
   std::unique_ptr<bed> t_;
   connection client_, server_;
-  listener door_;
+  listener listener_;
   buffer memory_;
   exposure right_;
   message lease_;

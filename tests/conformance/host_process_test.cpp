@@ -41,7 +41,7 @@ const role good_citizen("good_citizen", [](const std::string&) {
   for (const reactor_kind kind : {reactor_kind::uring, reactor_kind::asio}) {
     const auto loop = make(kind);
     bed t(*loop);
-    const listener door = t.listen();
+    const listener listening = t.listen();
     ends both = loop->run(t.connect());
     const shared_memory far = loop->run(t.share(both.server, 100'000, rights::read));
     expect_in(signal_settings(), signals);
@@ -82,20 +82,20 @@ TEST_SUITE("two_processes") {
   REACTOR_CASE("a forked child's destructors leave all of its parent's alone") {
     auto loop = make(kind);
     auto t = std::make_unique<bed>(*loop);
-    listener door = t->listen();
+    listener listening = t->listen();
     ends both = loop->run(t->connect());
     ends direct = loop->run(t->connect({.recv_depth = 0}));
     shared_memory far = loop->run(t->share(both.server, 100'000, rights::write));
     buffer near = t->allocate_pattern(8192, 1);
     started posted(*loop, direct.server.recv(near));
-    started dialing(*loop, t->dial(door, {.connect_timeout = 1h}));
-    started asking(*loop, door.next_request());
+    started dialing(*loop, t->dial(listening, {.connect_timeout = 1h}));
+    started asking(*loop, listening.next_request());
     connection_request request = must(loop->run(asking.outcome()));
 
     const auto destroy_the_parts = [&] {
       posted.destroy();
       dialing.destroy();
-      far = {}, near = {}, request = {}, both = {}, direct = {}, door = {};
+      far = {}, near = {}, request = {}, both = {}, direct = {}, listening = {};
       t.reset();
     };
     CHECK(run_forked([&] { destroy_the_parts(), loop.reset(); }) == 0);
@@ -109,8 +109,8 @@ TEST_SUITE("two_processes") {
       CHECK(must(co_await posted.outcome()).size == 10);
       const connection accepted = must(co_await request.accept());
       must(co_await dialing.outcome());
-      const started accepting(*loop, door.accept());
-      must(co_await t->dial(door));
+      const started accepting(*loop, listening.accept());
+      must(co_await t->dial(listening));
     };
     loop->run(use_it_all());
   }
@@ -125,8 +125,8 @@ TEST_SUITE("two_processes") {
       forked = fork();
       if (forked != 0) co_return;
       const error sending = failure_of(co_await both.client.send(bytes_of("from the child")));
-      const error listening = t.context.listen(setting("CORDMA_TEST_ADDRESS")).error();
-      if (sending != errc::invalid_argument || listening != errc::invalid_argument) _exit(1);
+      const error listen_error = t.context.listen(setting("CORDMA_TEST_ADDRESS")).error();
+      if (sending != errc::invalid_argument || listen_error != errc::invalid_argument) _exit(1);
     };
     try {
       loop->run(fork_in_a_task());
@@ -158,10 +158,10 @@ TEST_SUITE("two_processes") {
   }
 
   TASK_CASE("a forked child does not keep a listener's address", bed & t) {
-    listener door = t.listen();
-    const std::string address = door.address();
+    listener listening = t.listen();
+    const std::string address = listening.address();
     const pid_t heir = fork_idle_child();
-    door = {};
+    listening = {};
     // The child gives up its copies as soon as it runs.
     co_await until(t.loop, [&] { return t.context.listen(address).has_value(); });
     CHECK(failure_of(co_await t.context.connect(address)) == errc::refused);
@@ -185,10 +185,10 @@ TEST_SUITE("two_processes") {
   }
 
   TASK_CASE("a killed peer is noticed, though a child that it forked lives on", bed & t) {
-    listener door = t.listen({.keepalive = 0ms});
+    listener listening = t.listen({.keepalive = 0ms});
     for (const char* far_reactor : {"u", "a"}) {
-      const child victim(forking_peer, far_reactor + door.address());
-      connection peer = must(co_await door.accept());
+      const child victim(forking_peer, far_reactor + listening.address());
+      connection peer = must(co_await listening.accept());
       pid_t heir = 0;
       std::memcpy(&heir, must(co_await peer.recv()).bytes().data(), sizeof heir);
       victim.signal(SIGKILL);

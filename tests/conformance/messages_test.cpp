@@ -232,16 +232,16 @@ TASK_CASE(needs_back_pressure * "a stalled or a busy connection does not hold up
 }
 
 TASK_CASE("a coroutine type that is not ours awaits operations and tasks", bed& t) {
-  listener door = t.listen();
+  listener listening = t.listen();
   event finished(t.loop);
   std::string echoed;
   const auto serve = [&]() -> foreign {
-    connection peer = must(co_await door.accept());
+    connection peer = must(co_await listening.accept());
     while (auto next = co_await peer.recv()) must(co_await peer.send(next->bytes()));
     finished.set();
   };
   const auto call = [&]() -> foreign {
-    connection peer = must(co_await t.dial(door));
+    connection peer = must(co_await t.dial(listening));
     must(co_await peer.send(bytes_of("foreign")));
     echoed = text_of(must(co_await peer.recv()).bytes());
     co_await send_patterns(peer, 3, 10);

@@ -58,10 +58,10 @@ task<> use_region(bed& t, connection& peer, remote_region region) {
 
 TEST_SUITE("two_processes") {
   TASK_CASE("every operation works between processes", bed & t) {
-    listener door = t.listen();
+    listener listening = t.listen();
     for (const char* far_reactor : {"u", "a"}) {
-      child other(far_side, far_reactor + door.address());
-      connection peer = must(co_await door.accept());
+      child other(far_side, far_reactor + listening.address());
+      connection peer = must(co_await listening.accept());
       std::vector<remote_region> regions;
       while (regions.size() < 2) {
         regions.push_back(must(remote_region::from_bytes(must(co_await peer.recv()).bytes())));

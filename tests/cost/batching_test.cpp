@@ -11,8 +11,10 @@ constexpr std::size_t count = 4096;
 constexpr std::size_t size = 64;
 
 task<ends> connect_on_stand_in(bed& t) {
-  listener door = must(t.context.listen(std::string("rdma://") + stand_in::ipv4_address + ":0"));
-  auto [client, server] = co_await when_all(t.context.connect(door.address()), door.accept());
+  listener listening =
+      must(t.context.listen(std::string("rdma://") + stand_in::ipv4_address + ":0"));
+  auto [client, server] =
+      co_await when_all(t.context.connect(listening.address()), listening.accept());
   co_return ends{must(std::move(client)), must(std::move(server))};
 }
 

@@ -76,8 +76,8 @@ task<> play(connection& peer, pid_t other_thread, std::size_t rounds, bool begin
   }
 }
 
-task<> serve(listener& door, std::future<pid_t> client_thread, std::size_t rounds) {
-  result<connection> peer = co_await door.accept();
+task<> serve(listener& listening, std::future<pid_t> client_thread, std::size_t rounds) {
+  result<connection> peer = co_await listening.accept();
   co_await play(peer.value(), client_thread.get(), rounds, true);
 }
 
@@ -101,10 +101,10 @@ void or_exit(Body body) {
 void run_both(const char* address, std::size_t rounds) {
   uring_reactor loop;
   context owner(loop, {.spin = 0us});
-  result<listener> door = owner.listen(address, options);
+  result<listener> listening = owner.listen(address, options);
   std::promise<pid_t> client_thread;
-  auto served = serve(door.value(), client_thread.get_future(), rounds);
-  const std::jthread client([&, target = door->address()] {
+  auto served = serve(listening.value(), client_thread.get_future(), rounds);
+  const std::jthread client([&, target = listening->address()] {
     or_exit([&] {
       client_thread.set_value(::gettid());
       uring_reactor own_loop;

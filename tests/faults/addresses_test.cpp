@@ -8,14 +8,14 @@ namespace {
 
 // Through the address that the listener prints.
 task<ends> connect_on(bed& t, std::string host, const char* source) {
-  listener door = must(t.context.listen("rdma://" + host + ":0"));
-  CHECK(door.address().starts_with("rdma://" + host + ":"));
+  listener listening = must(t.context.listen("rdma://" + host + ":0"));
+  CHECK(listening.address().starts_with("rdma://" + host + ":"));
   const connection_options options{.keepalive = 0ms, .source_address = source};
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   ends both;
-  both.client = must(co_await t.context.connect(door.address(), options));
+  both.client = must(co_await t.context.connect(listening.address(), options));
   both.server = must(co_await accepting.outcome());
-  CHECK(both.client.peer_address() == door.address());
+  CHECK(both.client.peer_address() == listening.address());
   CHECK(both.server.info().device == "rxe1");
   co_await expect_healthy(both);
   co_return both;

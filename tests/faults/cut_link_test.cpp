@@ -23,7 +23,7 @@ URING_CASE("a cut link ends every waiter, and a new connection works once it is 
   ends unused = co_await t.connect(unprobed);
   const shared_memory far = co_await t.share(busy.server, 100'000, rights::read | rights::write);
   const buffer near = t.allocate(100'000);
-  const listener door = t.listen();
+  const listener listening = t.listen();
   co_await send_patterns(busy.server, 3, 100);
   must(co_await busy.server.flush());
   {
@@ -31,7 +31,7 @@ URING_CASE("a cut link ends every waiter, and a new connection works once it is 
     const fault_clock since("the link was cut", time_to_notice);
     co_await send_patterns(busy.client, 3, 100);
     co_await send_patterns(closing.client, 3, 100);
-    started dialing(t.loop, t.dial(door, {.connect_timeout = 2s}));
+    started dialing(t.loop, t.dial(listening, {.connect_timeout = 2s}));
     co_await when_all(tasks(expect_lost(since, idle.client.recv()),
                             expect_lost<void>(since, busy.client.write(near, far.region)),
                             expect_lost(since, busy.client.read(near, far.region)),

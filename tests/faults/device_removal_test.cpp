@@ -46,13 +46,13 @@ TASK_CASE("a device that is deleted under traffic ends every waiter, and can com
   bed bystander(t.loop);  // It has queues on the device, but no id that would be told.
   co_await expect_usable(bystander, registered);
 
-  listener door = t.listen();
+  listener listening = t.listen();
   ends idle = co_await t.connect();
   ends busy = co_await t.connect();
   exposure right = must(co_await idle.server.expose(allocated, rights::write));
   co_await send_patterns(idle.client, 1, 100);
   const message lent = must(co_await idle.server.recv());
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   started parked(t.loop, idle.server.recv());
   {
     const change restoring = restore_server_device_later();
@@ -74,7 +74,7 @@ TASK_CASE("a device that is deleted under traffic ends every waiter, and can com
     CHECK(t.context.listen("rdma://192.0.2.2:0").error() == errc::unreachable);
   }
   co_await until(t.loop, [] { return server_device_has("192.0.2.2"); });
-  CHECK(failure_of(co_await door.accept()) == errc::device_removed);
+  CHECK(failure_of(co_await listening.accept()) == errc::device_removed);
   co_await expect_usable(t, allocated);
   co_await expect_usable(bystander, registered);
   bed fresh(t.loop);
@@ -83,10 +83,11 @@ TASK_CASE("a device that is deleted under traffic ends every waiter, and can com
 }
 
 URING_CASE("a wildcard listener outlasts a device, and serves it when it is back", guest_bed& t) {
-  listener door = must(t.context.listen("rdma://0.0.0.0:0"));
-  const std::string address = "rdma://192.0.2.2" + door.address().substr(door.address().rfind(':'));
-  auto [client, server] = co_await when_all(t.context.connect(address), door.accept());
-  started accepting(t.loop, door.accept());
+  listener listening = must(t.context.listen("rdma://0.0.0.0:0"));
+  const std::string address =
+      "rdma://192.0.2.2" + listening.address().substr(listening.address().rfind(':'));
+  auto [client, server] = co_await when_all(t.context.connect(address), listening.accept());
+  started accepting(t.loop, listening.accept());
   {
     const change restoring = restore_server_device_later();
     command deleting("rdma link delete rxe1");

@@ -28,7 +28,7 @@ std::string for_both_interfaces(const std::string& action, const std::string& se
 
 task<> renew_server_device(guest_bed& t) {
   // The deletion waits for this process, which hears of it only through an id on the device.
-  const listener door = t.listen();
+  const listener listening = t.listen();
   const change restoring = restore_server_device_later();
   command deleting("rdma link delete rxe1");
   co_await deleting.finished(t.loop);

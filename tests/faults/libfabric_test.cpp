@@ -82,10 +82,10 @@ URING_CASE("ofi+tcp reports a cut link within the keepalive time, on both sides"
 
 URING_CASE("a plain address falls back to ofi+tcp where RDMA gets no answer, and rdma:// does not",
            two_hosts& t) {
-  listener door = t.listen();
-  const std::string plain = door.address().substr(std::string_view("ofi+tcp://").size());
+  listener listening = t.listen();
+  const std::string plain = listening.address().substr(std::string_view("ofi+tcp://").size());
   const connection_options brief{.connect_timeout = 3s};
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   CHECK(failure_of(co_await t.context.connect("rdma://" + plain, brief)) == errc::timed_out);
   CHECK_FALSE(accepting.done());
   context without_tcp(t.loop);
@@ -93,7 +93,7 @@ URING_CASE("a plain address falls back to ofi+tcp where RDMA gets no answer, and
   CHECK(silence == errc::timed_out);
   CHECK(mentions(silence, "TCP was not tried"));
   CHECK(must(co_await t.context.connect(plain, brief)).transport() == "ofi+tcp");
-  door.close();
+  listening.close();
   const error cause = failure_of(co_await t.context.connect(plain, brief));
   CHECK(mentions(cause, "rdma://" + plain + ": no answer, so the next transport was tried"));
   CHECK(mentions(cause, "ofi+tcp://" + plain + ": fi_connect: Connection refused"));
@@ -101,27 +101,28 @@ URING_CASE("a plain address falls back to ofi+tcp where RDMA gets no answer, and
 
 URING_CASE("an RDMA listener that is slow to accept still gets its plain client", guest_bed& t) {
   must(add_libfabric(t.context));
-  listener door = t.listen();
-  const std::string plain = door.address().substr(std::string_view("rdma://").size());
+  listener listening = t.listen();
+  const std::string plain = listening.address().substr(std::string_view("rdma://").size());
   started dialing(t.loop, t.context.connect(plain, {.connect_timeout = 4s}));
-  const connection_request unanswered = must(co_await door.next_request());
-  const connection server = must(co_await door.accept());
+  const connection_request unanswered = must(co_await listening.next_request());
+  const connection server = must(co_await listening.accept());
   CHECK(must(co_await dialing.outcome()).transport() == "rdma");
 }
 
 URING_CASE("ofi+verbs gives a failed completion in the provider's words", guest_bed& t) {
   must(add_libfabric(t.context));
   CHECK(t.context.listen("ofi+verbs://127.0.0.1:0").error() == errc::unreachable);
-  listener door = must(t.context.listen("ofi+verbs://192.0.2.2:0"));
+  listener listening = must(t.context.listen("ofi+verbs://192.0.2.2:0"));
   // A plain connection plays the peer. The provider puts a length before the connection data.
-  const std::string address = "rdma" + door.address().substr(std::string_view("ofi+verbs").size());
+  const std::string address =
+      "rdma" + listening.address().substr(std::string_view("ofi+verbs").size());
   const std::string hello(
       "\x0c"
       "cordmofi\1\0\1\0",
       13);
   const connection_options plain{
       .max_message_size = 70'000, .recv_depth = 2, .private_data = bytes_of(hello)};
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   connection client = must(co_await t.context.connect(address, plain));
   std::string welcome(28, '\0');
   welcome[16] = 8;

@@ -34,8 +34,9 @@ URING_CASE("without transparent huge pages, reserved ones serve, or the error sa
   CHECK(node_of(&memory.bytes().back()) == 1);
   const buffer near = t.allocate_pattern(1000, 1);
   ends remote = co_await t.connect();
-  listener door = must(t.context.listen("shm://reserved-huge-pages"));
-  auto [client, server] = co_await when_all(t.context.connect(door.address()), door.accept());
+  listener listening = must(t.context.listen("shm://reserved-huge-pages"));
+  auto [client, server] =
+      co_await when_all(t.context.connect(listening.address()), listening.accept());
   ends local{must(std::move(client)), must(std::move(server))};
   for (ends* both : {&remote, &local}) {
     const slice part = memory.subslice(both == &local ? 0 : 2 << 20, near.size());

@@ -27,9 +27,9 @@ class session {
   session(FuzzedDataProvider& input, reactor& loop, context& home, slice memory)
       : input_(input), loop_(loop), home_(home), memory_(memory), users_(loop) {}
 
-  task<> run(listener& door) {
+  task<> run(listener& listening) {
     auto [dialed, answered] =
-        co_await when_all(home_.connect(door.address(), tight), door.accept());
+        co_await when_all(home_.connect(listening.address(), tight), listening.accept());
     raw_ = std::move(dialed.value());
     right_ = (co_await raw_.expose(memory_, rights::read)).value();
     auto hello = channel_hello::write({5, 64, limit}, true);
@@ -114,10 +114,10 @@ class session {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   static uring_reactor loop;
   static context home(loop);
-  static listener door = home.listen("shm://fuzz-" + std::to_string(getpid()), tight).value();
+  static listener listening = home.listen("shm://fuzz-" + std::to_string(getpid()), tight).value();
   static const buffer memory = home.allocate(2 * offered_size).value();
   FuzzedDataProvider input(data, size);
   session one(input, loop, home, memory);
-  loop.run(one.run(door));
+  loop.run(one.run(listening));
   return 0;
 }

@@ -172,8 +172,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   shm::shm_transport transport(watcher);
   const settings wanted = settings::from({.close_timeout = {}}).value();
   const std::string name = "fuzz-" + std::to_string(getpid());
-  const auto door = transport.listen({.name = name}, wanted).value();
-  door->on_ready = callback::to<[](acceptor*) {}>(door.get());
+  const auto listening = transport.listen({.name = name}, wanted).value();
+  listening->on_ready = callback::to<[](acceptor*) {}>(listening.get());
 
   test::raw_peer peer(name);
   auto hello = shm::encode({shm::step::hello, test::raw_peer::max_message_size});
@@ -185,7 +185,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   peer.send_with_files(hello);
   watcher.look_at_sockets();  // the connection
   watcher.look_at_sockets();  // the hello
-  auto client = door->take();
+  auto client = listening->take();
   if (!client) return 0;
   const auto victim = transport.accept(std::move(client), wanted);
   if (!victim) {

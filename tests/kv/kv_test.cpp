@@ -20,9 +20,9 @@ kv::clock::time_point in_time() { return kv::clock::now() + 1h; }
 struct shop {
   explicit shop(kv::server_options options = {.request_time_limit = 1h})
       : server(completed(std::move(options))) {
-    listener door = must(porter.context().listen(setting("CORDMA_TEST_ADDRESS")));
-    address = door.address();
-    porter.reactor().spawn(server.accept_from(std::move(door)));
+    listener listening = must(porter.context().listen(setting("CORDMA_TEST_ADDRESS")));
+    address = listening.address();
+    porter.reactor().spawn(server.accept_from(std::move(listening)));
   }
 
   kv::server_options completed(kv::server_options options) {
@@ -173,9 +173,9 @@ TEST_CASE("when the server's deadline passes, the client can read no more, and t
 
 TEST_CASE("when the client's deadline passes, the late answer is not taken for the next") {
   reactor_thread network;
-  listener door = must(network.context().listen(setting("CORDMA_TEST_ADDRESS")));
-  auto [dialed, accepted] =
-      network.block_on(when_all(network.context().connect(door.address()), door.accept()));
+  listener listening = must(network.context().listen(setting("CORDMA_TEST_ADDRESS")));
+  auto [dialed, accepted] = network.block_on(
+      when_all(network.context().connect(listening.address()), listening.accept()));
   kv::client client(network.context(), must(std::move(dialed)));
   CHECK_THROWS_WITH(network.block_on(client.get("key", kv::clock::now() + 20ms)),
                     doctest::Contains("timed out"));

@@ -108,7 +108,7 @@ TASK_CASE("a plain listener serves ofi+tcp too, and a plain client takes the bes
   listener only_tcp = t.listen();
   const std::string bare = only_tcp.address().substr(std::string_view("ofi+tcp://").size());
   struct way {
-    listener& door;
+    listener& listening;
     std::string address;
     std::string_view transport;
   };
@@ -116,7 +116,8 @@ TASK_CASE("a plain listener serves ofi+tcp too, and a plain client takes the bes
                                  {plain, " OFI+TCP://" + plain.address(), "ofi+tcp"},
                                  {only_tcp, bare, "ofi+tcp"}}};
   for (const way& each : ways) {
-    auto [client, server] = co_await when_all(t.context.connect(each.address), each.door.accept());
+    auto [client, server] =
+        co_await when_all(t.context.connect(each.address), each.listening.accept());
     CHECK(must(std::move(client)).transport() == each.transport);
     CHECK(must(std::move(server)).transport() == each.transport);
   }
@@ -138,13 +139,13 @@ TASK_CASE("a listener on shared memory that is slow to accept is not passed over
 }
 
 TASK_CASE("errors name the call, libfabric's text and code, and the provider's", tcp_bed& t) {
-  listener door = t.listen();
-  CHECK(mentions(t.context.listen(door.address()).error(),
+  listener listening = t.listen();
+  CHECK(mentions(t.context.listen(listening.address()).error(),
                  "fi_passive_ep: Address already in use (libfabric code 98)"));
-  CHECK(
-      mentions(failure_of(co_await t.dial(door, {.source_address = "::1"})), "must both be IPv4"));
-  door.close();
-  CHECK(mentions(failure_of(co_await t.dial(door)),
+  CHECK(mentions(failure_of(co_await t.dial(listening, {.source_address = "::1"})),
+                 "must both be IPv4"));
+  listening.close();
+  CHECK(mentions(failure_of(co_await t.dial(listening)),
                  "fi_connect: Connection refused (libfabric code 111); the provider says "));
   const detail::ofi::queue_error silent{0, 0, "Success"};
   CHECK(mentions(detail::ofi::failed("fi_connect", -FI_ECONNREFUSED, &silent),

@@ -40,8 +40,8 @@ detail::file_descriptor plain_socket() {
   return detail::file_descriptor(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
 }
 
-void call(const detail::file_descriptor& caller, const listener& door) {
-  const auto place = detail::without_look_up(must(detail::parse_address(door.address())));
+void call(const detail::file_descriptor& caller, const listener& listening) {
+  const auto place = detail::without_look_up(must(detail::parse_address(listening.address())));
   REQUIRE(connect(caller.get(), place->ip.native(), sizeof(sockaddr_in)) == 0);
 }
 
@@ -65,10 +65,10 @@ task<> expect_few_turns(reactor& loop, std::size_t most) {
 // With no keepalive and no spin, a lost wake-up hangs this.
 TASK_CASE("a target that only sleeps serves each one-sided operation", reactor& loop) {
   tcp_bed t(loop, {.spin = 0us});
-  listener door = t.listen({.keepalive = 0ms});
+  listener listening = t.listen({.keepalive = 0ms});
   for (const char* far_reactor : {"u", "a"}) {
-    child target(passive_target, far_reactor + door.address());
-    connection peer = must(co_await door.accept());
+    child target(passive_target, far_reactor + listening.address());
+    connection peer = must(co_await listening.accept());
     const remote_region region =
         must(remote_region::from_bytes(must(co_await peer.recv()).bytes()));
     for (std::uint64_t round = 0; round < 2000; ++round) {
@@ -86,9 +86,9 @@ TASK_CASE("a target that only sleeps serves each one-sided operation", reactor& 
 }
 
 TASK_CASE("a stopped peer is not lost, and has all that was sent before a close", tcp_bed& t) {
-  listener door = t.listen({.keepalive = 1s});
-  child target(passive_target, "u" + door.address());
-  connection peer = must(co_await door.accept());
+  listener listening = t.listen({.keepalive = 1s});
+  child target(passive_target, "u" + listening.address());
+  connection peer = must(co_await listening.accept());
   must(co_await peer.recv());
   target.signal(SIGSTOP);
   CHECK(failure_of(co_await peer.recv().timeout(1200ms)) == errc::timed_out);
@@ -118,27 +118,27 @@ TASK_CASE("callers that are no libfabric neither block the listener nor keep it 
   const std::size_t descriptors = open_descriptors();
   {
     tcp_bed t(loop, {.spin = 0us});
-    listener door = t.listen({.connect_timeout = 1s, .keepalive = 0ms});
+    listener listening = t.listen({.connect_timeout = 1s, .keepalive = 0ms});
     std::deque<detail::file_descriptor> callers;
     for (const std::string& words :
          {std::string(), std::string("GET / HTTP/1.0\r\n\r\n"), half_a_request()}) {
       for (const bool stays : {true, false}) {
-        call(callers.emplace_back(plain_socket()), door);
+        call(callers.emplace_back(plain_socket()), listening);
         REQUIRE(write(callers.back().get(), words.data(), words.size()) == std::ssize(words));
         if (!stays) callers.pop_back();
       }
     }
     for (int i = 0; i < 40; ++i) {  // more than one look at the queue takes
-      call(callers.emplace_back(plain_socket()), door);
+      call(callers.emplace_back(plain_socket()), listening);
       REQUIRE(write(callers.back().get(), half_a_request().data(), 32) == 32);
     }
     must(co_await loop.readable(callers.back().get()));  // It is hung up on.
     must(co_await loop.readable(callers.front().get()));
     co_await expect_few_turns(loop, 2);
-    call(callers.emplace_back(plain_socket()), door);
-    auto [client, server] = co_await when_all(t.dial(door), door.accept());
+    call(callers.emplace_back(plain_socket()), listening);
+    auto [client, server] = co_await when_all(t.dial(listening), listening.accept());
     CHECK((client && server));
-    door.close();
+    listening.close();
     must(co_await loop.readable(callers.back().get()));
   }
   co_await until(loop, [&] { return open_descriptors() == descriptors; });
@@ -147,30 +147,30 @@ TASK_CASE("callers that are no libfabric neither block the listener nor keep it 
 TEST_CASE("a listener that is out of descriptors sleeps, and serves again afterwards") {
   uring_reactor loop;
   tcp_bed t(loop, {.spin = 0us});
-  listener door = t.listen();
+  listener listening = t.listen();
   const auto starve = [&]() -> task<> {
     const detail::file_descriptor stalling = plain_socket();
     const detail::file_descriptor caller = plain_socket();
     {
       const descriptor_shortage one(1);  // which the first takes, so that it cannot be found
-      call(stalling, door);
+      call(stalling, listening);
       REQUIRE(write(stalling.get(), half_a_request().data(), 32) == 32);
-      call(caller, door);
+      call(caller, listening);
       co_await expect_few_turns(loop, 10);
-      CHECK(failure_of(co_await t.dial(door)) == errc::resource_limit);
+      CHECK(failure_of(co_await t.dial(listening)) == errc::resource_limit);
     }
-    auto [client, server] = co_await when_all(t.dial(door), door.accept());
+    auto [client, server] = co_await when_all(t.dial(listening), listening.accept());
     CHECK((client && server));
   };
   loop.run(starve());
 }
 
 TASK_CASE("a request outlives its listener, whose address is free at once", tcp_bed& t) {
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
-  connection_request request = must(co_await door.next_request());
-  door.close();
-  CHECK(t.context.listen(door.address()).has_value());
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
+  connection_request request = must(co_await listening.next_request());
+  listening.close();
+  CHECK(t.context.listen(listening.address()).has_value());
   connection server = must(co_await request.accept());
   connection client = must(co_await dialing.outcome());
   ends both{std::move(client), std::move(server)};

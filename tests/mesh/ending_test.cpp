@@ -93,7 +93,7 @@ TASK_CASE("among random timeouts and idle closes, just the sends that succeeded 
   std::array<mesh, count> all;
   for (mesh& each : all) each = open_mesh(t, small_mesh(1));
   std::minstd_rand dice(1);
-  const auto patience = [&] { return dice() % 4 == 0 ? 1h : 1us * (dice() % 3 * 200); };
+  const auto timeout = [&] { return dice() % 4 == 0 ? 1h : 1us * (dice() % 3 * 200); };
   const auto message_of = [](std::size_t number) { return pattern(1 + number % 4 * 4000, number); };
   using log = std::array<std::array<std::vector<std::vector<std::byte>>, count>, count>;
   log sent, received;  // by sender, then receiver
@@ -103,7 +103,7 @@ TASK_CASE("among random timeouts and idle closes, just the sends that succeeded 
       const std::size_t to = dice() % count;
       const auto bytes = message_of(number);
       const auto outcome =
-          co_await all[from].send(id_of(all[from], all[to]), bytes).timeout(patience());
+          co_await all[from].send(id_of(all[from], all[to]), bytes).timeout(timeout());
       if (outcome.error() == errc::timed_out) continue;
       must(outcome);
       sent[from][to].push_back(bytes);
@@ -112,7 +112,7 @@ TASK_CASE("among random timeouts and idle closes, just the sends that succeeded 
   };
   const auto receive = [&](std::size_t to) -> task<> {
     for (std::size_t finished = 0; finished != count;) {
-      const auto next = co_await all[to].recv().timeout(patience());
+      const auto next = co_await all[to].recv().timeout(timeout());
       if (next.error() == errc::timed_out) continue;
       const auto bytes = next.value().body.value().bytes();
       finished += bytes.empty() ? 1 : 0;

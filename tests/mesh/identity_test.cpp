@@ -84,12 +84,12 @@ TASK_CASE("meshes know each other by IPv6 addresses, too", bed& t) {
 
 TASK_CASE("two addresses that turn out to be one mesh share a channel", bed& t) {
   mesh own = open_mesh(t);
-  const listener first_door = t.listen();
-  listener second_door = t.listen();
-  channel shared = co_await pose_as_mesh(t, own, first_door.address(), 'a');
-  const peer_id second = must(own.add_peer(second_door.address()));
+  const listener first_listener = t.listen();
+  listener second_listener = t.listen();
+  channel shared = co_await pose_as_mesh(t, own, first_listener.address(), 'a');
+  const peer_id second = must(own.add_peer(second_listener.address()));
   started sending(t.loop, own.send(second, bytes_of("one")));
-  connection call = must(co_await second_door.accept());
+  connection call = must(co_await second_listener.accept());
   must(co_await call.recv());
   const std::string welcome = "cordmesh" + std::string{1, 0, 2, 0} + std::string(8, 'a');
   must(co_await call.send(bytes_of(welcome)));
@@ -106,19 +106,19 @@ TASK_CASE("two addresses that turn out to be one mesh share a channel", bed& t) 
 TASK_CASE("two addresses are one mesh only while that is known", bed& t) {
   for (const bool successor_calls : {false, true}) {
     mesh own = open_mesh(t), first = open_mesh(t);
-    listener door = t.listen();
-    const std::string address = door.address();
+    listener listening = t.listen();
+    const std::string address = listening.address();
     channel shared = co_await pose_as_mesh(t, own, first.address(), 'a');
     const peer_id second = must(own.add_peer(address));
     started sending(t.loop, own.send(second, bytes_of("one")));
-    connection call = must(co_await door.accept());
+    connection call = must(co_await listening.accept());
     must(co_await call.recv());
     const std::string welcome = "cordmesh" + std::string{1, 0, 2, 0} + std::string(8, 'a');
     must(co_await call.send(bytes_of(welcome)));
     must(co_await sending.outcome());
     must(co_await shared.recv());
     must(co_await call.close());
-    door.close();
+    listening.close();
 
     mesh successor = open_mesh_at(t, address);
     if (successor_calls) {
@@ -220,15 +220,15 @@ TASK_CASE("callers that are silent, or no mesh, harm nobody", bed& t) {
 
 TASK_CASE("a send to what is no mesh says so, and holds up no other", bed& t) {
   mesh own = open_mesh(t), other = open_mesh(t);
-  listener door = t.listen();
-  const peer_id odd = must(own.add_peer(door.address()));
+  listener listening = t.listen();
+  const peer_id odd = must(own.add_peer(listening.address()));
   const std::vector<std::pair<std::string, std::string>> answers{
       {"HTTP/1.1 400", "no mesh"},
       {hello_from("", 'a'), "echo"},
       {hello_from("", 'a', 2), "version 2"}};
   for (const auto& [answer, explanation] : answers) {
     started sending(t.loop, own.send(odd, {}));
-    connection server = must(co_await door.accept());
+    connection server = must(co_await listening.accept());
     CHECK(text_of(must(co_await server.recv()).bytes()).ends_with(own.address()));
     co_await tell(own, id_of(own, other), "meanwhile");
     co_await expect_words(other, "meanwhile");
@@ -236,14 +236,14 @@ TASK_CASE("a send to what is no mesh says so, and holds up no other", bed& t) {
     const error cause = failure_of(co_await sending.outcome());
     CHECK(cause == errc::protocol_error);
     CHECK(mentions(cause, explanation));
-    CHECK(mentions(cause, door.address()));
+    CHECK(mentions(cause, listening.address()));
   }
 
   mesh_options options = small_mesh();
   options.connection.connect_timeout = 100ms;
   mesh impatient = open_mesh(t, options);
-  const started accepted(t.loop, door.accept());
-  const peer_id silent = must(impatient.add_peer(door.address()));
+  const started accepted(t.loop, listening.accept());
+  const peer_id silent = must(impatient.add_peer(listening.address()));
   CHECK(failure_of(co_await impatient.send(silent, {})) == errc::timed_out);
 }
 
@@ -252,18 +252,19 @@ TEST_SUITE("exhaustive") {
     mesh_options options = small_mesh();
     options.connection.connect_timeout = 1s;
     mesh own = open_mesh(t, options);
-    listener door = t.listen();
+    listener listening = t.listen();
     const std::string later = "cordmesh" + std::string{1, 0, 3, 0} + std::string(8, 'a');
     int calls = 0;
     const auto put_off = [&]() -> task<> {
-      while (auto call = co_await door.accept()) {
+      while (auto call = co_await listening.accept()) {
         must(co_await call->recv());
         must(co_await call->send(bytes_of(later)));
         ++calls;
       }
     };
     const auto send = [&]() -> task<> {
-      const error cause = failure_of(co_await own.send(must(own.add_peer(door.address())), {}));
+      const error cause =
+          failure_of(co_await own.send(must(own.add_peer(listening.address())), {}));
       CHECK(cause == errc::timed_out);
       CHECK(mentions(cause, "put our calls off"));
     };

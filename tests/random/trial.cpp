@@ -31,19 +31,19 @@ task<> trial::run(std::size_t steps) {
 
 connection_options trial::random_options() {
   static constexpr std::array<std::uint32_t, 5> depths{0, 1, 2, 8, 32};
-  const std::chrono::milliseconds patience = impatient_ ? dice_.size_up_to(5) * 1ms : 1h;
+  const std::chrono::milliseconds timeout = impatient_ ? dice_.size_up_to(5) * 1ms : 1h;
   return {.send_depth = 1 + dice_.one_of(depths),
           .recv_depth = dice_.one_of(depths),
           .connect_timeout = time_until_a_hang,
-          .close_timeout = patience,
-          .cancel_grace = patience,
+          .close_timeout = timeout,
+          .cancel_grace = timeout,
           .keepalive = dice_.one_in(2) ? 3ms : 0ms};
 }
 
 task<> trial::abandon_a_handshake() {
-  listener door = bed_.listen();
-  const started accepting(bed_.loop, door.accept().timeout(dice_.size_up_to(3000) * 1us));
-  const started dialing(bed_.loop, bed_.dial(door).timeout(dice_.size_up_to(3000) * 1us));
+  listener listening = bed_.listen();
+  const started accepting(bed_.loop, listening.accept().timeout(dice_.size_up_to(3000) * 1us));
+  const started dialing(bed_.loop, bed_.dial(listening).timeout(dice_.size_up_to(3000) * 1us));
   must(co_await bed_.loop.sleep_for(dice_.size_up_to(3000) * 1us));
   found_.count("abandoned handshakes");
 }
@@ -53,10 +53,10 @@ task<> trial::connect() {
   if (dice_.one_in(3)) {
     clients_own_ = std::make_unique<bed>(bed_.loop, context_options{dice_.below(2) * 50us});
   }
-  listener door = bed_.listen(sides_[1].options);
-  started accepting(bed_.loop, door.accept());
+  listener listening = bed_.listen(sides_[1].options);
+  started accepting(bed_.loop, listening.accept());
   bed& origin = clients_own_ ? *clients_own_ : bed_;
-  connection client = must(co_await origin.dial(door, sides_[0].options));
+  connection client = must(co_await origin.dial(listening, sides_[0].options));
   connection server = must(co_await accepting.outcome());
   sides_[0].peer = std::make_shared<connection>(std::move(client));
   sides_[1].peer = std::make_shared<connection>(std::move(server));

@@ -7,7 +7,7 @@ using namespace test;
 SCRIPTED_CASE("a removed device fails all waiters with no spinning, and its successor works") {
   const std::string_view first = each_of(std::array{"rdmacm's event", "the descriptors", "both"});
   ends both = co_await t.connect();
-  listener door = t.listen();
+  listener listening = t.listen();
   shared_memory far = co_await t.share(both.server, 1000, rights::read);
   const buffer near = t.allocate(1000);
   co_await send_patterns(both.client, 2, 20);
@@ -15,7 +15,7 @@ SCRIPTED_CASE("a removed device fails all waiters with no spinning, and its succ
   stand_in::hold(stage::requests);
   started fetching(t.loop, both.client.read(near, far.region));
   started reading(t.loop, both.client.recv());
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   co_await settle(t.loop);
 
   if (first != "the descriptors") stand_in::announce_removal();
@@ -30,7 +30,7 @@ SCRIPTED_CASE("a removed device fails all waiters with no spinning, and its succ
   must(co_await far.right.revoke());
   CHECK(co_await turns_in(t.loop, 10ms) < 20);
   CHECK(live("id") == 0);
-  CHECK(failure_of(co_await t.dial(door)) == errc::unreachable);
+  CHECK(failure_of(co_await t.dial(listening)) == errc::unreachable);
   CHECK((stand_in::so_far().failed_destructions != 0) == (first != "rdmacm's event"));
 
   stand_in::add_device();

@@ -22,10 +22,10 @@ SCRIPTED_CASE("data, or the device's event, that overtakes ESTABLISHED completes
       each_of(std::array{"a message", "COMM_EST", "both, and rdma_notify fails"});
   if (sign.starts_with("both")) stand_in::fail({.call = "rdma_notify"});
   stand_in::hold(stage::confirmations);
-  listener door = t.listen();
-  started accepting(t.loop, door.accept());
+  listener listening = t.listen();
+  started accepting(t.loop, listening.accept());
   ends both;
-  both.client = must(co_await t.dial(door));
+  both.client = must(co_await t.dial(listening));
   co_await settle(t.loop);
   REQUIRE(stand_in::so_far().events_held == 1);
   REQUIRE_FALSE(accepting.done());
@@ -43,13 +43,13 @@ SCRIPTED_CASE("a client that sends and closes before ESTABLISHED loses nothing o
   constexpr std::uint32_t backlog = 200;  // entries: more than one poll takes
   uring_reactor server_loop;              // It runs only where it is polled.
   bed server(server_loop);
-  listener door = server.listen({.recv_depth = backlog});
-  started first(server_loop, door.accept());
-  started second(server_loop, door.accept());
-  started busy_dial(t.loop, t.dial(door));
+  listener listening = server.listen({.recv_depth = backlog});
+  started first(server_loop, listening.accept());
+  started second(server_loop, listening.accept());
+  started busy_dial(t.loop, t.dial(listening));
   co_await until(t.loop, [&] { return server_loop.poll(), first.done(); });
   stand_in::hold(stage::confirmations);
-  started hasty_dial(t.loop, t.dial(door));
+  started hasty_dial(t.loop, t.dial(listening));
   co_await until(t.loop, [&] { return server_loop.poll(), hasty_dial.done(); });
   connection busy = must(co_await busy_dial.outcome());
   connection hasty = must(co_await hasty_dial.outcome());
@@ -70,9 +70,9 @@ SCRIPTED_CASE("a client that sends and closes before ESTABLISHED loses nothing o
 
 SCRIPTED_CASE("accepting a request times out where the client's confirmation never comes") {
   stand_in::hold(stage::confirmations);
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
-  connection_request request = must(co_await door.next_request());
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
+  connection_request request = must(co_await listening.next_request());
   const error cause = failure_of(co_await request.accept({.connect_timeout = 50ms}));
   CHECK(cause == errc::timed_out);
   CHECK(mentions(cause, "connect_timeout (50 ms)"));
@@ -82,9 +82,9 @@ SCRIPTED_CASE("accepting a request times out where the client's confirmation nev
 
 SCRIPTED_CASE("a failed rdma_accept blames the client only where it can have left") {
   const failed_accept& row = each_row(failed_accepts);
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
-  connection_request request = must(co_await door.next_request());
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
+  connection_request request = must(co_await listening.next_request());
   stand_in::fail({.call = "rdma_accept", .number = row.number});
   const error cause = failure_of(co_await request.accept());
   CHECK(cause == row.kind);
@@ -95,33 +95,33 @@ SCRIPTED_CASE("a failed rdma_accept blames the client only where it can have lef
 SCRIPTED_CASE("a call that fails for one client turns it away, and accept takes the next") {
   const std::string_view call =
       each_of(std::array{"ibv_reg_mr", "rdma_create_qp", "ibv_post_recv", "rdma_accept"});
-  listener door = t.listen();
-  started unlucky(t.loop, t.dial(door));
+  listener listening = t.listen();
+  started unlucky(t.loop, t.dial(listening));
   co_await until(t.loop, [] { return calls_of("rdma_connect") == 1; });
   stand_in::fail({.call = std::string(call)});
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   CHECK(mentions(failure_of(co_await unlucky.outcome()), "the server failed"));
   CHECK_FALSE(accepting.done());
   ends both;
-  both.client = must(co_await t.dial(door));
+  both.client = must(co_await t.dial(listening));
   both.server = must(co_await accepting.outcome());
   co_await expect_healthy(both);
 }
 
 SCRIPTED_CASE("a client is turned away even where rdma_reject fails") {
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
   stand_in::fail({.call = "rdma_reject"});
-  must(co_await door.next_request()).reject(bytes_of("unheard"));
+  must(co_await listening.next_request()).reject(bytes_of("unheard"));
   CHECK(failure_of(co_await dialing.outcome()) == errc::rejected);
   CHECK(stand_in::so_far().failed_calls == 1);
 }
 
 SCRIPTED_CASE("a client whose request cannot move to another context is told why") {
   bed other(t.loop);
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
-  connection_request request = must(co_await door.next_request());
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
+  connection_request request = must(co_await listening.next_request());
   stand_in::fail({.call = "rdma_migrate_id"});
   CHECK(failure_of(co_await request.accept(other.context)) == errc::resource_limit);
   CHECK(mentions(failure_of(co_await dialing.outcome()), "the server failed: resource limit"));
@@ -140,12 +140,12 @@ SCRIPTED_CASE("a lack of memory is not taken for the lack of a device") {
 
 SCRIPTED_CASE("an event channel that keeps failing ends its users, and is replaced") {
   ends both = co_await t.connect();
-  listener door = t.listen();
-  started accepting(t.loop, door.accept());
+  listener listening = t.listen();
+  started accepting(t.loop, listening.accept());
   listener on_both_transports = must(t.context.listen("0.0.0.0:0"));
   // As after the process has changed its user.
   stand_in::fail({.call = "rdma_get_cm_event", .number = EACCES, .lasts = true});
-  CHECK(mentions(failure_of(co_await t.dial(door)), "rdma_get_cm_event: Permission denied"));
+  CHECK(mentions(failure_of(co_await t.dial(listening)), "rdma_get_cm_event: Permission denied"));
   REQUIRE(stand_in::so_far().failed_calls < 100);
   CHECK(failure_of(co_await accepting.outcome()) == errc::device_error);
   CHECK(failure_of(co_await on_both_transports.accept()) == errc::device_error);
@@ -156,15 +156,15 @@ SCRIPTED_CASE("an event channel that keeps failing ends its users, and is replac
 }
 
 SCRIPTED_CASE("an address that is not resolved in time is asked for again") {
-  listener door = t.listen();
+  listener listening = t.listen();
   stand_in::miss_address_resolutions(2);
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   ends both;
-  both.client = must(co_await t.dial(door));
+  both.client = must(co_await t.dial(listening));
   both.server = must(co_await accepting.outcome());
   CHECK(calls_of("rdma_resolve_addr") == 3);
   stand_in::miss_address_resolutions(1000);
-  CHECK(failure_of(co_await t.dial(door)) == errc::unreachable);
+  CHECK(failure_of(co_await t.dial(listening)) == errc::unreachable);
   CHECK(calls_of("rdma_resolve_addr") == 33);
 }
 

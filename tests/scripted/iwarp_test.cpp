@@ -30,10 +30,10 @@ SCRIPTED_CASE("on iWARP a refusal keeps its kind and reason, though a flush come
       each_of(std::array{"the program says no", "nobody listens"}) != "nobody listens";
   stand_in::offer(as_siw);
   stand_in::hold(stage::answers);
-  listener door = t.listen();
-  if (!listens) door.close();
-  started dialing(t.loop, t.dial(door));
-  if (listens) must(co_await door.next_request()).reject(bytes_of("wrong version"));
+  listener listening = t.listen();
+  if (!listens) listening.close();
+  started dialing(t.loop, t.dial(listening));
+  if (listens) must(co_await listening.next_request()).reject(bytes_of("wrong version"));
   co_await until(t.loop, [] { return stand_in::so_far().events_held == 1; });
   co_await settle(t.loop);
   stand_in::release(stage::answers);
@@ -58,9 +58,9 @@ SCRIPTED_CASE("on iWARP messages and a close that overtake ESTABLISHED are all d
   stand_in::offer(as_siw);
   stand_in::hold(stage::answers);
   stand_in::hold(stage::disconnections);
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
-  connection server = must(co_await door.accept());
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
+  connection server = must(co_await listening.accept());
   co_await send_patterns(server, 3, 20);
   must(co_await server.close());
   co_await settle(t.loop);

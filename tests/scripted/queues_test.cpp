@@ -172,8 +172,8 @@ SCRIPTED_CASE("queues are added as needed, so all connections can fail at once w
     stand_in::fail_request(pair_of(both.server), IBV_WC_RETRY_EXC_ERR);
   }
   for (ends& both : all) CHECK(failure_of(co_await both.server.flush()) == errc::peer_lost);
-  const listener door = t.listen();
-  CHECK(mentions(failure_of(co_await t.dial(door)), "need 160 completion entries"));
+  const listener listening = t.listen();
+  CHECK(mentions(failure_of(co_await t.dial(listening)), "need 160 completion entries"));
 }
 
 SCRIPTED_CASE("running out of retries gives peer_lost to all, and names the request that did") {

@@ -118,16 +118,16 @@ SCRIPTED_CASE("a removed device takes its shared receive queue along, but no lea
 SCRIPTED_CASE("a shared receive queue that cannot be made fails the connect, and says why") {
   const std::string_view call = each_of(std::array{"ibv_reg_mr", "ibv_create_cq", "ibv_create_srq",
                                                    "ibv_post_srq_recv", "rdma_create_qp"});
-  const listener door = t.listen();
+  const listener listening = t.listen();
   stand_in::fail({.call = std::string(call)});
-  CHECK(mentions(failure_of(co_await t.dial(door, sharing)), call));
+  CHECK(mentions(failure_of(co_await t.dial(listening, sharing)), call));
   CHECK(live("shared receive queue") + live("region") == 0);
 }
 
 SCRIPTED_CASE("a device without shared receive queues says so") {
   stand_in::offer({.max_shared_receives = 0});
-  const listener door = t.listen();
-  const error cause = failure_of(co_await t.dial(door, sharing));
+  const listener listening = t.listen();
+  const error cause = failure_of(co_await t.dial(listening, sharing));
   CHECK(cause == errc::unsupported);
   CHECK(mentions(cause, "leave shared_receive_memory at 0"));
 }

@@ -43,9 +43,9 @@ foreign await_overtaken(op<connection> operation, resumes& seen, std::thread::id
 SCRIPTED_CASE("an operation that ends before await_suspend returns resumes exactly once") {
   const bool post_fails =
       each_of(std::array{"the post works", "the post fails"}) == "the post fails";
-  listener door = t.listen();
-  started dialing(t.loop, t.dial(door));
-  connection_request request = must(co_await door.next_request());
+  listener listening = t.listen();
+  started dialing(t.loop, t.dial(listening));
+  connection_request request = must(co_await listening.next_request());
   if (post_fails) stand_in::fail({.call = "ibv_post_recv"});
   resumes seen;
   std::thread::id resumed_on;

@@ -9,17 +9,17 @@ constexpr std::size_t life_size = 1000;
 
 // The server accepts into another context than its listener's, so that its id must move.
 task<> shake_hands(bed& near, bed& far, ends& both, std::vector<error>& errors) {
-  listener door = must(near.context.listen(setting("CORDMA_TEST_ADDRESS")));
+  listener listening = must(near.context.listen(setting("CORDMA_TEST_ADDRESS")));
   std::stop_source no_client;
   const auto serve = [&]() -> task<> {
-    auto request = co_await door.next_request().stop_on(no_client.get_token());
+    auto request = co_await listening.next_request().stop_on(no_client.get_token());
     if (!request) co_return errors.push_back(request.error());
     auto accepted = co_await request->accept(far.context);
     if (!accepted) co_return errors.push_back(accepted.error());
     both.server = std::move(*accepted);
   };
   const auto call = [&]() -> task<> {
-    auto dialed = co_await near.dial(door);
+    auto dialed = co_await near.dial(listening);
     no_client.request_stop();
     if (!dialed) co_return errors.push_back(dialed.error());
     both.client = std::move(*dialed);

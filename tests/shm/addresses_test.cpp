@@ -37,11 +37,11 @@ const role killed_at_a_step("killed_at_a_step", [](const std::string& argument) 
     if (steps_left-- == 0) raise(SIGKILL);
   };
   const auto body = [&]() -> task<> {
-    listener door = must(owner.listen(argument.substr(1)));
+    listener listening = must(owner.listen(argument.substr(1)));
     step();
-    started dialing(loop, owner.connect(door.address()));
+    started dialing(loop, owner.connect(listening.address()));
     step();
-    connection_request request = must(co_await door.next_request());
+    connection_request request = must(co_await listening.next_request());
     step();
     started accepting(loop, request.accept());
     step();
@@ -91,7 +91,7 @@ TASK_CASE("a name and a path both work, and a socket file goes with its listener
   const std::string path = files::temp_directory_path() / t.name;
   listener by_path = must(t.context.listen(" SHM://" + path));
   CHECK(by_path.address() == "shm://" + path);
-  for (listener* each : {&t.door, &by_path}) {
+  for (listener* each : {&t.listening, &by_path}) {
     CHECK(t.context.listen(each->address()).error() == errc::address_in_use);
     ends both = co_await t.connect_to(*each);
     CHECK(both.client.transport() == "shm");
@@ -115,18 +115,18 @@ TASK_CASE("a path that cannot be a socket is refused, and a file there is kept",
 }
 
 TASK_CASE("a plain address of this host gets shared memory, by any of its names", shm_bed& t) {
-  listener door = must(t.context.listen("0.0.0.0:0"));
-  const std::string port = door.address().substr(door.address().rfind(':'));
+  listener listening = must(t.context.listen("0.0.0.0:0"));
+  const std::string port = listening.address().substr(listening.address().rfind(':'));
   for (const std::string& host : {std::string("127.0.0.1"), std::string("localhost")}) {
     const std::string address = host + port;
-    auto [client, server] = co_await when_all(t.context.connect(address), door.accept());
+    auto [client, server] = co_await when_all(t.context.connect(address), listening.accept());
     CHECK(client.value().transport() == "shm");
   }
   for (const char* host : {"0.0.0.0", "127.0.0.1", "[::]"}) {
     CHECK(t.context.listen(host + port).error() == errc::address_in_use);
   }
-  door = must(t.context.listen("127.0.0.1:0"));
-  const std::string taken = door.address().substr(door.address().rfind(':'));
+  listening = must(t.context.listen("127.0.0.1:0"));
+  const std::string taken = listening.address().substr(listening.address().rfind(':'));
   CHECK(t.context.listen("0.0.0.0" + taken).error() == errc::address_in_use);
   CHECK(t.context.listen("198.51.100.7:0").error() == errc::unreachable);
 }
@@ -152,7 +152,7 @@ TASK_CASE("SIGKILL at any step leaves nothing, and the same address works again"
 TASK_CASE("connections give back their descriptors and mappings", shm_bed& t) {
   const std::size_t descriptors = open_descriptors();
   for (int cycle = 0; cycle < 200; ++cycle) {
-    ends both = co_await t.connect_to(t.door);
+    ends both = co_await t.connect_to(t.listening);
     co_await expect_healthy(both);
   }
   CHECK(open_descriptors() == descriptors);
@@ -163,12 +163,12 @@ TASK_CASE("connections give back their descriptors and mappings", shm_bed& t) {
 TASK_CASE("clients that have given up hold no descriptors", shm_bed& t) {
   const std::size_t descriptors = open_descriptors();
   for (int i = 0; i < 20; ++i) {
-    REQUIRE(failure_of(co_await t.context.connect(t.door.address()).timeout(1ms)) ==
+    REQUIRE(failure_of(co_await t.context.connect(t.listening.address()).timeout(1ms)) ==
             errc::timed_out);
   }
   co_await until(t.loop, [&] { return open_descriptors() <= descriptors + 1; });
-  const ends first = co_await t.connect_to(t.door);
-  const ends second = co_await t.connect_to(t.door);
+  const ends first = co_await t.connect_to(t.listening);
+  const ends second = co_await t.connect_to(t.listening);
   CHECK(first.server.peer_address() != second.server.peer_address());
 }
 
@@ -181,12 +181,12 @@ TASK_CASE("a listener with no descriptor left turns a client away, and goes on",
   must(heard);
   const shm::handshake_message answer = must(shm::decode(must(client.socket.receive())->bytes));
   CHECK(text_of(answer.private_data).find("ulimit -n") != std::string::npos);
-  ends both = co_await t.connect_to(t.door);
+  ends both = co_await t.connect_to(t.listening);
   co_await expect_healthy(both);
 }
 
 TASK_CASE("each descriptor that a connect lacks is a clear error, and leaves nothing", shm_bed& t) {
-  const started accepting(t.loop, t.door.accept());
+  const started accepting(t.loop, t.listening.accept());
   for (std::size_t left = 0;; ++left) {
     CAPTURE(left);
     REQUIRE(left < 30);
@@ -194,7 +194,7 @@ TASK_CASE("each descriptor that a connect lacks is a clear error, and leaves not
     {
       context fresh(t.loop);
       const descriptor_shortage shortage(left);
-      const result<connection> client = co_await fresh.connect(t.door.address());
+      const result<connection> client = co_await fresh.connect(t.listening.address());
       if (client) break;
       CHECK(mentions(client.error(), "ulimit -n"));
     }
@@ -203,8 +203,8 @@ TASK_CASE("each descriptor that a connect lacks is a clear error, and leaves not
 }
 
 TASK_CASE("a client is told why another context could not take it", shm_bed& t) {
-  started dialing(t.loop, t.context.connect(t.door.address()));
-  connection_request request = must(co_await t.door.next_request());
+  started dialing(t.loop, t.context.connect(t.listening.address()));
+  connection_request request = must(co_await t.listening.next_request());
   context other(t.loop);
   std::optional<descriptor_shortage> shortage(0);
   const error cause = failure_of(co_await request.accept(other));
@@ -214,7 +214,7 @@ TASK_CASE("a client is told why another context could not take it", shm_bed& t) 
 }
 
 TASK_CASE("a lack of shared memory is an error at connect, not a signal later", shm_bed& t) {
-  child client(short_of_shared_memory, t.door.address());
+  child client(short_of_shared_memory, t.listening.address());
   CHECK(co_await client.exit_status(t.loop) == 0);
 }
 
@@ -240,7 +240,7 @@ TEST_CASE("a forked child neither reuses nor frees its parent's buffers") {
 
 TEST_SUITE("as_root") {
   TASK_CASE("each side refuses another user", shm_bed & t) {
-    started accepting(t.loop, t.door.next_request());
+    started accepting(t.loop, t.listening.next_request());
     child stranger(another_user, t.name);
     CHECK(co_await stranger.exit_status(t.loop) == 0);
     CHECK_FALSE(accepting.done());

@@ -13,7 +13,7 @@ namespace {
 
 task<connection> accept_raw(shm_bed& t, raw_peer& peer, connection_options options = {}) {
   peer.say_hello();
-  connection_request request = must(co_await t.door.next_request());
+  connection_request request = must(co_await t.listening.next_request());
   started accepting(t.loop, request.accept(options));
   must(peer.finish_handshake());
   co_return must(co_await accepting.outcome());
@@ -89,7 +89,7 @@ TASK_CASE("memory that could shrink is refused, and ours cannot be shrunk", shm_
   cheat.files[0] = detail::file_descriptor(memfd_create("unsealed", MFD_CLOEXEC));
   REQUIRE(ftruncate(cheat.files[0].get(), 1 << 20) == 0);
   cheat.say_hello();
-  connection_request request = must(co_await t.door.next_request());
+  connection_request request = must(co_await t.listening.next_request());
   const error cause = failure_of(co_await request.accept());
   CHECK(cause == errc::protocol_error);
   CHECK(mentions(cause, "sealed against shrinking"));
@@ -126,7 +126,7 @@ TASK_CASE("silent and babbling clients do not disturb a listener", shm_bed& t) {
   const raw_peer silent(t.name);
   const raw_peer babbling(t.name);
   babbling.send_with_files(pattern(2000, 0));
-  ends both = co_await t.connect_to(t.door);
+  ends both = co_await t.connect_to(t.listening);
   co_await expect_healthy(both);
 }
 

@@ -70,8 +70,8 @@ const role endless_writer("endless_writer", [](const std::string& address) {
 }  // namespace
 
 TASK_CASE("one-sided operations need nothing of the target's reactor", shm_bed& t) {
-  const child target(frozen_target, t.door.address());
-  connection peer = must(co_await t.door.accept());
+  const child target(frozen_target, t.listening.address());
+  connection peer = must(co_await t.listening.accept());
   const remote_region allocated = co_await next_region(peer);
   const remote_region registered = co_await next_region(peer);
   co_await write_and_read_back(t, peer, allocated);
@@ -82,8 +82,8 @@ TASK_CASE("one-sided operations need nothing of the target's reactor", shm_bed& 
 
 TASK_CASE("where the kernel may not copy between processes, the target does", shm_bed& t) {
   for (const char* forbidden : {"r", "w"}) {
-    child initiator(confined_initiator, forbidden + t.door.address());
-    connection peer = must(co_await t.door.accept());
+    child initiator(confined_initiator, forbidden + t.listening.address());
+    connection peer = must(co_await t.listening.accept());
     std::vector<std::byte> own(mebibyte);
     const buffer registered = must(t.context.register_memory(own));
     const exposure right = must(co_await peer.expose(registered, all_rights));
@@ -97,8 +97,8 @@ TASK_CASE("where the kernel may not copy between processes, the target does", sh
 TASK_CASE("memory stays untouched after revoke, under a writer that lives or is killed",
           shm_bed& t) {
   for (int round = 0; round < 10; ++round) {
-    child writer(endless_writer, t.door.address());
-    connection peer = must(co_await t.door.accept());
+    child writer(endless_writer, t.listening.address());
+    connection peer = must(co_await t.listening.accept());
     shared_memory far = co_await t.share(peer, mebibyte, rights::write);
     co_await advertise(peer, far.right);
     must(co_await peer.recv());
@@ -111,7 +111,7 @@ TASK_CASE("memory stays untouched after revoke, under a writer that lives or is 
 }
 
 TASK_CASE("exposures beyond the shared table work too, and are checked", shm_bed& t) {
-  ends both = co_await t.connect_to(t.door);
+  ends both = co_await t.connect_to(t.listening);
   const buffer far = t.allocate(1100);
   std::vector<exposure> exposures;
   for (std::size_t i = 0; i < far.size(); ++i) {
@@ -125,7 +125,7 @@ TASK_CASE("exposures beyond the shared table work too, and are checked", shm_bed
 }
 
 TASK_CASE("keys fit in 32 bits, and one exposure too many fails alone", shm_bed& t) {
-  ends both = co_await t.connect_to(t.door);
+  ends both = co_await t.connect_to(t.listening);
   const buffer far = t.allocate(1);
   std::vector<exposure> exposures;
   while (exposures.size() < 65536) {
@@ -138,7 +138,7 @@ TASK_CASE("keys fit in 32 bits, and one exposure too many fails alone", shm_bed&
 }
 
 TASK_CASE("a long transfer takes many turns, so that others get theirs", shm_bed& t) {
-  ends both = co_await t.connect_to(t.door);
+  ends both = co_await t.connect_to(t.listening);
   const shared_memory far = co_await t.share(both.server, mebibyte, rights::write);
   const buffer near = t.allocate(mebibyte);
   const std::vector<transfer> batch(64, {near, far.region});

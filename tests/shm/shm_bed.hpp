@@ -24,7 +24,7 @@ struct shm_bed : bed {
   }
 
   std::string name = fresh_name();
-  listener door = must(context.listen("shm://" + name, {.keepalive = 0ms}));
+  listener listening = must(context.listen("shm://" + name, {.keepalive = 0ms}));
 };
 
 }  // namespace test

@@ -73,9 +73,9 @@ TEST_CASE("a million randomly timed messages lose no wake-up") {
   uring_reactor loop;
   shm_bed t(loop, {.spin = 0us});
   const auto sender =
-      client_thread(t.door.address(), reactor_kind::asio, {.spin = 0us}, send_bursts);
+      client_thread(t.listening.address(), reactor_kind::asio, {.spin = 0us}, send_bursts);
   const auto serve = [&]() -> task<> {
-    connection peer = must(co_await t.door.accept());
+    connection peer = must(co_await t.listening.accept());
     CHECK(co_await answer_bursts(peer) >= stress_messages);
     MESSAGE("the sender had to be woken ", peer.stats().posts, " times");
     CHECK(peer.stats().posts > 0);
@@ -90,8 +90,8 @@ TASK_CASE("no system call is made while the other side is awake", reactor& loop)
     while (const auto next = co_await peer.recv()) must(co_await peer.send(next->bytes()));
     CHECK(peer.stats().posts == 0);
   };
-  const auto client = client_thread(t.door.address(), reactor_kind::uring, never_sleep, echo);
-  connection peer = must(co_await t.door.accept());
+  const auto client = client_thread(t.listening.address(), reactor_kind::uring, never_sleep, echo);
+  connection peer = must(co_await t.listening.accept());
   for (int round = 0; round < 200; ++round) {
     // After a pause the connection is no longer polled, and the doorbell has to do it.
     if (round % 20 == 0) must(co_await loop.sleep_for(5ms));
@@ -104,12 +104,12 @@ TASK_CASE("no system call is made while the other side is awake", reactor& loop)
 TASK_CASE("a quick ping-pong holds up neither a timer nor another connection", reactor& loop) {
   constexpr context_options never_sleep{.spin = std::chrono::microseconds::max()};
   shm_bed t(loop, never_sleep);
-  ends other = co_await t.connect_to(t.door);
+  ends other = co_await t.connect_to(t.listening);
   const auto echo = [](connection& peer, reactor&) -> task<> {
     while (const auto next = co_await peer.recv()) must(co_await peer.send(next->bytes()));
   };
-  const auto client = client_thread(t.door.address(), reactor_kind::uring, never_sleep, echo);
-  connection peer = must(co_await t.door.accept());
+  const auto client = client_thread(t.listening.address(), reactor_kind::uring, never_sleep, echo);
+  connection peer = must(co_await t.listening.accept());
   const turn_counter counter(loop);
   std::size_t most_in_a_turn = 0;
   bool over = false;
@@ -146,8 +146,8 @@ TASK_CASE("an answer that comes at once does not renew a turn's share of copying
     while (const auto next = co_await peer.recv()) must(co_await peer.send(next->bytes()));
   };
   const auto client =
-      client_thread(t.door.address(), reactor_kind::uring, never_sleep, expose_and_echo);
-  connection peer = must(co_await t.door.accept());
+      client_thread(t.listening.address(), reactor_kind::uring, never_sleep, expose_and_echo);
+  connection peer = must(co_await t.listening.accept());
   const message first = must(co_await peer.recv());
   const remote_region region = must(remote_region::from_bytes(first.bytes()));
   const turn_counter counter(loop);
@@ -161,7 +161,7 @@ TASK_CASE("an answer that comes at once does not renew a turn's share of copying
 }
 
 TASK_CASE("a send or a receive that can finish at once does not suspend", shm_bed& t) {
-  ends both = co_await t.connect_to(t.door, {.recv_depth = 2});
+  ends both = co_await t.connect_to(t.listening, {.recv_depth = 2});
   must(co_await t.loop.schedule());
   const turn_counter counter(t.loop);
   co_await send_patterns(both.server, 25, 64);
@@ -170,7 +170,7 @@ TASK_CASE("a send or a receive that can finish at once does not suspend", shm_be
 }
 
 TASK_CASE("a sender with no room and a receiver with no message both sleep", shm_bed& t) {
-  ends both = co_await t.connect_to(t.door);
+  ends both = co_await t.connect_to(t.listening);
   const std::size_t accepted = co_await t.stall(both.client);
   const auto last = pattern(8192, accepted);
   started sending(t.loop, both.client.send(last));
@@ -198,13 +198,13 @@ TEST_CASE("only active connections are polled") {
   shm::shm_transport transport(watcher);
   const settings wanted = must(settings::from({}));
   const endpoint place{.name = fresh_name()};
-  const auto door = must(transport.listen(place, wanted));
-  door->on_ready = callback::to<&shm::shm_transport::poll>(&transport);
+  const auto listening = must(transport.listen(place, wanted));
+  listening->on_ready = callback::to<&shm::shm_transport::poll>(&transport);
   std::vector<std::unique_ptr<detail::link>> links;
   while (links.size() < 200) {
     links.push_back(must(transport.connect(place, wanted)));
     for (int i = 0; i < 2; ++i) watcher.look_at_sockets();
-    links.push_back(must(transport.accept(door->take(), wanted)));
+    links.push_back(must(transport.accept(listening->take(), wanted)));
     for (int i = 0; i < 2; ++i) watcher.look_at_sockets();
     REQUIRE(links.back()->is_established());
   }

@@ -68,7 +68,7 @@ struct wire_bed : shm_bed {
         version_1 + "\1\0\0\0\0\0\1\0\1\0\0\0\x43\0\0\0"s + std::string(16, '\0') + "hi";
     must(socket.send(bytes_of(hello),
                      std::array{own.file.get(), bell.file.get(), arena.file.get()}));
-    connection_request request = must(co_await door.next_request());
+    connection_request request = must(co_await listening.next_request());
     CHECK(text_of(request.private_data()) == "hi");
     started accepting(loop, request.accept(options));
     auto answer = must(socket.receive()).value();
@@ -124,8 +124,8 @@ TEST_CASE("a handshake message of version 1 has these bytes") {
 }
 
 TASK_CASE("a port's socket has this name", shm_bed& t) {
-  const listener door = must(t.context.listen("shm://127.0.0.1:0"));
-  const std::string address(door.address());
+  const listener listening = must(t.context.listen("shm://127.0.0.1:0"));
+  const std::string address(listening.address());
   const std::string port = address.substr(address.rfind(':'));
   CHECK(packet_socket::connect("cordma-port/127.0.0.1" + port).has_value());
   co_return;

@@ -23,8 +23,8 @@ const role lingering_writer("lingering_writer", [](const std::string& address) {
   run_as_client(address, write_and_linger);
 });
 
-task<channel> accept_channel(listener& door) {
-  connection peer = must(co_await door.accept());
+task<channel> accept_channel(listener& listening) {
+  connection peer = must(co_await listening.accept());
   co_return must(co_await channel::open(std::move(peer)));
 }
 
@@ -180,9 +180,9 @@ TEST_CASE_FIXTURE(stream_bed, "an aborted peer is a reset, with the full cause a
 }
 
 TEST_CASE_FIXTURE(stream_bed, "a killed peer is a reset" * doctest::test_suite("two_processes")) {
-  listener door = t.listen();
-  const child peer(lingering_writer, door.address());
-  asio_stream stream(loop, loop.run(accept_channel(door)));
+  listener listening = t.listen();
+  const child peer(lingering_writer, listening.address());
+  asio_stream stream(loop, loop.run(accept_channel(listening)));
   CHECK(read(stream, 4) == "last");
   peer.signal(SIGKILL);
   CHECK(read(stream, 100) == " words");

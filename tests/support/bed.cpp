@@ -39,9 +39,9 @@ op<connection> bed::dial(const listener& target, connection_options options) {
 task<ends> bed::connect(connection_options options) { return connect(options, options); }
 
 task<ends> bed::connect(connection_options client, connection_options server) {
-  listener door = listen(server);
-  started accepted(loop, door.accept());
-  connection dialed = must(co_await dial(door, client));
+  listener listening = listen(server);
+  started accepted(loop, listening.accept());
+  connection dialed = must(co_await dial(listening, client));
   connection answered = must(co_await accepted.outcome());
   co_return ends{std::move(dialed), std::move(answered)};
 }

@@ -91,7 +91,7 @@ struct model_side {
     if (inbox.empty()) return false;
     const std::vector<std::byte> frame = std::move(inbox.front());
     inbox.pop_front();
-    const channel_protocol::news found = protocol.take_in(frame);
+    const channel_protocol::frame_info found = protocol.take_in(frame);
     if (found.violation != nullptr) FAIL(std::string(found.violation));
     if (!costs_a_credit(found.kind)) return true;
     ++unread;

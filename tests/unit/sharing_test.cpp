@@ -22,7 +22,7 @@ void use(buffer_ledger& ledger, std::uint32_t index) {
 
 }  // namespace
 
-TEST_CASE("a lost buffer is used again only after its patience, and its group's renewal") {
+TEST_CASE("a lost buffer is used again only after its timeout, and its group's renewal") {
   buffer_ledger ledger(24);  // in groups of 3
   REQUIRE(post_all(ledger).size() == 24);
   CHECK(ledger.doubt([](std::uint32_t index) { return index == 4 || index == 9; }));

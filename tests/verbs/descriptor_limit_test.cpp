@@ -42,9 +42,9 @@ task<error> starved_later_connect(bed& t, std::size_t spare, std::string peer) {
 
 task<error> starved_accept(bed& t, std::size_t spare, std::string) {
   bed client(t.loop);
-  listener door = t.listen();
-  started dialing(t.loop, client.dial(door));
-  connection_request request = must(co_await door.next_request());
+  listener listening = t.listen();
+  started dialing(t.loop, client.dial(listening));
+  connection_request request = must(co_await listening.next_request());
   const auto hoard = hoard_all_but(spare);
   const result<connection> accepted = co_await request.accept();
   const result<connection> dialed = co_await dialing.outcome();
@@ -86,8 +86,8 @@ const role starving("starving", [](const std::string& peer) {
   }
 });
 
-task<> accept_for_ever(listener& door) {
-  while (const auto client = co_await door.accept()) {
+task<> accept_for_ever(listener& listening) {
+  while (const auto client = co_await listening.accept()) {
   }
 }
 
@@ -98,16 +98,16 @@ task<> meet_a_crowd(bed& t) {
                                  .recv_depth = 4,
                                  .connect_timeout = 60s,
                                  .keepalive = 0ms};
-  listener door = t.listen(small);
+  listener listening = t.listen(small);
   std::vector<ends> all(count);
   const auto call = [&](std::size_t number) -> task<> {
-    connection& peer = all[number].client = must(co_await t.dial(door, small));
+    connection& peer = all[number].client = must(co_await t.dial(listening, small));
     const std::string greeting = "I am " + std::to_string(number) + ".";
     must(co_await peer.send(bytes_of(greeting)));
     expect_in(text_of(must(co_await peer.recv()).bytes()), greeting);
   };
   const auto echo = [&](std::size_t number) -> task<> {
-    connection& peer = all[number].server = must(co_await door.accept());
+    connection& peer = all[number].server = must(co_await listening.accept());
     const message greeting = must(co_await peer.recv());
     must(co_await peer.send(greeting.bytes()));
   };
@@ -130,9 +130,9 @@ TEST_CASE("listen, connect and accept name the descriptor limit at every count, 
   alarm(180);
   uring_reactor loop;
   bed t(loop);
-  listener door = must(t.context.listen("rdma://0.0.0.0:0"));
-  loop.spawn(accept_for_ever(door));
-  CHECK(loop.run(child(starving, door.address()).exit_status(loop)) == 0);
+  listener listening = must(t.context.listen("rdma://0.0.0.0:0"));
+  loop.spawn(accept_for_ever(listening));
+  CHECK(loop.run(child(starving, listening.address()).exit_status(loop)) == 0);
 }
 
 TEST_CASE("a burst of 128 clients, with their servers, fits in 64 descriptors") {

@@ -31,11 +31,11 @@ task<> serve_until_killed(bed& t, connection& peer) {
 
 // It tells where it listens, and answers a client only as far as it is told to.
 task<> listen_until_killed(bed& t, connection& control) {
-  listener door = t.listen(untimed);
-  const std::string address = door.address();
+  listener listening = t.listen(untimed);
+  const std::string address = listening.address();
   must(co_await control.send(bytes_of(address)));
   must(co_await control.recv());
-  connection_request request = must(co_await door.next_request());
+  connection_request request = must(co_await listening.next_request());
   must(co_await control.send(bytes_of("taken")));
   must(co_await control.recv());
   connection peer = must(co_await request.accept());
@@ -62,14 +62,15 @@ const role doomed_server("doomed_server", [](const std::string& address) {
 
 class victim {
  public:
-  victim(bed& t, const role& part) : door(t.listen(untimed)), process(part, door.address()) {}
+  victim(bed& t, const role& part)
+      : listening(t.listen(untimed)), process(part, listening.address()) {}
 
   fault_clock kill(const std::string& stage) const {
     process.signal(SIGKILL);
     return {"the peer was killed " + stage, 10s};
   }
 
-  listener door;
+  listener listening;
   child process;
   connection control;
 };
@@ -79,7 +80,7 @@ enum class progress { request_sent, request_taken, accepted };
 // Leaves the connect under way in `dialing`.
 task<> dial_doomed_server(bed& t, victim& server, progress stage,
                           std::optional<started<connection>>& dialing) {
-  server.control = must(co_await server.door.accept());
+  server.control = must(co_await server.listening.accept());
   const std::string address = text_of(must(co_await server.control.recv()).bytes());
   dialing.emplace(t.loop, t.context.connect(address, untimed));
   if (stage == progress::request_sent) {
@@ -93,7 +94,7 @@ task<> dial_doomed_server(bed& t, victim& server, progress stage,
 }
 
 task<connection> connect_to(bed& t, victim& other, const role& part) {
-  if (&part == &doomed_client) co_return must(co_await other.door.accept());
+  if (&part == &doomed_client) co_return must(co_await other.listening.accept());
   std::optional<started<connection>> dialing;
   co_await dial_doomed_server(t, other, progress::accepted, dialing);
   co_return must(co_await dialing->outcome());
@@ -177,8 +178,8 @@ task<> kill_during_each_activity(bed& t, const role& part) {
   co_await when_all(std::move(all));
 }
 
-task<> expect_still_listening(bed& t, listener& door) {
-  auto [client, server] = co_await when_all(t.dial(door), door.accept());
+task<> expect_still_listening(bed& t, listener& listening) {
+  auto [client, server] = co_await when_all(t.dial(listening), listening.accept());
   ends both{must(std::move(client)), must(std::move(server))};
   co_await expect_healthy(both);
 }
@@ -194,19 +195,19 @@ URING_CASE("a server that is killed at any stage of its work ends the wait", bed
 }
 
 URING_CASE("a client that is killed before its request is taken does not disturb accept", bed& t) {
-  listener door = t.listen(untimed);
+  listener listening = t.listen(untimed);
   const std::size_t ids = kernel_objects("cm_id");
-  child client(doomed_client, door.address());
+  child client(doomed_client, listening.address());
   co_await until(t.loop, [&] { return kernel_objects("cm_id") > ids; });
   client.signal(SIGKILL);
   co_await client.exit_status(t.loop);
-  co_await expect_still_listening(t, door);
+  co_await expect_still_listening(t, listening);
 }
 
 URING_CASE("a client that is killed in its handshake fails only its own accept", bed& t) {
   for (const bool answered : {false, true}) {
     victim client(t, doomed_client);
-    connection_request request = must(co_await client.door.next_request());
+    connection_request request = must(co_await client.listening.next_request());
     client.process.signal(SIGSTOP);
     std::optional<started<connection>> accepting;
     if (answered) accepting.emplace(t.loop, request.accept());
@@ -214,7 +215,7 @@ URING_CASE("a client that is killed in its handshake fails only its own accept",
     co_await client.process.exit_status(t.loop);
     if (!answered) accepting.emplace(t.loop, request.accept());
     since.expect(failure_of(co_await accepting->outcome()), errc::closed);
-    co_await expect_still_listening(t, client.door);
+    co_await expect_still_listening(t, client.listening);
   }
 }
 

@@ -45,23 +45,23 @@ void expect_names_limit(const error& cause, const std::string& limit) {
 constexpr connection_options hungry{.max_message_size = 256 << 10};
 
 // The client is of this process too, so it gets its memory before the limit is lowered.
-task<> expect_accepts_to_fail(bed& t, listener& door, rlim_t limit) {
-  started first(t.loop, t.dial(door));
-  connection_request request = must(co_await door.next_request());
+task<> expect_accepts_to_fail(bed& t, listener& listening, rlim_t limit) {
+  started first(t.loop, t.dial(listening));
+  connection_request request = must(co_await listening.next_request());
   limit_locked_memory(limit);
   expect_names_limit(failure_of(co_await request.accept()), std::to_string(limit));
   expect_in(failure_of(co_await first.outcome()).message(), "`ulimit -l`");
 
   limit_locked_memory(ample_locked_memory);
   const std::size_t before = pinned_kib();
-  started second(t.loop, t.dial(door));
+  started second(t.loop, t.dial(listening));
   co_await until(t.loop, [&] { return pinned_kib() > before; });
   limit_locked_memory(limit);
-  started accepting(t.loop, door.accept());
+  started accepting(t.loop, listening.accept());
   expect_in(failure_of(co_await second.outcome()).message(), "`ulimit -l`");
 
   limit_locked_memory(ample_locked_memory);
-  connection client = must(co_await t.dial(door));
+  connection client = must(co_await t.dial(listening));
   connection server = must(co_await accepting.outcome());
   must(co_await client.send(bytes_of("at last")));
   expect_in(text_of(must(co_await server.recv()).bytes()), "at last");
@@ -69,15 +69,15 @@ task<> expect_accepts_to_fail(bed& t, listener& door, rlim_t limit) {
 }
 
 task<> meet_each_limit(bed& t) {
-  listener door = t.listen(hungry);
+  listener listening = t.listen(hungry);
   std::vector<std::byte> own(9 << 20);
   for (const rlim_t limit : {8 << 20, 64 << 10, 0}) {
     limit_locked_memory(limit);
     expect_names_limit(t.context.register_memory(own).error(), std::to_string(limit));
     expect_names_limit(t.context.allocate(own.size()).error(), std::to_string(limit));
-    expect_names_limit(failure_of(co_await t.dial(door, hungry)), std::to_string(limit));
+    expect_names_limit(failure_of(co_await t.dial(listening, hungry)), std::to_string(limit));
     limit_locked_memory(ample_locked_memory);
-    co_await expect_accepts_to_fail(t, door, limit);
+    co_await expect_accepts_to_fail(t, listening, limit);
     if (pinned_kib() != 0) throw std::runtime_error("memory stays pinned");
   }
 }
@@ -94,8 +94,8 @@ const role with_64_kib("with_64_kib", [](const std::string&) {
     expect_names_limit(cause, "65536");
     expect_in(cause.message(), "allocate: resource limit: ibv_reg_mr of 16777216 bytes");
     const buffer small = t.allocate(100);
-    const listener door = t.listen();
-    expect_names_limit(failure_of(co_await t.dial(door)), "65536");
+    const listener listening = t.listen();
+    expect_names_limit(failure_of(co_await t.dial(listening)), "65536");
   };
   run_on(reactor_kind::uring, body);
 });

@@ -67,8 +67,8 @@ URING_CASE("helpers that are spawned or forked during traffic disturb none of it
 URING_CASE("registering memory splits no mapping", bed& t) {
   constexpr std::size_t count = 1000;
   // With one device in use, memory is registered there at once.
-  listener door = t.listen();
-  const auto in_use = co_await when_all(t.context.connect(door.address()), door.accept());
+  listener listening = t.listen();
+  const auto in_use = co_await when_all(t.context.connect(listening.address()), listening.accept());
   const detail::mapping whole = must(detail::mapping::anonymous(2 * count * detail::page_size()));
   std::vector<buffer> registered(count);
   const std::ptrdiff_t before = mapping_count();

@@ -82,12 +82,13 @@ task<> expect_read_depth(bed& t, connection peer, std::uint8_t depth) {
 
 URING_CASE("reads keep to a plain server's depth, and fail at once if that is 0", bed& t) {
   for (const std::uint8_t depth : {1, 0}) {
-    const plain_endpoint door = make_plain_endpoint(setting("CORDMA_TEST_ADDRESS"), RAI_PASSIVE);
-    succeed_in("rdma_listen", rdma_listen(door.get(), 1));
-    const detail::socket_address local(*rdma_get_local_addr(door.get()));
+    const plain_endpoint listening =
+        make_plain_endpoint(setting("CORDMA_TEST_ADDRESS"), RAI_PASSIVE);
+    succeed_in("rdma_listen", rdma_listen(listening.get(), 1));
+    const detail::socket_address local(*rdma_get_local_addr(listening.get()));
     auto server = std::async(std::launch::async, [&] {
       rdma_cm_id* client = nullptr;
-      succeed_in("rdma_get_request", rdma_get_request(door.get(), &client));
+      succeed_in("rdma_get_request", rdma_get_request(listening.get(), &client));
       serve_reads(plain_endpoint(client), rdma_accept, depth);
     });
     const std::string address = "rdma://" + local.to_string();
@@ -98,13 +99,13 @@ URING_CASE("reads keep to a plain server's depth, and fail at once if that is 0"
 }
 
 URING_CASE("reads keep to a plain client's depth, and fail at once if that is 0", bed& t) {
-  listener door = t.listen();
-  const std::string address = door.address();
+  listener listening = t.listen();
+  const std::string address = listening.address();
   for (const std::uint8_t depth : {1, 0}) {
     auto client = std::async(std::launch::async, [&] {
       serve_reads(make_plain_endpoint(address, 0), rdma_connect, depth);
     });
-    connection peer = must(co_await door.accept());
+    connection peer = must(co_await listening.accept());
     co_await expect_read_depth(t, std::move(peer), depth);
     client.get();
   }

@@ -16,11 +16,11 @@ namespace {
 task<> cycle(bed& t, std::size_t count) {
   const connection_options small{
       .max_message_size = 64, .send_depth = 4, .recv_depth = 4, .connect_timeout = 60s};
-  listener door = t.listen(small);
+  listener listening = t.listen(small);
   for (std::size_t number = 0; number < count; ++number) {
     const std::size_t way = number % 7;
-    started dialing(t.loop, t.dial(door, small));
-    connection_request request = must(co_await door.next_request());
+    started dialing(t.loop, t.dial(listening, small));
+    connection_request request = must(co_await listening.next_request());
     if (way == 6) {
       request.reject();
       REQUIRE(failure_of(co_await dialing.outcome()) == errc::rejected);
@@ -91,13 +91,13 @@ REACTOR_CASE("a context whose two completion queues have both woken it can be de
 }
 
 TASK_CASE("a listener can be destroyed by the coroutine that its accept resumes", bed& t) {
-  listener door = t.listen();
-  started first(t.loop, t.dial(door));
-  connection_request held = must(co_await door.next_request());
-  started second(t.loop, t.dial(door));
+  listener listening = t.listen();
+  started first(t.loop, t.dial(listening));
+  connection_request held = must(co_await listening.next_request());
+  started second(t.loop, t.dial(listening));
   ends both;
-  both.server = must(co_await door.accept());
-  door = {};
+  both.server = must(co_await listening.accept());
+  listening = {};
   both.client = must(co_await second.outcome());
   co_await expect_healthy(both);
   const connection late = must(co_await held.accept());
@@ -132,16 +132,16 @@ URING_CASE("a receive that is posted after its queue pair failed does not wait f
 URING_CASE("of 32 clients at once, those that quit half way keep no other out", bed& t) {
   constexpr std::size_t count = 32;
   const connection_options small{.max_message_size = 64, .connect_timeout = 60s};
-  listener door = t.listen(small);
+  listener listening = t.listen(small);
   std::deque<started<connection>> clients;
   std::vector<connection_request> requests;
   for (std::size_t number = 0; number < count; ++number) {
     const std::array name{static_cast<std::byte>(number)};
     connection_options named = small;
     named.private_data = name;
-    clients.emplace_back(t.loop, t.dial(door, named));
+    clients.emplace_back(t.loop, t.dial(listening, named));
   }
-  while (requests.size() < count) requests.push_back(must(co_await door.next_request()));
+  while (requests.size() < count) requests.push_back(must(co_await listening.next_request()));
 
   const auto answer = [&](connection_request& request) -> task<> {
     const auto number = static_cast<std::size_t>(request.private_data()[0]);

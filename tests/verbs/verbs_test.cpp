@@ -22,11 +22,11 @@ ibv_qp_attr attributes_of(const connection& peer) {
 
 TASK_CASE("a plain address serves shared memory and RDMA on one port", bed& t) {
   const std::string host = setting("CORDMA_TEST_ADDRESS").substr(std::size("rdma://") - 1);
-  listener door = must(t.context.listen(host));
+  listener listening = must(t.context.listen(host));
   for (const auto& [prefix, transport] :
        {std::pair{"", "shm"}, {"shm://", "shm"}, {"rdma://", "rdma"}}) {
-    const std::string address = prefix + door.address();
-    auto [client, server] = co_await when_all(t.context.connect(address), door.accept());
+    const std::string address = prefix + listening.address();
+    auto [client, server] = co_await when_all(t.context.connect(address), listening.accept());
     ends both{must(std::move(client)), must(std::move(server))};
     CHECK(both.client.transport() == transport);
     CHECK(both.server.transport() == transport);
@@ -35,12 +35,12 @@ TASK_CASE("a plain address serves shared memory and RDMA on one port", bed& t) {
 }
 
 TASK_CASE("a plain address falls back to RDMA, and a port taken for RDMA is taken", bed& t) {
-  listener door = t.listen();
-  const std::string plain = door.address().substr(std::size("rdma://") - 1);
+  listener listening = t.listen();
+  const std::string plain = listening.address().substr(std::size("rdma://") - 1);
   CHECK(t.context.listen(plain).error() == errc::address_in_use);
-  auto [client, server] = co_await when_all(t.context.connect(plain), door.accept());
+  auto [client, server] = co_await when_all(t.context.connect(plain), listening.accept());
   CHECK(client.value().transport() == "rdma");
-  door.close();
+  listening.close();
   const error cause = failure_of(co_await t.context.connect(plain));
   CHECK(cause == errc::refused);
   CHECK(mentions(cause, "shm://" + plain));
