@@ -9,13 +9,17 @@
 #include <boost/asio/post.hpp>
 #include <fcntl.h>
 
+#include <algorithm>
+#include <array>
+#include <atomic>
 #include <cerrno>
+#include <cstddef>
 #include <memory>
+#include <new>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include <cordma/coro/asio/handler_memory.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/private_descriptor.hpp>
@@ -23,16 +27,62 @@
 
 namespace cordma::detail {
 
-// A pending wait counts as work for Asio. So descriptors and the timer are waited for only while
-// the scheduler has work of its own, and io_context::run() returns when it has none.
+// Memory for the few handlers that a reactor has pending. Asio's own cache keeps only two blocks.
+// Any thread may use it.
+class handler_memory {
+ public:
+  template <class T>
+  struct allocator {
+    using value_type = T;
+
+    explicit allocator(handler_memory& source) : memory(&source) {}
+    template <class Other>
+    allocator(const allocator<Other>& other) : memory(other.memory) {}
+
+    T* allocate(std::size_t count) { return static_cast<T*>(memory->take(count * sizeof(T))); }
+    void deallocate(T* block, std::size_t) { memory->give_back(block); }
+    friend bool operator==(const allocator&, const allocator&) = default;
+
+    handler_memory* memory;
+  };
+
+ private:
+  struct slot {
+    alignas(std::max_align_t) std::array<std::byte, 320> bytes;
+    std::atomic<bool> taken = false;
+  };
+
+  void* take(std::size_t size) {
+    for (slot& each : slots_) {
+      if (size > each.bytes.size()) break;
+      if (!each.taken.load(std::memory_order_relaxed) && !each.taken.exchange(true)) {
+        return each.bytes.data();
+      }
+    }
+    return ::operator new(size);
+  }
+
+  void give_back(void* block) {
+    auto* own =
+        std::ranges::find_if(slots_, [&](slot& each) { return each.bytes.data() == block; });
+    if (own == slots_.end()) return ::operator delete(block);
+    own->taken.store(false, std::memory_order_release);
+  }
+
+  std::array<slot, 32> slots_;
+};
+
+// Runs a scheduler on an Asio executor. A pending wait counts as work for Asio. So descriptors and
+// the timer are waited for only while the scheduler has work of its own, and io_context::run()
+// returns when it has none.
 template <class Executor>
 class asio_backend final : public backend {
  public:
-  // With `io`, run() can drive it.
+  // run() can drive it only if `io` is not null.
   asio_backend(scheduler& owner, const Executor& executor, boost::asio::io_context* io)
       : scheduler_(owner), io_(io), parts_(std::in_place, executor) {}
 
-  // By a duplicate, as Asio closes what it is given, and takes each descriptor only once.
+  // Watches a duplicate, since Asio closes what it is given, and takes each descriptor only once.
   result<> watch(watch_id id, int fd) override {
     const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) return from_errno("fcntl(F_DUPFD_CLOEXEC)", errno);

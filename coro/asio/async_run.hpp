@@ -10,7 +10,7 @@
 #include <utility>
 
 #include <cordma/coro/asio/completion.hpp>
-#include <cordma/coro/asio/reactor_executor.hpp>
+#include <cordma/coro/asio/executors.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
 
 namespace cordma {
@@ -25,7 +25,8 @@ struct run_signature<void> {
   using type = void(std::exception_ptr);
 };
 
-// Calls the handler: with `cancelled` if the reactor destroys the task, and an executor is left.
+// Calls the handler of async_run. If the reactor destroys the task, the handler gets `cancelled`,
+// provided that an executor is left to run it.
 template <class T, class Handler>
 class run_report {
   using value_type = std::conditional_t<std::is_void_v<T>, bool, T>;

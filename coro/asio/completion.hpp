@@ -38,7 +38,7 @@ auto allocator_of(const Handler& handler) {
   return boost::asio::get_associated_allocator(handler, boost::asio::recycling_allocator<void>());
 }
 
-// The way to a handler's executor.
+// Submits functions to a handler's executor, with the handler's allocator.
 template <class Executor, class Allocator>
 struct handler_route {
   template <class Function>
@@ -72,14 +72,14 @@ class pending_handler {
   auto slot() const { return boost::asio::get_associated_cancellation_slot(handler_); }
   auto allocator() const { return allocator_of(handler_); }
 
-  // A copy, so that the function that it carries may own this.
+  // Returns a copy, so that the submitted function may own this object.
   auto route() const {
     return handler_route<executor, decltype(allocator())>{work_.get_executor(), allocator()};
   }
   // False if posting would mean one of Asio's own threads, which the caller never asked for.
   bool has_loop() const { return has_loop_; }
 
-  // On the handler's executor, as a slot is not thread-safe.
+  // Call it on the handler's executor, since a cancellation slot is not thread-safe.
   template <class... Arguments>
   void operator()(Arguments&&... arguments) {
     slot().clear();

@@ -26,7 +26,8 @@ constexpr bool moves_bytes(stream_call call) {
   return call == stream_call::read || call == stream_call::write;
 }
 
-// What a socket would say. Asio's constants are in the system category, and equal no other.
+// The error code that a socket would give. Asio's constants are in the system category, and equal
+// no other.
 inline boost::system::error_code socket_code(const error& cause, stream_call call) {
   namespace codes = boost::asio::error;
   if (cause == errc::closed && call == stream_call::read) return codes::eof;

@@ -14,8 +14,7 @@
 #include <utility>
 
 #include <cordma/coro/asio/completion.hpp>
-#include <cordma/coro/asio/reactor_executor.hpp>
-#include <cordma/coro/asio/reactorless_executor.hpp>
+#include <cordma/coro/asio/executors.hpp>
 #include <cordma/coro/core/op.hpp>
 
 namespace cordma::detail {
@@ -42,7 +41,8 @@ class handler_operation final : operation_of<T> {
   }
 
  private:
-  // It lives in the slot. A handler that is dropped cannot clear that, as the signal may be gone.
+  // The cancellation slot's handler. It may outlive the operation: a completion handler that is
+  // dropped cannot clear its slot, since the signal may be gone.
   struct canceller : immovable {
     explicit canceller(handler_operation* given) : target(given) { target->canceller_ = this; }
     ~canceller() {

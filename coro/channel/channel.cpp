@@ -1,5 +1,6 @@
 #include <cordma/coro/channel/channel.hpp>
 #include <cordma/coro/channel/channel_state.hpp>
+#include <cordma/lib/error/explain.hpp>
 
 namespace cordma {
 
@@ -35,6 +36,165 @@ constexpr op_type channel_send_slice_type = sending_type("send");
 constexpr op_type channel_shutdown_type = sending_type("shutdown_send");
 constexpr op_type channel_recv_type = receiving_type(on_target<&channel_state::attempt_receive>);
 constexpr op_type channel_recv_into_type = receiving_type();
+
+channel_state::channel_state(state_handle opened, const channel_protocol& agreed)
+    : owned_state(opened.get<connection_state>()->context().shared_scheduler()),
+      connection_(std::move(opened), *this),
+      protocol_(agreed) {
+  life_.open();
+  next_advance_.request(get_scheduler());  // Frames may have followed the hello.
+}
+
+void channel_state::start_send(operation& started) {
+  sender_.add(started);
+  advance();
+}
+
+void channel_state::start_receive(operation& started) {
+  receiver_.add(started);
+  advance();
+}
+
+void channel_state::on_ready() {
+  advance();
+  if (life_.has_ended() && !has_handle() && receiver_.waiting().empty()) destroy_later();
+}
+
+void channel_state::advance() {
+  if (life_.has_ended()) return receiver_.advance();
+  take_in_frames();
+  if (!connection_.has_ended() && !is_set(receiver_.fault())) {
+    receiver_.advance();
+    const bool has_taken_an_offer = protocol_.owes_taken();
+    sender_.advance();
+    if (life_.is_closing()) continue_closing();
+    // Neither side could go on if the peer, too, sent before it received.
+    if (!sender_.waiting().empty() && !protocol_.has_credit() && protocol_.has_starved_peer()) {
+      receiver_.free_receives();
+    }
+    sender_.send_what_is_due();
+    // The sender must hear that its message was taken, however long the receiver now works on it.
+    if (has_taken_an_offer) connection_->get_link().post();
+  }
+  for (const error* fault : {&receiver_.fault(), &sender_.fault()}) {
+    if (is_set(*fault)) return end(*fault);
+  }
+  connection_.has_ended() ? end(connection_->receives().cause())
+                          : life_.set_busy(protocol_.is_in_transfer());
+}
+
+// The loop ends even under a flood, as the protocol allows only so many frames without an answer.
+void channel_state::take_in_frames() {
+  while (!is_set(receiver_.fault())) {
+    receive_slot* const frame = connection_->receives().lend();
+    if (frame == nullptr) return;
+    receiver_.take_in(*frame);
+  }
+}
+
+template <class Half>
+void channel_state::cancel(Half& half, operation& pending, urgency how) {
+  if (!half.is_posted(pending)) {
+    half.stop(pending);
+  } else if (how == urgency::gracefully) {
+    half.stop(pending);
+    life_.begin_grace(pending);
+  } else if (how == urgency::at_once) {
+    end({errc::cancelled, text("the channel was aborted, as a posted ", pending.type().name,
+                               " or its buffer was destroyed")});
+  }
+  next_advance_.request(get_scheduler());
+}
+
+void channel_state::cancel_send(operation& pending, urgency how) { cancel(sender_, pending, how); }
+
+void channel_state::cancel_receive(operation& pending, urgency how) {
+  cancel(receiver_, pending, how);
+}
+
+// Cancels from the back of the queue, so that cancelling one does not start the next.
+template <class Half>
+void channel_state::cancel_matching(Half& half, urgency how, auto matches) {
+  operation_queue& waiting = half.waiting();
+  for (auto behind = waiting.end(); behind != waiting.begin();) {
+    operation& each = *std::prev(behind);
+    const bool is_first = waiting.starts_with(each);
+    if (matches(each)) {
+      cancel(half, each, how);
+    } else {
+      --behind;
+    }
+    if (is_first) return;
+  }
+}
+
+void channel_state::on_grace_over(operation& pending) {
+  const std::string late = life_.describe_grace();
+  // Not `cancelled`, which would say that the peer has none of it.
+  if (sender_.is_posted(pending)) {
+    return end({errc::peer_lost, text("the peer did not stop reading a cancelled send within ",
+                                      late, ", and may have received it")});
+  }
+  end({errc::cancelled,
+       text("the channel was aborted, as a cancelled recv was still posted after ", late)});
+}
+
+void channel_state::release_memory(const extent& memory) {
+  const auto uses_it = [&](const operation& each) { return channel_half::uses(each, memory); };
+  cancel_matching(sender_, urgency::at_once, uses_it);
+  cancel_matching(receiver_, urgency::at_once, uses_it);
+}
+
+void channel_state::start_close(operation& started) {
+  begin_closing({errc::closed, "the channel was closed on this side"});
+  advance();
+  life_.await_end(started);
+}
+
+void channel_state::close_in_background() {
+  begin_closing({errc::cancelled, "the channel, or its context, was destroyed"});
+  const auto any = [](const operation&) { return true; };
+  cancel_matching(sender_, urgency::gracefully, any);
+  cancel_matching(receiver_, urgency::gracefully, any);
+  advance();
+}
+
+void channel_state::on_handle_released() {
+  close_in_background();
+  on_ready();
+}
+
+void channel_state::begin_closing(const error& cause) {
+  life_.begin_closing(cause);
+  sender_.close();
+  receiver_.discard(cause);
+}
+
+void channel_state::continue_closing() {
+  if (connection_->life().is_closing() || !sender_.waiting().empty() || !sender_.send_end()) return;
+  sender_.send_what_is_due();
+  if (!protocol_.is_in_transfer()) connection_->begin_closing();
+}
+
+// Frames and results that turn up while the connection ends still count.
+void channel_state::end(const error& cause) {
+  connection_->end(cause);
+  take_in_frames();
+  error reason = is_set(receiver_.fault()) ? receiver_.fault() : cause;
+  // A connection that is closing discards the peer's `end` with all else.
+  if (reason == errc::closed && !protocol_.peer_has_ended() &&
+      !connection_->life().was_closed_here()) {
+    reason = {errc::peer_lost,
+              "the peer is gone without ending the channel; it was killed, or aborted the channel"};
+  }
+  if (!life_.end(reason)) return;
+  if (reason == errc::timed_out) life_.record_loss();
+  if (connection_->was_aborted()) receiver_.discard(reason);
+  receiver_.end(reason);
+  sender_.end();
+  life_.complete_closers();
+  next_advance_.request(get_scheduler());
+}
 
 }  // namespace detail
 

@@ -14,7 +14,7 @@ namespace detail {
 class channel_protocol;
 class channel_state;
 struct channel_access;
-// The types of its operations. Those that are built in this header are built in place.
+// The op_types of a channel. They are declared here so that the common operations are built inline.
 extern const op_type channel_send_type, channel_send_slice_type, channel_shutdown_type,
     channel_recv_type, channel_recv_into_type;
 }  // namespace detail

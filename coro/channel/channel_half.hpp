@@ -6,8 +6,8 @@
 
 namespace cordma::detail {
 
-// What the two directions of a channel share: operations wait in line, and only the first is ever
-// under way.
+// The base of a channel's sender and receiver. Operations wait in a queue, and only the first is
+// ever under way.
 class channel_half : immovable {
  public:
   operation_queue& waiting() { return waiting_; }
@@ -23,13 +23,13 @@ class channel_half : immovable {
       : connection_(underlying), protocol_(protocol), totals_(totals) {}
   ~channel_half() = default;
 
-  // Null unless it was given one.
+  // Returns the operation's slice, or null if it has none.
   static const slice* slice_of(const operation& pending) {
     const bool has_one =
         &pending.type() == &channel_send_slice_type || &pending.type() == &channel_recv_into_type;
     return has_one ? &pending.request<slice>() : nullptr;
   }
-  // False if its slice is bad, and it has failed.
+  // Fails the operation and returns false if its slice is invalid.
   bool admit(operation& started) {
     const slice* memory = slice_of(started);
     if (memory == nullptr) return true;
@@ -38,7 +38,7 @@ class channel_half : immovable {
     return true;
   }
   bool is_first(const operation& pending) const { return waiting_.starts_with(pending); }
-  // The first was given up on, since the connection ended before it could stop.
+  // Fails the first operation, which was cancelled but still posted when the connection ended.
   void fail_stopped(const error& cause) {
     operation& first = waiting_.front();
     first.fail(cause == errc::cancelled ? error(first.stop_reason(), error_access::detail(cause))

@@ -6,17 +6,17 @@
 
 namespace cordma::detail {
 
-// A channel from its hellos to its end. It is used on the strand, unless noted, and is destroyed
-// once it has ended and its handle is gone.
+// The state behind a channel, from its hellos to its end. It is used on the strand, unless noted,
+// and is destroyed once it has ended and its handle is gone.
 class channel_state final : public owned_state, upper_protocol {
  public:
   channel_state(state_handle opened, const channel_protocol& agreed);
 
-  // From any thread, while the handle lives; of the protocol, only its limits.
+  // Any thread may call these while the handle lives, but may read only the protocol's limits.
   connection_access& underlying() { return connection_; }
   const channel_protocol& protocol() const { return protocol_; }
 
-  // The attempts of send(bytes) and recv(), which do a message of one frame.
+  // The fast paths of send(bytes) and recv(), for a message of one frame.
   step attempt_send(operation& started) {
     const auto bytes = started.request<std::span<const std::byte>>();
     return sender_.try_send_whole(bytes) ? step::done : step::not_tried;

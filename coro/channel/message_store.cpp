@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t largest_spare = message_store::most_spare_bytes / 2;
 
-// A link registers it at its first use.
+// The transport registers this memory at its first use.
 std::unique_ptr<extent> extent_over(std::span<std::byte> bytes) {
   return std::make_unique<extent>(std::make_shared<block>(bytes), bytes);
 }

@@ -25,10 +25,10 @@ class stored_message final : lease_owner, immovable {
   ~stored_message();
 
   std::span<std::byte> bytes() const { return {memory_.get(), content_.size}; }
-  // A part to read into, which is valid until the next call. Only that part gets pinned, unless the
-  // store can afford to keep all of it so.
+  // Returns a part to read into, which is valid until the next call. Only that part is pinned,
+  // unless the store's allowance lets the whole message stay pinned.
   slice pin(std::size_t offset, std::size_t size);
-  // It goes back to its store with the lease.
+  // The message goes back to its store when the lease is released.
   static lease to_lease(std::unique_ptr<stored_message> filled);
 
  private:
@@ -47,7 +47,8 @@ class stored_message final : lease_owner, immovable {
 
 inline message message_of(lease held) { return maker::make<message>(*held.release()); }
 
-// It keeps a few spares, so that a stream of messages takes no page faults. Any thread may use it.
+// Allocates stored messages. It keeps a few spares, so that a stream of messages takes no page
+// faults. Any thread may use it.
 class message_store : public std::enable_shared_from_this<message_store>, immovable {
  public:
   static constexpr std::size_t most_spares = 8;
@@ -68,7 +69,8 @@ class message_store : public std::enable_shared_from_this<message_store>, immova
   void keep(std::unique_ptr<stored_message> spare);
 
   process_mark process_;
-  // What may still stay pinned. Apart, as spares give theirs back while the store is destroyed.
+  // The bytes that may still stay pinned. It is a separate object, since spares return their share
+  // while the store is being destroyed.
   std::shared_ptr<std::atomic<std::size_t>> allowance_ =
       std::make_shared<std::atomic<std::size_t>>(most_pinned_bytes);
   std::mutex mutex_;

@@ -9,7 +9,8 @@ namespace cordma {
 namespace detail {
 namespace {
 
-// Once it has finished it holds nothing of the strand's, so any thread may destroy it.
+// The state of channel::open. Once finished it holds nothing that belongs to the strand, so any
+// thread may destroy it.
 class open_op final : upper_protocol, immovable {
  public:
   open_op(state_handle fresh, const channel_options& options)
@@ -24,21 +25,21 @@ class open_op final : upper_protocol, immovable {
         connection_.emplace(std::move(fresh_), static_cast<upper_protocol&>(*this))->options();
     own_ = channel_terms::of(given.recv_depth, given.max_message_size, options_.max_message_size);
     if (!own_) return fail(own_.error());
-    if (underlying().life().was_closed_here()) {
+    if ((*connection_)->life().was_closed_here()) {
       return fail({errc::cancelled, "the connection was closed on this side, or lost its context"});
     }
     if (connection_->leases_held() != 0) {
       return fail({errc::invalid_argument, "a message of the connection is still held; drop it"});
     }
-    hello_due_ = underlying().traits().is_initiator;
+    hello_due_ = (*connection_)->traits().is_initiator;
     started.set_alarm(after(clock::now(), given.connect_timeout));
     on_ready();
   }
 
   void on_time_limit(operation&) {
-    fail({errc::timed_out,
-          text("no hello within connect_timeout (", underlying().options().connect_timeout.count(),
-               " ms); both ends must call channel::open, side by side")});
+    fail({errc::timed_out, text("no hello within connect_timeout (",
+                                (*connection_)->options().connect_timeout.count(),
+                                " ms); both ends must call channel::open, side by side")});
   }
 
   void fail(error cause) {
@@ -49,11 +50,9 @@ class open_op final : upper_protocol, immovable {
   const op_target target;
 
  private:
-  connection_state& underlying() { return *connection_->operator->(); }
-
   void on_ready() override {
-    const bool is_initiator = underlying().traits().is_initiator;
-    if (receive_slot* first = peer_ ? nullptr : underlying().receives().lend()) {
+    const bool is_initiator = (*connection_)->traits().is_initiator;
+    if (receive_slot* first = peer_ ? nullptr : (*connection_)->receives().lend()) {
       const auto hello = maker::make<message>(*first);
       peer_ = channel_hello::read(hello.bytes(), !is_initiator);
       hello_due_ |= !is_initiator && channel_hello::has_magic(hello.bytes());
@@ -62,8 +61,8 @@ class open_op final : upper_protocol, immovable {
     if (peer_ && !*peer_) return fail(peer_->error());
     if (peer_ && !hello_due_) return succeed();
     if (!connection_->has_ended()) return;
-    if (underlying().receives().cause() != errc::closed)
-      return fail(underlying().receives().cause());
+    if ((*connection_)->receives().cause() != errc::closed)
+      return fail((*connection_)->receives().cause());
     if (peer_) return fail({errc::peer_lost, "the peer left after its hello"});
     fail({errc::protocol_error, "the peer closed without a hello; it may be no channel"});
   }

@@ -22,7 +22,7 @@ void channel_receiver::take_in(receive_slot& frame) {
   }
 }
 
-// It is the last that has begun, and so is either at the back or in the assembly.
+// That message began last, so it is either at the back of the frames or being assembled.
 void channel_receiver::drop_message_under_way() {
   while (!frames_.empty() && frames_.back().kind == frame_kind::part) drop_last();
   if (frames_.empty()) {
@@ -47,16 +47,12 @@ void channel_receiver::free_receives() {
   }
 }
 
-void channel_receiver::add(operation& started) {
-  if (admit(started)) waiting_.push_back(started);
-}
-
 // A message that was wanted is read to its end, since its sender cannot go on before.
 void channel_receiver::advance() {
   for (bool progressed = true; progressed;) {
     if (assembly_ && assembly_->is_offered && assembly_->filled != assembly_->size) {
       progressed = continue_read();
-      // One that waits for the message in the store need not wait to be turned away.
+      // A receive can fail at once if the read goes into the store, and not into its own memory.
       if (discarding_ && (!assembly_ || assembly_->stored)) waiting_.finish_all(cause_);
     } else {
       progressed = !waiting_.empty() && serve(waiting_.front());
@@ -110,7 +106,7 @@ bool channel_receiver::gather_parts(operation& first) {
     whole.filled += part->size;
   }
   if (whole.filled != whole.size) return false;
-  // One that was stopped during its last read may have lost a race, so the message stays.
+  // A receive that was stopped during its last read may have lost a race, so the message stays.
   if (stopping_ && first.stop_reason() == errc::cancelled) {
     stop(first);
     if (discarding_) assembly_.reset();

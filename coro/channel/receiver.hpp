@@ -17,7 +17,7 @@ class channel_receiver final : public channel_half {
  public:
   // A cancelled receive waits for no more than this, and no more is pinned for it.
   static constexpr std::size_t longest_read = std::size_t{1} << 20;
-  // Of the frames that `free_receives` has copied. Each counts for more, as it takes that.
+  // The bound on the frames that `free_receives` has copied. Each counts with its overhead.
   static constexpr std::size_t most_copied_bytes = std::size_t{256} << 10;
   static constexpr std::size_t cost_of_a_copy = 256;
 
@@ -37,11 +37,13 @@ class channel_receiver final : public channel_half {
     count(frame->size -= frame_trailer::size);
     return frame;
   }
-  // Any frame of the peer's. After a breakdown, no more may follow.
+  // Takes any frame of the peer's. It must not be called after a fault.
   void take_in(receive_slot& frame);
 
-  // Puts the operation in line, or fails it.
-  void add(operation& started);
+  // Queues the operation, or fails it.
+  void add(operation& started) {
+    if (admit(started)) waiting_.push_back(started);
+  }
   void advance();
   // Copies unread frames out, up to a bound, so that the peer gets their credits.
   void free_receives();
@@ -51,7 +53,7 @@ class channel_receiver final : public channel_half {
     return is_reading() && !assembly_->stored && is_first(pending);
   }
   bool is_reading() const { return assembly_ && assembly_->reading != 0; }
-  // It ends at once unless it is posted. What it has got so far stays for the next.
+  // Cancels the receive, at once unless it is posted. What it has received stays for the next one.
   void stop(operation& pending);
 
   // Nothing more is delivered: what waits, and all that comes, fails with the cause.
@@ -69,7 +71,7 @@ class channel_receiver final : public channel_half {
   struct assembly {
     std::size_t size;
     bool is_offered;
-    std::unique_ptr<stored_message> stored;  // Without it, it goes into the first one's slice.
+    std::unique_ptr<stored_message> stored;  // If null, the first receive's slice is filled.
     std::size_t filled = 0;
     std::size_t reading = 0;
     connection_access::ticket read = 0;
@@ -111,10 +113,10 @@ class channel_receiver final : public channel_half {
   void drop_message_under_way();
 
   boost::circular_buffer<waiting_frame> frames_;
-  std::size_t copies_ = 0, copied_bytes_ = 0;  // at the front of those
+  std::size_t copies_ = 0, copied_bytes_ = 0;  // Copies are at the front of `frames_`.
   std::optional<assembly> assembly_;
   std::shared_ptr<message_store> store_ = message_store::of_this_thread();
-  error cause_;  // for after the last message
+  error cause_;  // reported after the last message
   bool discarding_ = false;
 };
 

@@ -154,7 +154,7 @@ error channel_sender::refusal_after_shutdown() const {
 }
 
 void channel_sender::end() {
-  // The answer to an offer may have been the peer's last word.
+  // The peer may have taken the offer just before the connection ended.
   if (stage_ == stage::offered && protocol_.was_taken()) step(waiting_.front());
   close();
   protocol_.withdraw_offer();  // A grant that is due has lost its exposure.

@@ -1,13 +1,49 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <span>
 
 #include <cordma/coro/channel/channel_half.hpp>
-#include <cordma/coro/channel/frame_writer.hpp>
+#include <cordma/coro/connection/connection_access.hpp>
+#include <cordma/lib/channel/protocol.hpp>
 
 namespace cordma::detail {
+
+// Writes frames to the connection. Each call returns false if it could not send the frame.
+class frame_writer : immovable {
+ public:
+  frame_writer(connection_access& underlying, channel_protocol& protocol)
+      : connection_(underlying), protocol_(protocol) {}
+
+  [[gnu::always_inline]] bool write(frame_kind kind, std::span<const std::byte> body = {}) {
+    std::array<std::byte, frame_trailer::size> tail;
+    return finish(kind, body, tail);
+  }
+
+  // A `first` or an `offer`.
+  bool announce(frame_kind kind, std::span<const std::byte> data, std::uint64_t message_size) {
+    std::array<std::byte, size_field + frame_trailer::size> tail;
+    store_little(tail.data(), message_size);
+    return finish(kind, data, tail);
+  }
+
+ private:
+  [[gnu::always_inline]] bool finish(frame_kind kind, std::span<const std::byte> data,
+                                     std::span<std::byte> tail) {
+    if (costs_a_credit(kind) && !protocol_.has_credit()) return false;
+    const frame_trailer trailer = protocol_.trailer_for(kind, connection_.leases_held());
+    store_little(tail.last(frame_trailer::size).data(), trailer.pack());
+    if (!connection_.send(data, tail)) return false;
+    protocol_.record_sent(trailer);
+    return true;
+  }
+
+  connection_access& connection_;
+  channel_protocol& protocol_;
+};
 
 // The sending half of a channel.
 class channel_sender final : public channel_half {
@@ -28,13 +64,13 @@ class channel_sender final : public channel_half {
     count(bytes.size());
     return true;
   }
-  // Puts a send or a shutdown in line, or fails it.
+  // Queues a send or a shutdown, or fails it.
   void add(operation& started);
 
   void advance();
-  // False while there is no room for it.
+  // Sends the `end` frame. Returns false while there is no room for it.
   bool send_end();
-  // The notices, grants and acks that no other frame has made needless.
+  // Sends the update, grant or ack that is due, unless a data frame has carried it.
   void send_what_is_due() {
     if (const auto kind = protocol_.due_frame(connection_.leases_held())) [[unlikely]] {
       send_due(*kind);
@@ -43,7 +79,7 @@ class channel_sender final : public channel_half {
 
   // Whether the peer or the device may be using its memory, so that it cannot end at once.
   bool is_posted(const operation& pending) const;
-  // It ends at once unless it is posted.
+  // Cancels the operation, at once unless it is posted.
   void stop(operation& pending);
 
   // The lifecycle refuses new sends from now on.
@@ -81,7 +117,7 @@ class channel_sender final : public channel_half {
   std::size_t short_below_ = protocol_.max_short_message() + 1;
   connection_access::ticket last_data_ = 0;
 
-  // Of the first operation.
+  // The progress of the first operation.
   stage stage_ = stage::fresh;
   std::size_t sent_ = 0;
   std::optional<grant> exposure_;

@@ -1,12 +1,215 @@
+#include <algorithm>
+#include <deque>
+#include <list>
+#include <memory>
+#include <string>
+#include <vector>
+
 #include <cordma/coro/connect/connection_maker.hpp>
 #include <cordma/coro/connect/context.hpp>
 #include <cordma/coro/connect/listener.hpp>
-#include <cordma/coro/connect/listener_state.hpp>
+#include <cordma/coro/connection/connection.hpp>
+#include <cordma/coro/connection/connection_state.hpp>
+#include <cordma/coro/context/context_state.hpp>
+#include <cordma/coro/core/owned_state.hpp>
+#include <cordma/lib/address/address.hpp>
+#include <cordma/lib/error/explain.hpp>
 
 namespace cordma {
+
+// What a listener shares with its requests, which may outlive it.
+struct detail::listener_terms {
+  std::shared_ptr<context_state> context;
+  settings wanted;
+};
+
 namespace {
 
 using namespace detail;
+
+// With port 0, the port that one transport picks may be taken for another.
+constexpr int port_attempts = 20;
+constexpr std::chrono::milliseconds stall_time{50};
+
+bool is_unavailable(const error& cause) {
+  return cause == errc::no_device || cause == errc::unreachable || cause == errc::unsupported;
+}
+
+// Matches the clients of some acceptors with operations. Used on the strand, unless noted.
+class listener_state final : public owned_state, context_member {
+ public:
+  // From any thread.
+  listener_state(const std::shared_ptr<context_state>& context, settings wanted)
+      : owned_state(context->shared_scheduler()),
+        terms_(std::make_shared<listener_terms>(context, std::move(wanted))) {}
+  const std::string& local_address() const { return address_; }
+
+  // Listens on the first of the candidates that any transport takes, with each one that does.
+  result<> open(const address& where, const std::vector<endpoint>& candidates) {
+    if (error closed = context_.refusal(); is_set(closed)) return closed;
+    const auto transports = context_.transports_for(where.scheme);
+    if (!transports) return transports.error();
+    const bool any_port = where.name.empty() && where.port == 0;
+    std::vector<error> failures;
+    for (const endpoint& local : candidates) {
+      result<> opened = open_on(local, *transports);
+      for (int attempt = 1;
+           any_port && attempt < port_attempts && opened.error() == errc::address_in_use;
+           ++attempt) {
+        opened = open_on(local, *transports);
+      }
+      if (opened) {
+        address_ = text(where.scheme, where.scheme.empty() ? "" : "://",
+                        acceptors_.front()->local().to_string());
+        context_.add(*this);
+        return {};
+      }
+      failures.push_back(opened.error());
+      if (!is_unavailable(opened.error())) break;
+    }
+    return combined(failures);
+  }
+
+  void start_accept(operation& started) {
+    accepts_.push_back(started);
+    advance();
+  }
+
+  void start_next_request(operation& started) {
+    requests_.push_back(started);
+    advance();
+  }
+
+  // A handshake costs memory, and hides its client from next_request(). So one runs for each
+  // waiting accept, and more start only while those stall.
+  void advance() {
+    while (!accepts_.empty() && !established_.empty() && accepts_.front().claim()) {
+      accepts_.front().succeed(std::move(established_.front()));
+      established_.pop_front();
+      extra_handshakes_ = 0;
+      stall_.cancel();
+    }
+    const std::size_t unserved = accepts_.size() - std::min(accepts_.size(), established_.size());
+    const std::size_t wanted = unserved == 0 ? 0 : unserved + extra_handshakes_;
+    while (!requests_.empty() || handshakes_.size() < std::min(wanted, backlog)) {
+      acceptor* const source = next_with_client();
+      if (source == nullptr || (!requests_.empty() && !requests_.front().claim())) break;
+      ++next_acceptor_;
+      if (requests_.empty()) {
+        begin_handshake(source->take());
+      } else {
+        requests_.front().succeed(maker::make<connection_request>(source->take(), terms_));
+      }
+    }
+    if (unserved != 0 && handshakes_.size() >= wanted && !stall_.is_set()) {
+      get_scheduler().timers().set_after(stall_, stall_time);
+    }
+    if (const error cause = fault(); is_set(cause)) {
+      if (established_.empty()) accepts_.finish_all(cause);
+      requests_.finish_all(cause);
+    }
+  }
+
+  void close(const error& cause) override {
+    if (!is_set(cause_)) cause_ = cause;
+    context_member::unlink();
+    stall_.cancel();
+    acceptors_.clear();
+    handshakes_.clear();
+    established_.clear();
+    advance();
+  }
+
+ private:
+  struct handshake {
+    void on_end() { owner->finish_handshake(self); }
+
+    listener_state* owner;
+    std::list<handshake>::iterator self;
+    state_handle state;
+  };
+
+  // If any available transport fails, the whole call fails, so a listener is never silently half
+  // open.
+  result<> open_on(endpoint local, const std::vector<transport*>& transports) {
+    std::vector<std::unique_ptr<acceptor>> opened;
+    std::vector<error> failures;
+    for (transport* each : transports) {
+      auto one = each->listen(local, terms_->wanted);
+      if (!one) {
+        failures.push_back(concerning(each->address_of(local), one.error()));
+        if (is_unavailable(one.error())) continue;
+        return failures.back();
+      }
+      local = (*one)->local();
+      (*one)->on_ready = callback::to<&listener_state::advance>(this);
+      opened.push_back(std::move(*one));
+    }
+    if (opened.empty()) return combined(failures);
+    acceptors_ = std::move(opened);
+    return {};
+  }
+
+  void on_stall() {
+    extra_handshakes_ = std::min(2 * handshakes_.size(), backlog);
+    advance();
+  }
+
+  // The acceptors take turns.
+  acceptor* next_with_client() {
+    for (std::size_t asked = 0; asked < acceptors_.size(); ++asked, ++next_acceptor_) {
+      acceptor& each = *acceptors_[next_acceptor_ % acceptors_.size()];
+      if (each.has_client()) return &each;
+    }
+    return nullptr;
+  }
+
+  // A failure affects only that client, and the transport has reported it to the client.
+  void begin_handshake(std::unique_ptr<incoming> client) {
+    auto begun = context_.accept(std::move(client), terms_->wanted);
+    if (!begun) return;
+    handshake& added = handshakes_.emplace_front(handshake{this});
+    added.self = handshakes_.begin();
+    added.state = (new connection_state(context_, std::move(*begun), terms_->wanted.options,
+                                        callback::to<&handshake::on_end>(&added)))
+                      ->make_handle();
+  }
+
+  void finish_handshake(std::list<handshake>::iterator ended) {
+    if (!ended->state.get<connection_state>()->life().has_ended()) {
+      established_.push_back(maker::make<connection>(std::move(ended->state)));
+    }
+    handshakes_.erase(ended);
+    advance();
+  }
+
+  // The fault of any one transport is reported, or its clients would be refused without the user
+  // knowing.
+  error fault() const {
+    if (is_set(cause_)) return cause_;
+    const auto failed =
+        std::ranges::find_if(acceptors_, [](const auto& each) { return is_set(each->fault()); });
+    return failed != acceptors_.end() ? (*failed)->fault() : error();
+  }
+
+  void on_handle_released() override {
+    close({errc::cancelled, "the listener was destroyed"});
+    destroy_later();
+  }
+
+  const std::shared_ptr<const listener_terms> terms_;
+  context_state& context_ = *terms_->context;
+  std::string address_;
+  std::vector<std::unique_ptr<acceptor>> acceptors_;
+  std::size_t next_acceptor_ = 0;
+  std::list<handshake> handshakes_;
+  std::size_t extra_handshakes_ = 0;
+  timer stall_{callback::to<&listener_state::on_stall>(this)};
+  std::deque<connection> established_;
+  operation_queue accepts_;
+  operation_queue requests_;
+  error cause_;
+};
 
 constexpr op_type next_client_type{.name = "accept",
                                    .start = on_target<&listener_state::start_accept>,
@@ -15,7 +218,29 @@ constexpr op_type next_request_type{.name = "next_request",
                                     .start = on_target<&listener_state::start_next_request>,
                                     .serve = on_target<&listener_state::advance>};
 
+result<listener> open_listener(const std::shared_ptr<context_state>& context,
+                               std::string_view written, const connection_options& options) {
+  auto wanted = settings::from(options);
+  if (!wanted) return wanted.error();
+  const auto where = parse_address(written);
+  if (!where) return where.error();
+  const auto candidates = look_up(*where);
+  if (!candidates) return candidates.error();
+  if (context->get_scheduler().is_inherited()) return made_before_fork();
+  auto* const state = new listener_state(context, std::move(*wanted));
+  auto made = maker::make<listener>(state->make_handle());
+  result<> opened;
+  context->get_scheduler().call([&] { opened = state->open(*where, *candidates); });
+  if (!opened) return opened.error();
+  return made;
+}
+
 }  // namespace
+
+result<listener> context::listen(std::string_view address, connection_options options) {
+  return context_access::attempt(
+      "listen", *this, [&](context_state&) { return open_listener(state_, address, options); });
+}
 
 connection_request::connection_request() = default;
 connection_request::connection_request(connection_request&&) noexcept = default;

@@ -52,9 +52,10 @@ class connection_request {
   std::vector<std::byte> private_data_;
 };
 
-// Clients wait until accept() or next_request() is awaited, so a connect() to it cannot finish
-// before that. It is used on the reactor's thread, but any thread may destroy it, which ends its
-// waiters with `cancelled`. Cancelling one of its operations loses no client.
+// Accepts connections on an address. Clients wait until accept() or next_request() is awaited, so a
+// connect() to it cannot finish before that. It is used on the reactor's thread, but any thread may
+// destroy it, which ends its waiters with `cancelled`. Cancelling one of its operations loses no
+// client.
 class listener {
  public:
   listener() = default;
@@ -66,7 +67,7 @@ class listener {
   // The next client, to be looked at before it is accepted. Errors: as accept().
   op<connection_request> next_request();
 
-  // One that connect() takes, with port 0 filled in.
+  // The listening address in a form that connect() takes, with port 0 filled in.
   std::string address() const;
   // Turns away the clients that wait. Connections that were handed out go on.
   void close();

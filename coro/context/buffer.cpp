@@ -1,5 +1,4 @@
 #include <cordma/coro/context/buffer.hpp>
-#include <cordma/coro/context/context_registry.hpp>
 #include <cordma/coro/context/context_state.hpp>
 #include <cordma/lib/base/keep_for_ever.hpp>
 

@@ -1,11 +1,49 @@
 #include <algorithm>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
 
-#include <cordma/coro/context/context_registry.hpp>
 #include <cordma/coro/context/context_state.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/memory/slice.hpp>
 #include <cordma/lib/transport/built_in/built_in.hpp>
 
 namespace cordma::detail {
+namespace {
+
+// Every context of the process, so that a buffer can find those that must release its memory.
+struct registry {
+  std::mutex mutex;
+  std::vector<std::weak_ptr<context_state>> contexts;
+};
+
+registry& all_contexts() {
+  static auto* const instance = new registry;  // Buffers may outlive static objects.
+  return *instance;
+}
+
+// Sets its bit in extent::users. Beyond 64 contexts, several share a bit.
+void register_context(const std::shared_ptr<context_state>& context, std::uint64_t& bit) {
+  const std::lock_guard lock(all_contexts().mutex);
+  auto& contexts = all_contexts().contexts;
+  auto place = std::ranges::find_if(contexts, [](const auto& each) { return each.expired(); });
+  if (place == contexts.end()) place = contexts.emplace(place);
+  *place = context;
+  bit = std::uint64_t{1} << (place - contexts.begin()) % 64;
+}
+
+}  // namespace
+
+std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memory) {
+  std::vector<std::shared_ptr<context_state>> found;
+  const std::lock_guard lock(all_contexts().mutex);
+  for (const auto& each : all_contexts().contexts) {
+    auto context = each.lock();
+    if (context && context->may_use(memory)) found.push_back(std::move(context));
+  }
+  return found;
+}
 
 context_state::context_state(std::shared_ptr<scheduler> owner, std::chrono::microseconds spin)
     : scheduler_(std::move(owner)), spin_(spin) {
@@ -17,7 +55,7 @@ context_state::~context_state() = default;
 std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> owner,
                                                    std::chrono::microseconds spin) {
   std::shared_ptr<context_state> made(new context_state(std::move(owner), spin));
-  enrol(made, made->bit_);
+  register_context(made, made->bit_);
   made->scheduler_->call([&] {
     made->closed_ = made->scheduler_->is_closed();
     if (made->closed_) return;
@@ -28,7 +66,8 @@ std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> ow
   return made;
 }
 
-// Mail may hold an operation that has yet to record its use, so that is looked at first.
+// A job in the scheduler's mailbox may be an operation that has not recorded its use yet, so the
+// mailbox is checked first.
 bool context_state::may_use(const extent& memory) const {
   return !scheduler_->is_inherited() && (scheduler_->has_mail() || (memory.users & bit_) != 0);
 }

@@ -28,7 +28,7 @@ class context_state;
 struct needs_service;
 struct needs_flush;
 
-// A connection, as its context sees it.
+// The interface through which a context drives one of its connections.
 class context_connection : public list_hook<context_connection>,
                            public list_hook<needs_service>,
                            public list_hook<needs_flush> {
@@ -43,7 +43,7 @@ class context_connection : public list_hook<context_connection>,
   // retired they do nothing, and the second gives false.
   void schedule_service();
   bool schedule_flush();
-  // So that `release_memory` is called before its buffer goes.
+  // Marks the buffer as used here, so that `release_memory` is called before it is destroyed.
   void record_use_of(const slice& memory) const {
     std::atomic<std::uint64_t>& users = slice_access::extent_of(memory)->users;
     if ((users.load(std::memory_order_relaxed) & user_bit_) == 0) users |= user_bit_;
@@ -79,12 +79,12 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   pool& memory_pool() const { return *pool_; }
   result<> register_memory(block& memory) const;
   int device_node() const;
-  // Those that serve the scheme, the best first; for no scheme, all.
+  // The transports that serve the scheme, the best first. An empty scheme gives all.
   result<std::vector<transport*>> transports_for(std::string_view scheme) const;
 
   // Begins the handshake, on the transport that the client came through.
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client, const settings& wanted);
-  // It comes after those that there are, unless one of them has its scheme.
+  // Adds a transport with the lowest priority, unless one with its scheme is there already.
   void add(std::unique_ptr<transport> added) { transports_.add(std::move(added)); }
   watcher& descriptors() { return *this; }
   timer_queue& timers() override { return scheduler_->timers(); }
@@ -92,7 +92,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   static inline void (*on_open)(context_state&) = nullptr;
 
   void close() override;
-  // Why nothing new may start, if it may not.
+  // The error for new operations once the context is closed; unset before that.
   error refusal() const;
 
   void add(context_member& member) { members_.push_back(member); }
@@ -129,6 +129,9 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   std::uint64_t bit_ = 0;  // in extent::users
   bool closed_ = false;
 };
+
+// The contexts that may have used the memory. Any thread may call it.
+std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memory);
 
 inline void context_connection::schedule_service() {
   if (!has_retired_ && !list_hook<needs_service>::is_linked()) context_->to_serve_.push_back(*this);

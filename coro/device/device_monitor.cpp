@@ -1,3 +1,4 @@
+#include <array>
 #include <string>
 #include <vector>
 
@@ -9,8 +10,9 @@
 #include <cordma/lib/rdma/removal_watch.hpp>
 
 namespace cordma {
-namespace detail {
 namespace {
+
+using namespace detail;
 
 device_change change_in(const device_event& event) {
   const auto port = static_cast<std::uint32_t>(event.port);
@@ -27,8 +29,6 @@ device_change change_in(const device_event& event) {
       return {device_change_kind::removed};
   }
 }
-
-}  // namespace
 
 // Turns one device's events into changes, and matches them with operations. Used on the strand.
 class monitor_state final : public owned_state {
@@ -111,41 +111,24 @@ class monitor_state final : public owned_state {
   error ending_;
 };
 
-namespace {
-
-constexpr op_type awaiting_change{.name = "next",
-                                  .start = on_target<&monitor_state::start_next>,
-                                  .serve = on_target<&monitor_state::deliver>};
-
 }  // namespace
-}  // namespace detail
 
 std::string to_string(device_change_kind kind) {
-  switch (kind) {
-    case device_change_kind::port_up:
-      return "port up";
-    case device_change_kind::port_down:
-      return "port down";
-    case device_change_kind::gid_changed:
-      return "GID changed";
-    case device_change_kind::lid_changed:
-      return "LID changed";
-    case device_change_kind::removed:
-      return "removed";
-  }
-  return detail::text("unknown (", static_cast<int>(kind), ")");
+  constexpr std::array names{"port up", "port down", "GID changed", "LID changed", "removed"};
+  if (const auto index = static_cast<std::size_t>(kind); index < names.size()) return names[index];
+  return text("unknown (", static_cast<int>(kind), ")");
 }
 
 result<device_monitor> device_monitor::open(reactor& loop, std::string_view device_name) {
-  const auto& owner = detail::reactor_access::scheduler_of(loop);
-  if (owner->is_inherited()) return detail::made_before_fork();
-  auto adapter = detail::shared_device(device_name);
+  const auto& owner = reactor_access::scheduler_of(loop);
+  if (owner->is_inherited()) return made_before_fork();
+  auto adapter = shared_device(device_name);
   if (!adapter) {  // librdmacm leaves out a device that this user may not open.
     const error direct = rdma_device::open(device_name).error();
     return direct == errc::access_denied ? direct : adapter.error();
   }
   device_monitor made;
-  auto* const state = new detail::monitor_state(owner, std::move(*adapter));
+  auto* const state = new monitor_state(owner, std::move(*adapter));
   made.state_ = state->make_handle();
   result<> opened;
   owner->call([&] { opened = state->open(); });
@@ -153,6 +136,11 @@ result<device_monitor> device_monitor::open(reactor& loop, std::string_view devi
   return made;
 }
 
-op<device_change> device_monitor::next() { return {detail::awaiting_change, state_.target()}; }
+op<device_change> device_monitor::next() {
+  static constexpr op_type type{.name = "next",
+                                .start = on_target<&monitor_state::start_next>,
+                                .serve = on_target<&monitor_state::deliver>};
+  return {type, state_.target()};
+}
 
 }  // namespace cordma

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
 
@@ -20,10 +19,10 @@ struct device_change {
   friend bool operator==(const device_change&, const device_change&) = default;
 };
 
-// Tells what happens to one device from its opening on. Each monitor gets every change.
+// Reports the changes of one device from its opening on. Each monitor gets every change.
 //
-// Lifetime: it may outlive its reactor. Destroying it ends its waiters with `cancelled`. It lets go
-//   of a removed device as soon as its reactor runs, awaited or not; docs/devices.md has the
+// Lifetime: it may outlive its reactor. Destroying it ends its waiters with `cancelled`. It
+// releases a removed device as soon as its reactor runs, awaited or not; docs/devices.md has the
 //   limits.
 // Thread: it is awaited on the reactor's, but any thread may open or destroy it.
 class device_monitor {
@@ -31,9 +30,9 @@ class device_monitor {
   // Errors: no_device; access_denied; resource_limit.
   static result<device_monitor> open(reactor& loop, std::string_view device_name);
 
-  // The oldest change. Of equal ones that wait only the latest is kept, so the last that is heard
-  // of a port is its state. `removed` is the last of all, and also stands for a fatal error.
-  // Errors: device_removed after that. Cancelling loses no change.
+  // The oldest change. Of equal unread changes only the latest is kept, so the last change reported
+  // for a port is its state. `removed` comes last, and also stands for a fatal error. Errors:
+  // device_removed after that. Cancelling loses no change.
   op<device_change> next();
 
  private:

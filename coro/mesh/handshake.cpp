@@ -1,4 +1,3 @@
-
 #include <cordma/coro/mesh/handshake.hpp>
 #include <cordma/lib/base/random.hpp>
 #include <cordma/lib/error/explain.hpp>
@@ -50,7 +49,7 @@ void mesh_handshake::advance() {
   }
   if (receiving_.is_done()) on_hello(receiving_.finish());
   if (sending_.is_done()) {
-    // Its failure is the connection's, and so shows in the next step.
+    // A failed send fails the connection, so the next step reports it.
     (void)sending_.finish();
     if (stage_ == stage::declining) return end(error(errc::rejected));
     if (stage_ == stage::accepting) open_channel();
@@ -82,7 +81,7 @@ void mesh_handshake::on_hello(result<message> first) {
     peer_hello_ = std::move(*hello);
     stage_ = stage::deciding;
   } else if (!is_initiator_ && mesh_hello::has_magic(first->bytes())) {
-    answer(mesh_hello::type::no_room);  // It carries our version, so the caller can name both.
+    answer(mesh_hello::type::no_room);  // It carries our version, for the client's error.
   } else {
     end(hello.error());
   }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,7 +10,7 @@
 
 namespace cordma::detail {
 
-// What a mesh is, and never changes.
+// The address, identity and options of a mesh, which never change.
 struct mesh_terms : immovable {
   mesh_terms(std::string listen_address, const mesh_options& given);
 
@@ -19,11 +18,11 @@ struct mesh_terms : immovable {
   std::uint64_t instance;
   std::vector<std::byte> private_data;
   std::string source_address;
-  mesh_options options;  // whose views are of those two
+  mesh_options options;  // Its views point into the two members above.
 };
 
-// From a connection to a channel: a greeting each way, then the channel's own. Each wait is bounded
-// by connect_timeout. Used on the strand; destroying it drops the connection.
+// Turns a connection into a channel: one mesh hello each way, then the channel's own hellos. Each
+// wait is bounded by connect_timeout. Used on the strand; destroying it drops the connection.
 class mesh_handshake : immovable {
  public:
   // `on_ready` asks for a call of `advance`, and may destroy this.
@@ -34,15 +33,15 @@ class mesh_handshake : immovable {
   void advance();
   bool is_initiator() const { return is_initiator_; }
 
-  // The peer's greeting, while it waits for one of the two below.
+  // The peer's hello, while the handshake waits for `answer` or `open_channel`.
   const mesh_hello* peer_hello() const {
     return stage_ == stage::deciding ? &peer_hello_ : nullptr;
   }
   std::string peer_address() const { return connection_.peer_address(); }
   void answer(mesh_hello::type kind);
-  void open_channel();  // for a caller that was welcomed
+  void open_channel();  // for an initiator that was accepted
 
-  // Ends the wait for a hello. If that has not come, the caller is told to call again.
+  // Ends the wait for a hello. If that has not come, the client is told to try again later.
   void stop_receiving();
 
   bool is_over() const { return stage_ == stage::over; }

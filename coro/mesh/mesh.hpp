@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -11,7 +10,7 @@
 #include <cordma/coro/connect/context.hpp>
 
 namespace cordma {
-// It means something to one mesh only. The default value is no peer's.
+// Identifies a peer within one mesh only. The default value identifies no peer.
 enum class peer_id : std::uint32_t {};
 
 struct envelope {
@@ -24,8 +23,8 @@ struct mesh_options {
   channel_options channel = {};
   // Beyond it the longest-idle channel is closed, losing nothing. No send waits for that.
   std::size_t max_connections = 1024;
-  // Of peers that called and were never given to add_peer. Beyond it the one longest without a
-  // channel is forgotten, or else the caller is turned away.
+  // The limit on peers that connected to us and were never given to add_peer. Beyond it the one
+  // longest without a channel is forgotten, or else the new peer is rejected.
   std::size_t max_unknown_peers = 16384;
 };
 
@@ -40,7 +39,7 @@ struct mesh_options {
 // Errors: one that concerns a peer names it, and holds up no other.
 // Cancellation: as `op` describes. Nothing is ever posted, so it ends at once.
 //
-// An open mesh always waits for callers, and so keeps io_context::run() from returning.
+// An open mesh always accepts connections, and so keeps io_context::run() from returning.
 class mesh {
  public:
   // Copies its arguments. Errors: those of context::listen.
@@ -53,14 +52,14 @@ class mesh {
   // Cancels its waiters, and closes its channels in the background.
   ~mesh() = default;
 
-  // One that add_peer takes, with port 0 filled in.
+  // The listening address in a form that add_peer takes, with port 0 filled in.
   std::string address() const;
   // Connects nothing yet. Each spelling of an address gives the same id, which is also the `from`
   // of that peer's messages. A host name that is new to the mesh is looked up in this call.
   // Errors: invalid_argument; `closed` after close().
   result<peer_id> add_peer(std::string_view address);
-  // As last added, or as an unknown caller gave it; empty if that peer cannot be called.
-  // Errors: invalid_argument if the id is void; `closed` after close().
+  // As last added, or as an unknown peer gave it; empty if we cannot connect to that peer. Errors:
+  // invalid_argument if the id is void; `closed` after close().
   result<std::string> address_of(peer_id peer) const;
 
   // Connects if need be, copies the bytes, and resumes once the last are queued. A send that fails

@@ -12,7 +12,7 @@
 
 namespace cordma::detail {
 
-// What a mesh's peers share: the listener, the receives and the limit on connections. Used on the
+// The state behind a mesh: the listener, the receives and the limit on connections. Used on the
 // strand, unless noted.
 class mesh_state final : public owned_state, context_member {
  public:
@@ -42,9 +42,9 @@ class mesh_state final : public owned_state, context_member {
   bool lends() const { return lends_; }
   void stop_lending() { lends_ = false; }
   op<connection> connect_to(std::string_view address) const;
-  // Advances it, and sees to what follows from that. It may destroy the peer.
+  // Advances the peer, and then the mesh. It may destroy the peer.
   void serve_peer(mesh_peer& peer);
-  // Puts it into the lists that it now belongs in.
+  // Puts the peer into the lists that match its present state.
   void update_lists(mesh_peer& peer);
 
  private:
@@ -74,7 +74,7 @@ class mesh_state final : public owned_state, context_member {
 
   peer_table peers_{*this};
   std::atomic<std::size_t> connections_ = 0;
-  list<mesh_peer, is_unused> idle_;  // the longest so first
+  list<mesh_peer, is_unused> idle_;  // the longest idle first
 
   list<mesh_peer, has_unread> with_unread_;  // in the order of their turns
   operation_queue receives_;

@@ -9,7 +9,7 @@ namespace cordma::detail {
 namespace {
 
 using attempt = mesh_pairing::attempt;
-using step = mesh_pairing::step;
+using channel_step = mesh_pairing::step;
 
 constexpr std::chrono::milliseconds shortest_pause{10}, longest_pause{500};
 
@@ -55,7 +55,7 @@ void mesh_peer::cancel_send(operation& pending) {
   } else {
     pending.fail(pending.stop_reason());
   }
-  peer.notify();  // Later, as those behind it may be about to be cancelled, too.
+  peer.notify();  // Deferred, since the sends behind it may be cancelled next.
 }
 
 void mesh_peer::send_to_self() {
@@ -74,7 +74,7 @@ void mesh_peer::send_to_self() {
 bool mesh_peer::advance_attempt() {
   if (pairing_.begin_connect(!sends_.empty())) connect();
   if (pairing_.present_attempt() == attempt::none) return false;
-  // One that is opening is seen through, or the other side would take this one for lost.
+  // An attempt that is opening must finish, or the peer would report this side as lost.
   if (is_leaving() && sends_.empty() && pairing_.present_attempt() != attempt::opening) {
     drop_attempt();
   }
@@ -107,7 +107,7 @@ void mesh_peer::take_alias(mesh_peer& other, std::uint64_t shared) {
   notify();
 }
 
-// One that is under way is with the right mesh already.
+// A send that is under way does not count, since it is going to the right mesh already.
 bool mesh_peer::is_for_alias(const operation& send) const {
   return send.request<mesh_send>().to != id && !(sending_channel() && sends_.starts_with(send));
 }
@@ -128,7 +128,7 @@ void mesh_peer::end_aliases() {
   }
 }
 
-// The sends of an alias that has been removed have nowhere to go back to.
+// If another mesh now answers, the aliases take back their sends. Those of a removed alias fail.
 void mesh_peer::check_instance(std::uint64_t present) {
   if (!shared_instance_ || shared_instance_ == present) return;
   shared_instance_.reset();
@@ -157,7 +157,7 @@ void mesh_peer::on_answer(const mesh_hello& answer) {
   handshake_->open_channel();
 }
 
-// Mostly the peer's own call is on its way, and ends the pause.
+// Usually the peer's own connection is on its way, and ends the pause.
 void mesh_peer::pause() {
   const std::chrono::milliseconds limit = owner_.terms().options.connection.connect_timeout;
   if (paused_for_ > limit) {
@@ -195,7 +195,7 @@ bool mesh_peer::try_accept(std::unique_ptr<mesh_handshake>& client) {
   return true;
 }
 
-// A caller that gives up is no news to the user: it may just have lost to our own call.
+// A failed incoming attempt is not reported, since the peer may have dropped it in favour of ours.
 void mesh_peer::on_attempt_over(result<channel> outcome) {
   const bool was_ours = !handshake_ || handshake_->is_initiator();
   drop_attempt();
@@ -212,19 +212,20 @@ void mesh_peer::on_attempt_over(result<channel> outcome) {
 
 bool mesh_peer::advance_step(std::size_t index) {
   peer_channel& each = *channels_[index];
-  const step next = pairing_.take_step(index, !sends_.empty());
-  // The peer's end lies behind unread messages, and it may be gone. So read to there, and call
-  // anew.
+  const channel_step next = pairing_.take_step(index, !sends_.empty());
+  // The peer's end lies behind unread messages, and it may be gone. So read to there, and connect
+  // again.
   const bool was_fresh = std::exchange(each.is_fresh, false);
-  if (next == step::send && !was_fresh && each.may_overfill &&
+  if (next == channel_step::send && !was_fresh && each.may_overfill &&
       channel_access::protocol_of(each.handle).peer_has_ended()) {
     pairing_.on_step_done(index, true);
     return true;
   }
-  if (next == step::send) {
+  if (next == channel_step::send) {
     each.outgoing.start(each.handle.send(sends_.front().request<mesh_send>().bytes));
-  } else if (next != step::none) {
-    each.outgoing.start(next == step::end ? each.handle.shutdown_send() : each.handle.close());
+  } else if (next != channel_step::none) {
+    each.outgoing.start(next == channel_step::end ? each.handle.shutdown_send()
+                                                  : each.handle.close());
   }
   if (!each.outgoing.is_done()) return false;
   finish_step(index);
@@ -233,9 +234,9 @@ bool mesh_peer::advance_step(std::size_t index) {
 
 void mesh_peer::finish_step(std::size_t index) {
   const error cause = channels_[index]->outgoing.finish().error();
-  const step done = pairing_.step_under_way(index);
-  if (done == step::send) return finish_send(index, cause);
-  if (done == step::close) on_closed(*channels_[index], cause);
+  const channel_step done = pairing_.step_under_way(index);
+  if (done == channel_step::send) return finish_send(index, cause);
+  if (done == channel_step::close) on_closed(*channels_[index], cause);
   pairing_.on_step_done(index, is_set(cause));
 }
 
@@ -250,7 +251,7 @@ void mesh_peer::finish_send(std::size_t index, const error& cause) {
   first.fail(cause == errc::cancelled ? error(first.stop_reason()) : with_address(cause));
 }
 
-// Those behind a message that may be lost must not arrive as if nothing had happened.
+// Fails all sends, since none may arrive after a message that may have been lost.
 void mesh_peer::fail_sends(const error& cause) {
   if (const auto index = sending_channel()) finish_step(*index);
   if (is_leaving() && !sends_.empty() && !is_set(loss_)) loss_ = cause;
@@ -259,7 +260,7 @@ void mesh_peer::fail_sends(const error& cause) {
 
 std::optional<std::size_t> mesh_peer::sending_channel() const {
   for (std::size_t index = 0; index < pairing_.channels(); ++index) {
-    if (pairing_.step_under_way(index) == step::send) return index;
+    if (pairing_.step_under_way(index) == channel_step::send) return index;
   }
   return std::nullopt;
 }
@@ -292,7 +293,7 @@ bool mesh_peer::take_in() {
   return true;
 }
 
-// Where the peer ended in order and a send has failed for it, the user knows enough.
+// If the peer ended in order and a send has already failed for that, no second error is reported.
 void mesh_peer::on_closed(peer_channel& ended, const error& cause) {
   const bool should_report = is_set(cause) && (is_leaving() || !ended.has_failed_a_send);
   if (should_report && !is_set(ended.failure)) ended.failure = with_address(cause);

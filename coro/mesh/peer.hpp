@@ -23,15 +23,13 @@ struct mesh_send {
   peer_id to;
 };
 
-// The lists of its mesh that a peer can stand in.
+// Tags for the lists of its mesh that a peer can be in.
 struct has_unread;
 struct is_unused;
 
-// Carries out what its pairing decides. Used on the strand.
-class mesh_peer final : public list_hook<has_unread>,
-                        public list_hook<is_unused>,
-
-                        immovable {
+// One peer of a mesh, with its channels, waiting sends and inbox. It does the I/O that its
+// mesh_pairing decides on. Used on the strand.
+class mesh_peer final : public list_hook<has_unread>, public list_hook<is_unused>, immovable {
  public:
   mesh_peer(mesh_state& owner, peer_id given) : id(given), owner_(owner) {}
 
@@ -40,26 +38,27 @@ class mesh_peer final : public list_hook<has_unread>,
 
   void add_send(operation& started);
   static void cancel_send(operation& pending);
-  // Gives it the handshake if it is to be welcomed.
+  // Takes the handshake over and returns true, if the peer's connection is to be accepted.
   bool try_accept(std::unique_ptr<mesh_handshake>& client);
 
   // Sends to `other` wait here from now on, as both have reached the mesh of that instance.
   void take_alias(mesh_peer& other, std::uint64_t shared);
-  // For when that may no longer be true. Each takes back its sends, and finds out anew.
+  // Call it when the aliases may no longer reach the same mesh. Each takes back its sends, and
+  // connects again to find out.
   void end_aliases();
 
   bool has_unread_messages() const { return !inbox_.empty(); }
   result<message> take_message();
-  // For a fault of the mesh's own.
+  // Queues an error for recv(). The mesh also uses it for its own faults.
   void report(const error& cause);
 
   bool is_connected() const { return pairing_.is_open(); }
   // Whether its channel could be closed, and the peer's end be seen, with no help from the user.
   bool is_idle() const;
-  // Whether nothing would be lost with it.
+  // Whether the peer could be forgotten without losing anything.
   bool is_dormant() const { return is_at_rest() && inbox_.empty(); }
   void retire();
-  // Has its mesh attend to it soon, but not within this call.
+  // Asks the mesh to serve this peer soon, but not within this call.
   void notify();
 
   void leave();
@@ -71,13 +70,13 @@ class mesh_peer final : public list_hook<has_unread>,
   // Its waiters get the cause, and its channels close in the background.
   void drop_all(const error& cause);
 
-  // Its mesh keeps these.
+  // The mesh and its peer_table maintain these.
   const peer_id id;
-  std::string address;                    // empty if it cannot be called
+  std::string address;                    // empty if we cannot connect to it
   std::optional<std::uint64_t> instance;  // as last heard
-  peer_id same_as{};                      // while it is known to be another under a second address
-  bool is_unknown = false;                // It called, and was never added.
-  bool is_counted = false;                // as a connection
+  peer_id same_as{};                      // set while it is an alias of that peer
+  bool is_unknown = false;                // It connected to us, and was never added.
+  bool is_counted = false;                // in the mesh's connection count
 
  private:
   struct peer_channel {
@@ -87,16 +86,16 @@ class mesh_peer final : public list_hook<has_unread>,
     channel handle;
     inner_operation<void> outgoing;
     inner_operation<message> incoming;
-    error failure;  // for after its last message
+    error failure;  // reported after its last message
     bool has_failed_a_send = false;
-    bool may_overfill = false;  // the inbox, once it is broken
+    bool may_overfill = false;  // Once broken, it may be drained into a full inbox.
     bool is_fresh = true;       // It has had no chance to send yet.
   };
 
   void on_ready();
   bool is_at_rest() const;
 
-  // Each is true if something happened.
+  // Each returns true if it made progress.
   bool advance_attempt();
   bool advance_step(std::size_t index);
   bool take_in();
@@ -124,7 +123,7 @@ class mesh_peer final : public list_hook<has_unread>,
   operation_queue sends_;  // Only the first is ever under way.
   operation_queue removers_;
   std::vector<peer_id> aliases_;
-  std::optional<std::uint64_t> shared_instance_;  // whom the sends of aliases are meant for
+  std::optional<std::uint64_t> shared_instance_;  // the mesh that aliases' sends are for
   mesh_inbox inbox_;
   std::unique_ptr<mesh_handshake> handshake_;
   std::array<std::unique_ptr<peer_channel>, mesh_pairing::most_channels> channels_;

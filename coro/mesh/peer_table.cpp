@@ -22,7 +22,7 @@ mesh_peer& peer_table::add(const address& where, std::span<const endpoint> place
   return peer;
 }
 
-// A number comes again only after all others, so that a void id stays void.
+// A number is reused only after all others, so that the id of a removed peer stays invalid.
 mesh_peer& peer_table::make_peer() {
   do {
     ++last_number_;
@@ -77,18 +77,13 @@ void peer_table::unregister(mesh_peer& peer) {
   mark_known(peer);
 }
 
-void peer_table::forget(mesh_peer& peer) {
-  const peer_id id = peer.id;
-  peers_.erase(id);
-}
-
 mesh_peer* peer_table::identify(std::uint64_t instance, std::optional<address> where) {
   if (const auto seen = by_instance_.find(instance); seen != by_instance_.end())
     return seen->second;
   const auto known = where ? directory_.find(*where) : std::nullopt;
   mesh_peer* peer = known ? &at(peer_id{*known}) : nullptr;
   if (peer != nullptr && is_self(resolve_alias(*peer))) {
-    peer = nullptr;  // Whoever else has our address cannot be called by it.
+    peer = nullptr;  // That address reaches us, and not the peer that claims it.
     where.reset();
   } else if (peer != nullptr) {
     resolve_alias(*peer).end_aliases();  // A new mesh has one of their addresses.
@@ -98,7 +93,7 @@ mesh_peer* peer_table::identify(std::uint64_t instance, std::optional<address> w
       if (forgettable_.empty()) return nullptr;
       mesh_peer& oldest = forgettable_.front();
       unregister(oldest);
-      forget(oldest);
+      forget(oldest.id);
     }
     peer = &make_peer();
     peer->is_unknown = true;
@@ -112,7 +107,7 @@ mesh_peer* peer_table::identify(std::uint64_t instance, std::optional<address> w
 
 void peer_table::forget_self() {
   by_instance_.clear();
-  forget(*std::exchange(self_, nullptr));
+  forget(std::exchange(self_, nullptr)->id);
 }
 
 void peer_table::clear() {

@@ -11,7 +11,7 @@
 
 namespace cordma::detail {
 
-// Owns a mesh's peers, and knows who is who: by id, by address and by instance. Used on the strand.
+// Owns a mesh's peers, and finds them by id, by address and by instance. Used on the strand.
 class peer_table : immovable {
  public:
   explicit peer_table(mesh_state& owner) : owner_(owner) {}
@@ -31,21 +31,23 @@ class peer_table : immovable {
   // The peer that its sends go through: another, if it is known to be that one's second address.
   mesh_peer& resolve_alias(mesh_peer& named) const;
 
-  // For an address that the user gave.
+  // Finds or makes the peer for an address that the user gave.
   mesh_peer& add(const address& where, std::span<const endpoint> places);
-  // For a caller. Null if it is unknown, and there is no room for it.
+  // Finds or makes the peer for an incoming connection. Returns null if it is unknown and there is
+  // no room for it.
   mesh_peer* identify(std::uint64_t instance, std::optional<address> where);
-  // Notes who answered its call. If that is another of our peers, gives the one to use instead.
+  // Records which instance answered our hello. If another of our peers has that instance, returns
+  // that peer, to be used instead.
   mesh_peer* recognise(mesh_peer& peer, std::uint64_t instance);
-  // It may make room for a caller, until it leaves that list.
+  // An unknown peer may be forgotten to make room for a new one, for as long as it is dormant.
   void record_dormant(mesh_peer& peer) {
     if (peer.is_unknown) forgettable_.push_back(peer);
   }
 
-  // From now on its address, and a call from it, mean a new peer.
+  // From now on its address, and a connection from it, mean a new peer.
   void unregister(mesh_peer& peer);
   // These destroy peers. The last two are for a mesh that is closing.
-  void forget(mesh_peer& peer);
+  void forget(peer_id id) { peers_.erase(id); }
   void forget_self();
   void clear();
 
@@ -61,7 +63,7 @@ class peer_table : immovable {
   mesh_peer* self_ = nullptr;
   mesh_directory::number last_number_ = 0;
   std::size_t unknown_peers_ = 0;
-  list<mesh_peer, is_unused> forgettable_;  // the longest so first
+  list<mesh_peer, is_unused> forgettable_;  // the longest dormant first
 };
 
 }  // namespace cordma::detail

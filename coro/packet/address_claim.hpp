@@ -67,11 +67,8 @@ class address_claim {
     packet_mreq request{.mr_ifindex = where.index, .mr_alen = sizeof(mac_address)};
     request.mr_type = is_group(rule_.mac) ? PACKET_MR_MULTICAST : PACKET_MR_UNICAST;
     std::memcpy(request.mr_address, rule_.mac.data(), rule_.mac.size());
-    if (::setsockopt(descriptor(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, &request, sizeof request) !=
-        0) {
-      return from_errno("setsockopt(PACKET_ADD_MEMBERSHIP)", errno);
-    }
-    return {};
+    return set_option(descriptor(), SOL_PACKET, PACKET_ADD_MEMBERSHIP, "PACKET_ADD_MEMBERSHIP",
+                      request);
   }
 
   // The kernel then sends the IGMP reports for the group.
@@ -80,11 +77,8 @@ class address_claim {
     if (!member) return from_errno("socket", errno);
     ip_mreqn request{.imr_ifindex = where.index};
     std::memcpy(&request.imr_multiaddr, rule_.ip->data(), rule_.ip->size());
-    if (::setsockopt(member.get(), IPPROTO_IP, IP_ADD_MEMBERSHIP, &request, sizeof request) != 0) {
-      return from_errno("setsockopt(IP_ADD_MEMBERSHIP)", errno);
-    }
     group_ = private_descriptor(std::move(member));
-    return {};
+    return set_option(group_.get(), IPPROTO_IP, IP_ADD_MEMBERSHIP, "IP_ADD_MEMBERSHIP", request);
   }
 
   // A failed send counts as a loss on the wire, which ARP tolerates.

@@ -15,7 +15,7 @@ namespace detail {
 class frame_ring;
 }
 
-// Valid while its batch lives.
+// A received frame, which is valid while its batch lives.
 struct ethernet_frame {
   // There always is one if the port's rule has a UDP port.
   std::optional<udp_view> udp() const { return udp_view::from_frame(bytes); }

@@ -1,13 +1,16 @@
 // A network interface, and packet sockets on it.
 #pragma once
 
+#include <sys/socket.h>
+
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
 #include <cordma/lib/base/private_descriptor.hpp>
-#include <cordma/lib/error/error.hpp>
+#include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/ethernet/headers.hpp>
 
 namespace cordma::detail {
@@ -31,5 +34,11 @@ struct network_interface {
 // The socket is non-blocking, and receives nothing until it is bound.
 result<private_descriptor> open_packet_socket();
 result<> bind_packet_socket(int socket, const network_interface& where, std::uint16_t type);
+
+result<> set_option(int socket, int level, int option, const char* name, const auto& value) {
+  if (::setsockopt(socket, level, option, &value, sizeof value) == 0) return {};
+  const int number = errno;
+  return from_errno(text("setsockopt(", name, ")"), number);
+}
 
 }  // namespace cordma::detail

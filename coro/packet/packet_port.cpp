@@ -1,12 +1,216 @@
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include <cordma/coro/core/owned_state.hpp>
+#include <cordma/coro/packet/address_claim.hpp>
+#include <cordma/coro/packet/frame_ring.hpp>
 #include <cordma/coro/packet/packet_port.hpp>
-#include <cordma/coro/packet/packet_port_state.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/flow/spin_timer.hpp>
 #include <cordma/lib/memory/placement.hpp>
 
 namespace cordma {
 namespace {
 
 using namespace detail;
+
+// Matches a ring's frames with operations, and announces the port's address. Used on the strand,
+// unless noted.
+class packet_port_state final : public owned_state, poller {
+ public:
+  // From any thread.
+  packet_port_state(std::shared_ptr<scheduler> owner, network_interface where, address_claim claim,
+                    std::shared_ptr<frame_ring> ring, const packet_port_options& options)
+      : owned_state(std::move(owner)),
+        interface_(std::move(where)),
+        address_claim_(std::move(claim)),
+        ring_(std::move(ring)),
+        announce_interval_(options.announce_interval),
+        spin_(options.spin) {}
+
+  result<> start() {
+    std::vector<std::pair<int, callback>> wanted;
+    for (const int fd : ring_->queue().descriptors()) {
+      wanted.emplace_back(fd, callback::to<&packet_port_state::on_queue_event>(this));
+    }
+    wanted.emplace_back(address_claim_->descriptor(),
+                        callback::to<&packet_port_state::on_arp>(this));
+    for (const auto& [fd, action] : wanted) {
+      const auto id = get_scheduler().watch(fd, action);
+      if (!id) return id.error();
+      watches_.push_back(*id);
+    }
+    get_scheduler().loop().watch_only_asleep(watches_.front());
+    get_scheduler().add(*this);
+    if (address_claim_->speaks_arp() && announce_interval_.count() > 0) announce();
+    check_interface();
+    return {};
+  }
+
+  void start_recv(operation& started) {
+    if (started.request<std::size_t>() == 0) {
+      return started.fail({errc::invalid_argument, "a batch must be allowed at least one frame"});
+    }
+    if (!ring_) return started.fail(cause_);
+    receivers_.push_back(started);
+    serve_receivers();
+  }
+
+  void start_send(operation& started) {
+    if (is_set(cause_)) return started.fail(cause_);
+    const error fault = fault_in(started.request<std::span<const std::byte>>());
+    if (is_set(fault)) return started.fail(fault);
+    senders_.push_back(started);
+    serve_senders();
+  }
+
+  // What arrived before a fault is delivered first.
+  bool serve_receivers() {
+    bool progressed = false;
+    while (!receivers_.empty()) {
+      operation& next = receivers_.front();
+      const std::size_t most = next.request<std::size_t>();
+      const result<bool> found =
+          unclaimed_.empty() ? ring_->lend(most, unclaimed_, counts_) : false;
+      if (!found) on_fault(found.error());
+      if (found && *found) progressed = true;
+      if (!unclaimed_.empty()) {
+        if (!next.claim()) break;
+        next.succeed(frame_ring::take_front(unclaimed_, most));
+      } else if (is_set(cause_) && !(found && *found)) {
+        next.fail(cause_);
+        progressed = true;
+      } else {
+        break;
+      }
+    }
+    if (progressed) spin_.record_activity();
+    return progressed;
+  }
+
+  packet_port_stats stats() {
+    if (ring_) counts_.dropped = ring_->queue().dropped();
+    return counts_;
+  }
+
+  void close(const error& cause) {
+    if (!ring_) return;
+    cause_ = cause;
+    on_fault(cause);
+    receivers_.finish_all(cause);
+    poller::unlink();
+    unclaimed_ = {};
+    counts_.dropped = ring_->queue().dropped();
+    std::exchange(ring_, nullptr)->stop();
+  }
+
+ private:
+  bool poll() override {
+    const bool sent = serve_senders();
+    return serve_receivers() || sent;
+  }
+
+  void flush() override {}
+
+  bool wants_to_spin(time_point now) override {
+    return has_waiters() && spin_.wants_to_spin(now, [] { return false; });
+  }
+
+  // A frame that came before the arming raises no event, so the queue is polled once more.
+  bool ready_to_sleep() override {
+    if (!has_waiters()) return true;
+    if (is_set(cause_)) return false;
+    if (auto armed = ring_->queue().arm(); !armed) {
+      on_fault(armed.error());
+      return false;
+    }
+    return !poll();
+  }
+
+  void close() override { close({errc::cancelled, "the reactor was destroyed"}); }
+
+  void on_handle_released() override {
+    close({errc::cancelled, "the port was destroyed"});
+    destroy_later();
+  }
+
+  bool has_waiters() const { return !receivers_.empty() || !senders_.empty(); }
+
+  bool serve_senders() {
+    bool progressed = false;
+    for (; !senders_.empty(); progressed = true) {
+      operation& next = senders_.front();
+      const auto sent = ring_->queue().try_send(next.request<std::span<const std::byte>>());
+      if (!sent) {
+        next.fail(sent.error());
+      } else if (*sent) {
+        ++counts_.sent;
+        spin_.record_activity();
+        next.succeed();
+      } else {
+        break;
+      }
+    }
+    return progressed;
+  }
+
+  error fault_in(std::span<const std::byte> frame) const {
+    const std::size_t size = frame.size();
+    const auto header = take_header<ethernet_header>(frame);
+    if (!header)
+      return {errc::invalid_argument, "a frame starts with an Ethernet header of 14 bytes"};
+    const std::size_t most = header->type == vlan_type ? interface_.largest_frame()
+                                                       : interface_.largest_untagged_frame();
+    if (size <= most) return {};
+    return {errc::message_too_large, text("the frame has ", size, " bytes, and the MTU of ",
+                                          interface_.name, " allows ", most)};
+  }
+
+  // The next poll ends the receivers.
+  void on_fault(const error& cause) {
+    if (!is_set(cause_)) cause_ = cause;
+    for (const watch_id each : std::exchange(watches_, {})) get_scheduler().unwatch(each);
+    next_announcement_.cancel();
+    next_check_.cancel();
+    address_claim_.reset();
+    senders_.finish_all(cause_);
+  }
+
+  void on_queue_event() {
+    if (auto cleared = ring_->queue().clear_descriptors(); !cleared) on_fault(cleared.error());
+  }
+
+  void on_arp() { counts_.arp_answers += address_claim_->answer_requests(); }
+
+  void announce() {
+    counts_.arp_announcements += address_claim_->announce();
+    get_scheduler().timers().set(next_announcement_, after(clock::now(), announce_interval_));
+  }
+
+  // This runs on a timer, since a socket gets no event when an interface that is down is removed,
+  // and since the drop counters must be read before they wrap.
+  void check_interface() {
+    if (address_claim_->has_lost_interface()) {
+      return on_fault({errc::device_removed, text(interface_.name, " was removed")});
+    }
+    counts_.dropped = ring_->queue().dropped();
+    get_scheduler().timers().set(next_check_, clock::now() + std::chrono::seconds(1));
+  }
+
+  network_interface interface_;
+  std::optional<address_claim> address_claim_;
+  std::shared_ptr<frame_ring> ring_;  // null once closed
+  std::chrono::milliseconds announce_interval_;
+  spin_timer spin_;
+  std::vector<watch_id> watches_;
+  timer next_announcement_{callback::to<&packet_port_state::announce>(this)};
+  timer next_check_{callback::to<&packet_port_state::check_interface>(this)};
+  frame_batch unclaimed_;  // taken from the ring for a receive whose waiter has yet to run
+  operation_queue receivers_, senders_;
+  packet_port_stats counts_;
+  error cause_;
+};
 
 constexpr op_type receiving_frames{
     .name = "recv",
@@ -78,6 +282,10 @@ result<state_handle> open_port(const std::shared_ptr<scheduler>& owner, std::str
 }
 
 }  // namespace
+
+frame_batch::~frame_batch() {
+  if (ring_) ring_->give_back(slots_);
+}
 
 std::string to_string(packet_backend backend) {
   return backend == packet_backend::raw_queue_pair ? "raw packet queue pair" : "AF_PACKET";

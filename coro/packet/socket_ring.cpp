@@ -179,16 +179,9 @@ class socket_ring final : public frame_queue {
   }
 
  private:
-  template <class Value>
-  result<> set(int level, int option, const char* name, const Value& value) {
-    if (::setsockopt(socket_.get(), level, option, &value, sizeof value) == 0) return {};
-    const int number = errno;
-    return from_errno(text("setsockopt(", name, ")"), number);
-  }
-
   result<> attach(std::vector<sock_filter> program) {
     const sock_fprog whole{static_cast<unsigned short>(program.size()), program.data()};
-    return set(SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER", whole);
+    return set_option(socket_.get(), SOL_SOCKET, SO_ATTACH_FILTER, "SO_ATTACH_FILTER", whole);
   }
 
   result<> map_ring(const packet_port_options& options, const placement& memory) {
@@ -206,10 +199,15 @@ class socket_ring final : public frame_queue {
     pages_ = std::move(*pages);
     // The kernel's own pages replace these, but this call reports a node that cannot be used.
     result<> outcome = memory.apply_to(pages_);
-    if (outcome) outcome = set(SOL_PACKET, PACKET_VERSION, "PACKET_VERSION", int{TPACKET_V2});
+    if (outcome)
+      outcome =
+          set_option(socket_.get(), SOL_PACKET, PACKET_VERSION, "PACKET_VERSION", int{TPACKET_V2});
     if (!outcome) return outcome;
     const node_preference preferred(memory.wanted.numa_node.value_or(memory.device_node));
-    if (auto made = set(SOL_PACKET, PACKET_RX_RING, "PACKET_RX_RING", layout_); !made) return made;
+    if (auto made =
+            set_option(socket_.get(), SOL_PACKET, PACKET_RX_RING, "PACKET_RX_RING", layout_);
+        !made)
+      return made;
     if (::mmap(pages_.bytes().data(), pages_.bytes().size(), PROT_READ | PROT_WRITE,
                MAP_SHARED | MAP_FIXED, socket_.get(), 0) == MAP_FAILED) {
       return from_errno("mmap of the ring", errno);

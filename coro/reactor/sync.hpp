@@ -1,5 +1,5 @@
-// Waiting for one another on a reactor. These are used on its thread, and must outlive the start of
-// their operations. Destroying one ends its waiters with `cancelled`.
+// An event and a semaphore for the tasks of one reactor. These are used on its thread, and must
+// outlive the start of their operations. Destroying one ends its waiters with `cancelled`.
 #pragma once
 
 #include <cstddef>
@@ -23,7 +23,7 @@ class wait_queue : immovable {
 
 }  // namespace detail
 
-// For matching a reply to its waiter. It allocates nothing.
+// A flag that tasks wait for, as when matching a reply to its waiter. It allocates nothing.
 class event : detail::wait_queue {
  public:
   explicit event(reactor& loop) : wait_queue(loop, this) {}

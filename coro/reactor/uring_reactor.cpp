@@ -28,7 +28,8 @@ Timespec to_timespec(clock::duration span) {
   return {whole.count(), std::chrono::nanoseconds(span - whole).count()};
 }
 
-// Polls are one-shot, and so level-triggered. Arming one again rides on the call that sleeps.
+// Runs a scheduler on io_uring. Polls are one-shot, and so level-triggered. They are armed again by
+// the system call that sleeps.
 class uring_backend final : public backend {
  public:
   explicit uring_backend(scheduler& owner) : scheduler_(owner) {
@@ -89,7 +90,7 @@ class uring_backend final : public backend {
   std::size_t poll() {
     scheduler_.require_own_process();
     const std::shared_ptr<strand> alive =
-        scheduler_.shared_from_this();  // through the reactor's end
+        scheduler_.shared_from_this();  // A continuation may destroy the reactor.
     const strand::hold holding(scheduler_);
     scheduler_.read_clock();
     reap();
@@ -123,8 +124,9 @@ class uring_backend final : public backend {
   // Gives the time to sleep until, or nothing once finished.
   std::optional<time_point> work_until_idle(const std::function<bool()>& finished) {
     const strand::hold holding(scheduler_);
-    // A message that woke us is answered before the system calls that clear its descriptor; unless
-    // a timer is due, which a result that is there must beat.
+    // A message that woke us is handled before the system calls that clear its descriptor. If a
+    // timer is due, completions are reaped first, so that a result which is ready beats its
+    // timeout.
     const bool timer_is_due = scheduler_.next_deadline() <= scheduler_.read_clock();
     bool answer_first = std::exchange(asleep_, false) && !timer_is_due;
     for (;; submit_changes()) {
@@ -170,7 +172,7 @@ class uring_backend final : public backend {
     return ::io_uring_get_sqe(&ring_);
   }
 
-  // What finds no room stays for the next call.
+  // A change that finds no room in the submission queue stays for the next call.
   void queue_changes() {
     for (; !to_remove_.empty(); to_remove_.pop_back()) {
       io_uring_sqe* entry = free_entry();

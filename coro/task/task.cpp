@@ -34,7 +34,8 @@ void promise_base::inherit(const std::stop_token& token) {
   relay_ = &own_relay_.emplace(std::move(own_stop));
 }
 
-// A coroutine that a trampoline resumed is about to return to it, and so can leave it the rest.
+// A coroutine that a trampoline resumed is about to return to it, so that trampoline resumes
+// `next`.
 void transfer_control(std::coroutine_handle<> suspending, std::coroutine_handle<> next) {
   if (innermost != nullptr && suspending && innermost->running == suspending) {
     innermost->running = nullptr;

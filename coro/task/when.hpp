@@ -1,3 +1,4 @@
+// Runs several tasks or operations concurrently.
 #pragma once
 
 #include <cstddef>

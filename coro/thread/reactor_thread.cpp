@@ -3,17 +3,20 @@
 #include <algorithm>
 #include <condition_variable>
 #include <exception>
+#include <memory>
 #include <mutex>
 #include <string>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include <cordma/coro/core/background_thread.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/reactor/sync.hpp>
 #include <cordma/coro/reactor/uring_reactor.hpp>
-#include <cordma/coro/thread/blocked_caller.hpp>
+#include <cordma/coro/task/task.hpp>
 #include <cordma/coro/thread/reactor_thread.hpp>
+#include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
 
@@ -43,15 +46,63 @@ std::string describe_exception(const std::exception_ptr& escaped) {
   }
 }
 
+// Blocks a thread until one task has ended.
+class blocked_caller : immovable {
+ public:
+  // The task to spawn in place of `work`. Its destruction ends the wait, whether or not it has run.
+  task<> watch(task<> work) {
+    return run({std::unique_ptr<blocked_caller, waker>(this), std::move(work)});
+  }
+
+  // False if the work was destroyed before its end. Rethrows its exception.
+  bool wait() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return woken_; });
+    if (escaped_) std::rethrow_exception(escaped_);
+    return work_ended_;
+  }
+
+ private:
+  struct waker {
+    // It notifies under the lock, since the caller destroys all this as soon as it has woken.
+    void operator()(blocked_caller* caller) const {
+      const std::lock_guard lock(caller->mutex_);
+      caller->woken_ = true;
+      caller->changed_.notify_one();
+    }
+  };
+  // In this order, so that the work is gone before the caller goes on.
+  struct watched_work {
+    std::unique_ptr<blocked_caller, waker> caller;
+    task<> work;
+  };
+
+  static task<> run(watched_work given) {
+    try {
+      task<> owned = std::move(given.work);
+      co_await owned;
+    } catch (...) {
+      given.caller->escaped_ = std::current_exception();
+    }
+    given.caller->work_ended_ = true;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool woken_ = false;
+  bool work_ended_ = false;
+  std::exception_ptr escaped_;
+};
+
 }  // namespace
 
-// The thread shares it, so that a task may destroy the handle.
+// The thread shares ownership of this state, so that a task may destroy the reactor_thread.
 class reactor_thread::state : immovable {
  public:
   state(std::unique_ptr<cordma::reactor> given, const context_options& options)
       : loop(std::move(given)), context(*loop, options) {}
 
-  // The thread's whole life.
+  // The thread's main function.
   void run(std::optional<unsigned> cpu) {
     own_thread_ = std::this_thread::get_id();
     std::exception_ptr escaped;
@@ -66,7 +117,8 @@ class reactor_thread::state : immovable {
       if (escaped) why_ = text(", as a spawned task threw: ", describe_exception(escaped));
       escaped_ = std::move(escaped);
     });
-    // Nobody drives it any more, so peers and callers that slipped in must not be left waiting.
+    // Nothing runs the reactor any more, so closing it releases the peers and callers that still
+    // wait.
     get_scheduler().close();
     change([this] { ended_ = true; });
   }
@@ -85,7 +137,7 @@ class reactor_thread::state : immovable {
     if (escaped_) std::rethrow_exception(escaped_);
   }
 
-  // Under the lock, so that what it takes is with the reactor before that closes.
+  // Spawns under the lock, so that an accepted task reaches the reactor before the reactor closes.
   result<> spawn_unless_stopping(task<>& work, std::stop_token token) {
     const std::lock_guard lock(mutex_);
     if (stop.stop_requested()) {

@@ -1,3 +1,5 @@
+#include <netdb.h>
+
 #include <algorithm>
 #include <charconv>
 
@@ -63,12 +65,6 @@ std::string read_name(std::string_view rest, address& parsed) {
              : "a name has only letters, digits, - . and _, and a path starts with /";
 }
 
-std::string lowered(std::string_view written) {
-  std::string lower;
-  std::ranges::transform(written, std::back_inserter(lower), to_lower);
-  return lower;
-}
-
 // A host may be named like a scheme, and then a number follows.
 std::string read_plain(std::string_view rest, address& parsed) {
   const std::size_t end = rest.find_first_of(":/");
@@ -95,6 +91,12 @@ std::string read_address(std::string_view rest, address& parsed) {
 
 }  // namespace
 
+std::string lowered(std::string_view written) {
+  std::string lower;
+  std::ranges::transform(written, std::back_inserter(lower), to_lower);
+  return lower;
+}
+
 std::string_view trimmed(std::string_view written) {
   constexpr std::string_view space = " \t\r\n";
   written.remove_prefix(std::min(written.find_first_not_of(space), written.size()));
@@ -113,6 +115,35 @@ std::string to_string(const address& where) {
   const bool is_v6 = where.host.find(':') != std::string::npos;
   return text(where.scheme, where.scheme.empty() ? "" : "://",
               is_v6 ? text("[", where.host, "]") : where.host, ":", where.port);
+}
+
+std::optional<endpoint> without_look_up(const address& where) {
+  if (!where.name.empty()) return endpoint{{}, where.name, where.scheme};
+  if (const auto ip = socket_address::from_numeric(where.host, where.port)) {
+    return endpoint{*ip, {}, where.scheme};
+  }
+  return std::nullopt;
+}
+
+result<std::vector<endpoint>> look_up(const address& where) {
+  if (const auto plain = without_look_up(where)) return std::vector{*plain};
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* first = nullptr;
+  if (const int code = ::getaddrinfo(where.host.c_str(), nullptr, &hints, &first); code != 0) {
+    return error(errc::unreachable,
+                 text("cannot look up \"", where.host, "\": ", ::gai_strerror(code)));
+  }
+  std::vector<endpoint> found;
+  for (const int family : {AF_INET, AF_INET6}) {
+    for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
+      if (each->ai_family != family) continue;
+      found.push_back({socket_address(*each->ai_addr).with_port(where.port), {}, where.scheme});
+    }
+  }
+  ::freeaddrinfo(first);
+  if (found.empty())
+    return error(errc::unreachable, text("\"", where.host, "\" has no IP address"));
+  return found;
 }
 
 }  // namespace cordma::detail

@@ -17,7 +17,7 @@ namespace cordma::detail {
 
 // The receive limits that one side advertises.
 struct channel_terms {
-  // These receives are reserved for a `update` or `grant` frame, an `ack` and an `end`.
+  // These receives are reserved for an `update` or `grant` frame, an `ack` and an `end`.
   static constexpr std::uint32_t reserved_receives = 3;
   static constexpr std::uint32_t widest_window = 4096;
   static constexpr std::uint32_t smallest_frame = 64;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -48,6 +49,13 @@ class rdma_device {
 };
 
 namespace detail {
+
+// Both return the GID entries in use, by port and then by index. The first fails with `unsupported`
+// where the kernel or the provider lacks the call.
+result<std::vector<gid_entry>> read_gids_at_once(ibv_context& context,
+                                                 std::span<const port_attributes> ports);
+result<std::vector<gid_entry>> read_gids_one_by_one(ibv_context& context,
+                                                    std::span<const port_attributes> ports);
 
 struct rdma_device_access {
   static rdma_device adopt(std::shared_ptr<ibv_context> context, device_identity identity) {

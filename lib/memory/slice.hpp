@@ -19,7 +19,7 @@ struct extent {
 
   std::shared_ptr<block> owner_block;
   std::span<std::byte> bytes;
-  // A bit for each context that has used it, and so must be asked to let go of it.
+  // A bit for each context that has used it, and so must be asked to release it.
   std::atomic<std::uint64_t> users = 0;
 };
 
@@ -53,7 +53,7 @@ namespace detail {
 
 struct slice_access {
   static slice whole(extent& memory) { return {&memory, memory.bytes}; }
-  // Of memory that is in no buffer.
+  // A slice of memory that belongs to no buffer.
   static slice unregistered(std::span<const std::byte> bytes) {
     return {nullptr, {const_cast<std::byte*>(bytes.data()), bytes.size()}};
   }

@@ -27,9 +27,7 @@ std::string key_of(const endpoint& place) {
 
 std::string key_of(const address& where) {
   if (const auto place = without_look_up(where)) return key_of(*place);
-  std::string key = text(where.host, ":", where.port);
-  for (char& c : key) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return key;
+  return lowered(text(where.host, ":", where.port));
 }
 
 // A scope names an interface of the host that wrote the address, so use the one that we saw.

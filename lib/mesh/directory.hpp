@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/address/address.hpp>
 
 namespace cordma::detail {
 

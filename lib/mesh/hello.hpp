@@ -23,7 +23,7 @@ struct mesh_hello {
   static constexpr std::size_t header_size = 20;
   static constexpr std::size_t longest_address = 128;
 
-  // Whether the bytes are a greeting of any version. If so, we must answer with ours.
+  // Whether the bytes are a hello of any version. If so, we must answer with ours.
   static bool has_magic(std::span<const std::byte> bytes) { return tag.starts(bytes); }
   // Errors: protocol_error.
   static result<mesh_hello> read(std::span<const std::byte> bytes, bool from_initiator) {
@@ -53,7 +53,7 @@ struct mesh_hello {
 
   type kind;
   std::uint64_t instance;  // random, and new each time that a mesh is opened
-  std::string address;     // in a hello: where the caller listens, not yet checked
+  std::string address;     // in a hello: where the initiator listens, not yet checked
 
  private:
   static constexpr protocol_tag tag{"cordmesh", "mesh", version};

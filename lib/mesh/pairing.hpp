@@ -7,8 +7,8 @@
 
 namespace cordma::detail {
 
-// The state machine of a mesh for one peer. It does no I/O. It decides when to connect (a "call"),
-// whose call wins if both sides connect at once, and which channel may send, deliver or close.
+// The state machine of a mesh for one peer. It does no I/O. It decides when to connect, whose
+// attempt wins if both sides connect at once, and which channel may send, deliver or close.
 // Messages stay in order because only the newest channel sends, only the oldest delivers, and none
 // closes before the peer's end has arrived on it.
 class mesh_pairing {
@@ -16,9 +16,9 @@ class mesh_pairing {
   // The progress of the attempt to open a new channel.
   enum class attempt : std::uint8_t {
     none,
-    connecting,  // Our hello has no answer yet, so the call can still be dropped at no loss.
+    connecting,  // Our hello has no answer yet, so dropping the attempt loses nothing.
     pausing,     // The answer was `later`.
-    opening,     // Either side has said `accept`.
+    opening,     // Either side has answered `accept`.
   };
   // The operations on a channel, of which it runs one at a time.
   enum class step : std::uint8_t { none, send, end, close };
@@ -36,8 +36,8 @@ class mesh_pairing {
     return true;
   }
 
-  // Returns whether to accept the peer's call, which then replaces our own. The peer may have
-  // dropped that call since, so the existing channels do not change.
+  // Returns whether to accept the peer's attempt, which then replaces our own. The peer may have
+  // dropped that attempt since, so the existing channels do not change.
   bool on_hello(bool own_attempt_wins) {
     if (attempt_ == attempt::opening || count_ == most_channels ||
         (attempt_ == attempt::connecting && own_attempt_wins)) {

@@ -9,7 +9,7 @@
 #include <optional>
 #include <span>
 
-#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/address/address.hpp>
 #include <cordma/lib/base/c_handle.hpp>
 #include <cordma/lib/base/list.hpp>
 #include <cordma/lib/error/error.hpp>

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/address/address.hpp>
 #include <cordma/lib/base/callback.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/timer.hpp>

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include <cordma/device.hpp>
-#include <cordma/lib/inspection/gid_table.hpp>
+#include <cordma/lib/inspection/rdma_device.hpp>
 
 #include "tests/faults/guest_bed.hpp"
 #include "tests/rdma_support/command.hpp"

@@ -5,7 +5,6 @@
 #include <deque>
 
 #include <cordma/lib/address/address.hpp>
-#include <cordma/lib/address/endpoint.hpp>
 
 #include "tests/libfabric/tcp_bed.hpp"
 #include "tests/support/child.hpp"

@@ -1,5 +1,4 @@
 #include <cordma/lib/address/address.hpp>
-#include <cordma/lib/address/endpoint.hpp>
 
 #include "tests/support/harness.hpp"
 

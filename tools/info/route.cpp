@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/address/address.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/cm_channel.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>

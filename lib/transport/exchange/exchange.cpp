@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <limits>
 
-#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/address/address.hpp>
 #include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/exchange/exchange.hpp>

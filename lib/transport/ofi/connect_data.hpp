@@ -7,7 +7,7 @@
 #include <span>
 #include <vector>
 
-#include <cordma/lib/address/endpoint.hpp>
+#include <cordma/lib/address/address.hpp>
 #include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/transport/protocol_tag.hpp>

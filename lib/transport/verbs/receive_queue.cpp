@@ -36,7 +36,8 @@ void receive_queue::add(const ibv_sge& into) {
   append(requests_[slot], slot, into);
 }
 
-// Without the memory for it, the close that asked waits for the peer, or for its timeout.
+// If the sink cannot be allocated, the close that called this waits for the peer or for its
+// timeout.
 void receive_queue::absorb(device& adapter) {
   if (!sink_.region) {
     if (outstanding_ != 0) return;
@@ -67,7 +68,7 @@ void receive_queue::take_back(const receive_slot* released) {
     for (; released != nullptr; released = released->next) ++callers_done_;
     return;
   }
-  // In locals, as the stores below could otherwise be to any of them.
+  // Work on local copies, since the compiler must assume that the stores below alias the members.
   ibv_recv_wr* first = reposted_;
   std::size_t outstanding = outstanding_;
   for (; released != nullptr; released = released->next, ++outstanding) {

@@ -14,7 +14,8 @@
 
 namespace cordma::detail {
 
-// Keeps receives posted, and turns their completion entries into arrivals.
+// The receive queue of a queue pair. It keeps receives posted, and turns their completion entries
+// into filled slots.
 class receive_queue : immovable {
  public:
   struct shape {
@@ -29,26 +30,27 @@ class receive_queue : immovable {
   result<> allocate_slots(device& adapter, std::span<receive_slot> slots);
   // For a receive into the caller's memory.
   bool has_room() const { return callers_added_ - callers_done_ < limits_.capacity; }
-  // Needs room.
+  // The queue must have room.
   void add(const ibv_sge& into);
   // Fills the queue with receives whose messages are dropped, unless others are posted.
   void absorb(device& adapter);
 
-  // All that was added or released since the last call, or null. Post it before adding more.
+  // Returns the receives added or released since the last call, or null. Post them before adding
+  // more.
   ibv_recv_wr* take_chain();
   // Takes its own successful entries from the front, and returns their number. Their messages go to
   // the end of `ready`, a list that others only take from.
   std::size_t take_in(std::span<const ibv_wc> entries, receive_slot*& ready);
-  // A list of arrivals that are done with.
+  // Takes back a list of slots whose messages have been released.
   void take_back(const receive_slot* released);
 
-  // After the queue pair is destroyed. Arrivals stay readable.
+  // Call it after the queue pair is destroyed. Received messages stay readable.
   void deregister();
 
  private:
   static constexpr std::uint32_t dropped = 1U << 22;  // in place of a slot
 
-  // There is one for each slot, which needs no change when the slot is posted again.
+  // Each slot has its own work request, which is posted again unchanged.
   struct request {
     ibv_recv_wr posting;
     ibv_sge entry;
@@ -71,7 +73,7 @@ class receive_queue : immovable {
   ibv_recv_wr* reposted_ = nullptr;  // in the order of their release; they follow the chain
   std::vector<receive_slot> callers_slots_;
   std::span<receive_slot> slots_;
-  receive_slot** ready_end_ = nullptr;  // unless that list is empty
+  receive_slot** ready_end_ = nullptr;  // valid unless the `ready` list is empty
   std::size_t outstanding_ = 0;         // chained or posted
   std::uint64_t callers_added_ = 0, callers_done_ = 0;
 };

@@ -18,7 +18,7 @@ const char* name_of(verb kind) {
 }  // namespace
 
 std::size_t send_queue::staging_size(const connection_options& options) {
-  // Those that share their receives are many, and fill the wire together.
+  // Connections on a shared receive queue are many and fill the wire together, so each needs less.
   const std::size_t least = std::size_t{options.shared_receive_memory != 0 ? 32U : 128U} << 10;
   constexpr std::size_t most_extra = std::size_t{1} << 20;
   const std::size_t one = round_up(options.max_message_size, staging_ring::alignment);
@@ -94,7 +94,8 @@ error send_queue::on_completion(const ibv_wc& entry) {
     return {};
   }
   failed_ = true;
-  // All before a real error succeeded. A flush proves nothing: devices may leave entries out.
+  // Requests before a real error have succeeded. A flush proves nothing, since devices may omit
+  // entries.
   if (entry.status != IBV_WC_WR_FLUSH_ERR && ahead > 1) finish_through(number - 1);
   return from_completion(entry, name_of(static_cast<verb>(tag >> verb_shift)));
 }

@@ -23,7 +23,8 @@ namespace cordma::detail {
 // A probe is an empty write: it needs neither a key nor a receive.
 enum class verb : std::uint8_t { send, write, read, fetch_add, compare_swap, bind, probe };
 
-// Builds one chain of verbs requests, and turns completion entries into finished ones.
+// The send queue of a queue pair. It builds a chain of work requests for one post, and matches
+// completion entries with the requests that they finish.
 class send_queue : immovable {
  public:
   struct shape {
@@ -33,7 +34,7 @@ class send_queue : immovable {
     std::size_t max_inline;
   };
 
-  // Enough to keep messages of the largest size flowing, up to a point.
+  // The staging memory that keeps messages of the largest size flowing, up to a cap.
   static std::size_t staging_size(const connection_options& options);
 
   send_queue(const shape& limits, registered_pages staging, link_counters& counters);
@@ -83,7 +84,7 @@ class send_queue : immovable {
   }
   submit_result add_atomic(one_sided_kind kind, atomic_operands& operands, remote_place target);
 
-  // Both need room. The caller fills in the entries first.
+  // The queue must have room for both of these. The caller fills in the scatter entries first.
   ibv_sge* next_entries() { return next_->sg_list; }
   template <verb Verb>
   submit_result add_borrowed(int entries, std::size_t size, remote_place target,
@@ -95,10 +96,10 @@ class send_queue : immovable {
     return submit_result::borrowed;
   }
 
-  // Needs room. Returns the window's new key.
+  // The queue must have room. Returns the window's new key.
   std::uint32_t add_bind(ibv_mw& window, const ibv_mw_bind_info& target);
 
-  // All that was added since the last call, or null. Post it before adding more.
+  // Returns the requests added since the last call, or null. Post them before adding more.
   ibv_send_wr* take_chain();
 
   // Returns the failure that the entry reports, if any.
@@ -137,7 +138,7 @@ class send_queue : immovable {
     return staging_.at(*offset);
   }
 
-  // Before the request takes any staging memory.
+  // Call it before the request takes any staging memory.
   void make_way_for(const send_window::request& traits) {
     if (window_.must_signal_before(traits, counters_.awaited)) signal_last();
   }
@@ -175,7 +176,8 @@ class send_queue : immovable {
   staging_ring ring_;
   send_window window_;
   std::uint64_t first_id_;
-  // Each request keeps its link to the next and to its entries, but for the end of the last chain.
+  // Requests keep their `next` and `sg_list` pointers between posts. Only the last request of the
+  // previous chain has lost its `next`.
   std::vector<ibv_send_wr> chain_;
   std::vector<ibv_sge> entries_;
   ibv_send_wr* next_ = chain_.data();
