@@ -5,9 +5,7 @@
 # shellcheck source=tests/programs/cases.sh
 source tests/programs/cases.sh
 
-allowance=150
-# A write that a coroutine of its own awaits also pays for a suspension; see docs/performance.md.
-allowance_with_suspension=450
+allowance_for_an_option=60
 
 # The program has callgrind write a file for each of three runs, and the first is a warm-up.
 per_operation() { # VERSION WORKLOAD
@@ -27,19 +25,26 @@ per_operation() { # VERSION WORKLOAD
     }' "$counts".{2,3}
 }
 
-cordma_is_within_the_allowance() { # WORKLOAD ALLOWANCE
-  local baseline cordma
+cordma_is_within_the_allowance() { # WORKLOAD ALLOWANCE OPTION...
+  local baseline cordma option with_option
   baseline=$(per_operation baseline "$1")
   cordma=$(per_operation cordma "$1")
   echo "instructions $1: baseline $baseline, cordma $cordma, above $((cordma - baseline))" >&4
-  ((cordma - baseline <= $2)) && return
-  echo "that is more than $2 above the baseline"
-  return 1
+  if ((cordma - baseline > $2)); then
+    echo "that is more than $2 above the baseline"
+    return 1
+  fi
+  for option in "${@:3}"; do
+    with_option=$(per_operation "$option" "$1")
+    echo "instructions $1: $((with_option - cordma)) more for the option $option" >&4
+    ((with_option - cordma <= allowance_for_an_option)) || return
+  done
 }
 
 exec 4>&1 # check shows a case's own output only if it fails.
-for workload in send receive batch; do
-  check cordma_is_within_the_allowance "$workload" "$allowance"
-done
-check cordma_is_within_the_allowance write "$allowance_with_suspension"
+# These limits hold what has been reached; docs/performance.md has the targets.
+check cordma_is_within_the_allowance send 120 timeout immediate
+check cordma_is_within_the_allowance receive 150 timeout
+check cordma_is_within_the_allowance batch 120
+check cordma_is_within_the_allowance write 350 timeout
 finish
