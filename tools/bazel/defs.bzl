@@ -112,7 +112,7 @@ def cordma_library(name, deps = []):
         deps = deps + ["//lib/requirements"],
     )
 
-def cordma_program(name, deps, main = None, srcs = [], optimise = True, **attributes):
+def cordma_program(name, deps, main = None, srcs = [], copts = [], optimise = True, **attributes):
     """A program.
 
     Args:
@@ -120,11 +120,12 @@ def cordma_program(name, deps, main = None, srcs = [], optimise = True, **attrib
       deps: the libraries that it uses.
       main: the file with its main function, if not NAME.cpp.
       srcs: its other files.
+      copts: its flags, besides the warnings.
       optimise: whether its speed is worth the time that this takes.
       **attributes: for cc_binary.
     """
     cc_binary(
         name = name,
         srcs = [main or name + ".cpp"] + srcs,
-        **(attributes | _compile_attributes([], deps, optimise))
+        **(attributes | _compile_attributes(copts, deps, optimise))
     )

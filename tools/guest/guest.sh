@@ -54,7 +54,7 @@ run_in_guest() (
   kernel_tuning='mitigations=off init_on_alloc=0 tsc=reliable numa_balancing=disable'
   trap '[[ -z $qemu ]] || kill "$qemu" 2>/dev/null; rm -rf "$job"' EXIT
   cp "$root/tools/guest/boot" "$job/boot"
-  printf 'export HOME=%q\ncd %q || exit\n%s\n' "$HOME" "$PWD" "$1" >"$job/command"
+  printf 'export HOME=%q\ncd %q || exit\n%s\n' "${HOME:-/root}" "$PWD" "$1" >"$job/command"
   touch "$job/output" "$job/console"
   say "booting a guest with two Soft-RoCE devices, 192.0.2.1 and 192.0.2.2"
   # Emulated, since KVM can open and still not work inside another virtual machine.
