@@ -1,6 +1,7 @@
 // What only the verbs transport has.
 #include <rdma/rdma_cma.h>
 
+#include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/rdma/cm_channel.hpp>
 #include <cordma/lib/rdma/device_registry.hpp>
 
@@ -118,8 +119,8 @@ TEST_CASE("a refused write is access_denied, though the peer's disconnect is see
   const native_handles native = both.client.native_handle();
   started writing(loop, both.client.write(near, {4096, 64, 1}));
   // One turn that posts the write, and polls for nothing after it.
-  const auto& home = detail::reactor_access::scheduler_of(loop);
-  home->call([&] { home->turn(); });
+  const auto& scheduler = detail::reactor_access::scheduler_of(loop);
+  scheduler->call([&] { scheduler->turn(); });
   ibv_qp_attr now{};
   ibv_qp_init_attr at_creation{};
   do {
@@ -127,7 +128,8 @@ TEST_CASE("a refused write is access_denied, though the peer's disconnect is see
   } while (now.qp_state != IBV_QPS_ERR);
   // Handed to the link directly, since the real event wins this race only now and then.
   detail::cm_event disconnect{.type = RDMA_CM_EVENT_DISCONNECTED};
-  home->call([&] { static_cast<detail::cm_handler*>(native.id->context)->on_event(disconnect); });
+  scheduler->call(
+      [&] { static_cast<detail::cm_handler*>(native.id->context)->on_event(disconnect); });
   CHECK(failure_of(loop.run(writing.outcome())) == errc::access_denied);
 }
 
