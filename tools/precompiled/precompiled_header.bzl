@@ -32,13 +32,15 @@ def _precompiled_header(ctx):
         **action
     )
 
-    # Not from the header's file: Clang would look for that again, in a sandbox that is gone.
+    # The main file is empty and has no name, since Clang would look for it again in a sandbox that
+    # is gone. GCC insists on a name.
+    empty = "-" if toolchain.compiler == "clang" else "/dev/null"
     compiled = ctx.actions.declare_file(header.basename + ".gch")
     ctx.actions.run_shell(
         command = '"$@"',
         arguments = [_cc_common.get_tool_for_action(**action)] + flags +
                     ["-include" + each for each in ctx.attr.headers] +
-                    ["-x", "c++-header", "/dev/null", "-o", compiled.path],
+                    ["-x", "c++-header", empty, "-o", compiled.path],
         inputs = depset(transitive = [toolchain.all_files, boost.headers]),
         outputs = [compiled],
         mnemonic = "Precompile",
