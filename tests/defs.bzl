@@ -24,7 +24,12 @@ def _test_attributes(tags, env = {}, cores = 0.5, timeout = "long", **others):
     return others | {
         # Bazel's own PATH lacks the folders that have `ip` and `tc`.
         "env": SHM | {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"} | env,
-        "env_inherit": ["CORDMA_TEST_SEED", "CORDMA_TEST_SEEDS", "LD_LIBRARY_PATH"],
+        "env_inherit": [
+            "CORDMA_GUEST_TIMEOUT",
+            "CORDMA_TEST_SEED",
+            "CORDMA_TEST_SEEDS",
+            "LD_LIBRARY_PATH",
+        ],
         "size": "small",
         # With a loopback of its own, a test cannot meet the ports and sockets of another.
         "tags": tags + ["block-network", "resources:cpu:%s" % cores],
