@@ -43,7 +43,8 @@ bazel_test() { # SYMLINK_PREFIX ARGS...
   local summary label result status=0
   # With jobs to spare, what runs at once depends only on the cores that each action asks for.
   summary=$("$bazel" test "--symlink_prefix=$1" --jobs=200 --keep_going --show_result=0 \
-    --color=no --test_output=summary --test_summary=short "${@:2}") || status=$?
+    --show_progress_rate_limit=10 --color=no --test_output=summary --test_summary=short \
+    "${@:2}") || status=$?
   while read -r label result; do
     [[ $label != //* ]] || show_test_log "$1testlogs" "$label" "$result"
   done <<<"$summary"
