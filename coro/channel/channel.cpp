@@ -102,6 +102,8 @@ void channel_state::cancel(Half& half, operation& pending, urgency how) {
   } else if (how == urgency::at_once) {
     end({errc::cancelled, text("the channel was aborted, as a posted ", pending.type().name,
                                " or its buffer was destroyed")});
+    // Its last read may have finished meanwhile, which only wakes it.
+    if (half.waiting().starts_with(pending)) half.stop(pending);
   }
   next_advance_.request(get_scheduler());
 }

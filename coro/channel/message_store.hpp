@@ -20,7 +20,7 @@ namespace cordma::detail {
 class message_store;
 
 // Pageable memory, so that a message of any size fits a small locked-memory limit.
-class stored_message final : lease_owner, immovable {
+class stored_message final : lease_owner {
  public:
   ~stored_message();
 

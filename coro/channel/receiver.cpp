@@ -107,7 +107,7 @@ bool channel_receiver::gather_parts(operation& first) {
   }
   if (whole.filled != whole.size) return false;
   // A receive that was stopped during its last read may have lost a race, so the message stays.
-  if (stopping_ && first.stop_reason() == errc::cancelled) {
+  if (stopping_) {
     stop(first);
     if (discarding_) assembly_.reset();
     return true;
@@ -121,7 +121,6 @@ void channel_receiver::deliver(operation& first) {
   const std::size_t size = assembly_->size;
   std::unique_ptr<stored_message> stored = std::move(assembly_->stored);
   assembly_.reset();
-  stopping_ = false;
   count(size);
   message whole = stored ? message_of(stored_message::to_lease(std::move(stored))) : message();
   const slice* into = slice_of(first);

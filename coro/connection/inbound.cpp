@@ -10,21 +10,20 @@ inbound::inbound(context_connection& owner, link& source, callback on_last_lease
       link_(source),
       strand_(owner.context().get_scheduler()),
       on_last_lease_(on_last_lease) {
+  released_ = &source.released();
   for (receive_slot& slot : source.slots()) {
     slot.owner = this;
     return_jobs_.emplace_back(*this, slot);
   }
 }
 
-bool inbound::find_way() { return is_clear_ = owner_.schedule_flush() && may_lend(); }
-
-void inbound::take_back(receive_slot& lent) {
-  if (!strand_.is_current() || !is_clear_) [[unlikely]] {
-    return strand_.dispatch(return_jobs_[lent.slot].on_strand);
-  }
-  ++finished_with_;
-  link_.release(lent);
+bool inbound::find_way() {
+  if (!owner_.schedule_flush() || !may_lend()) return false;
+  direct_on_.store(&strand_, std::memory_order_relaxed);
+  return is_clear_ = true;
 }
+
+void inbound::take_back(receive_slot& lent) { strand_.dispatch(return_jobs_[lent.slot].on_strand); }
 
 void inbound::return_job::run() {
   ++owner.finished_with_;
@@ -39,9 +38,8 @@ void inbound::start(operation& started) {
     owner_.record_use_of(*into);
   } else if (return_jobs_.empty()) {
     return started.fail({errc::invalid_argument, "recv_depth is 0, so recv() needs a slice"});
-  } else if (started.is_awaited_in_place()) {
-    receive_slot* const lent = is_clear_ ? await_answer() : lend_to_coroutine();
-    if (lent != nullptr) return deliver(started, *lent);
+  } else if (started.last_step() == step::not_tried && started.is_awaited_in_place()) {
+    if (receive_slot* lent = lend_to_coroutine()) return deliver(started, *lent);
   }
   owner_.schedule_flush();
   started.make_progress<bool>() = false;
@@ -60,7 +58,7 @@ receive_slot* inbound::await_answer() {
       !context.is_quiet_but_for(owner_)) {
     return nullptr;
   }
-  receive_slot* const lent = count(link_.next_message(receive_mode::lend_soon));
+  receive_slot* const lent = link_.next_message(receive_mode::lend_soon);
   brief_waits_.record(lent != nullptr);
   return lent;
 }

@@ -11,7 +11,7 @@ namespace cordma::detail {
 
 // The receiving half of a connection. It matches messages with operations, first in, first out, and
 // takes their leases back.
-class inbound final : lease_owner, immovable {
+class inbound final : lease_owner {
  public:
   // `on_last_lease` is called when none is held any more, after the end.
   inbound(context_connection& owner, link& source, callback on_last_lease);
@@ -19,7 +19,7 @@ class inbound final : lease_owner, immovable {
   // The two steps of a receive's op_type. Only one that borrows its message has the first.
   [[gnu::always_inline]] step attempt(operation& started) {
     if (!is_clear_ || !started.may_take()) return step::not_tried;
-    return link_.has_ready_message() ? lend_to(started) : ask_link(started);
+    return link_.has_ready_message() ? lend_to(started, link_.lend()) : ask_link(started);
   }
   void start(operation& started);
 
@@ -28,11 +28,14 @@ class inbound final : lease_owner, immovable {
   // The same for a coroutine that would otherwise suspend, which may first wait for a moment.
   receive_slot* lend_to_coroutine() {
     if (!is_clear_ && !find_way()) return nullptr;
-    receive_slot* const lent = count(link_.lend());
-    return lent != nullptr ? lent : await_answer();
+    receive_slot* const lent = link_.lend();
+    return count(lent != nullptr ? lent : await_answer());
   }
   // After the link was posted.
-  void block_way() { is_clear_ = false; }
+  void block_way() {
+    is_clear_ = false;
+    direct_on_.store(static_cast<lease_owner*>(this), std::memory_order_relaxed);
+  }
 
   // After an event of the link, or after an operation has left.
   void advance();
@@ -68,14 +71,19 @@ class inbound final : lease_owner, immovable {
   static const slice* destination_of(const operation& pending) {
     return &pending.type() == &recv_into_type ? &pending.request<slice>() : nullptr;
   }
-  [[gnu::always_inline]] step lend_to(operation& started) {
-    receive_slot* const lent = count(link_.lend());
-    if (lent == nullptr) return step::no_room;
+  [[gnu::always_inline]] step lend_to(operation& started, receive_slot* lent) {
+    if (count(lent) == nullptr) return step::no_room;
     started.set_value(maker::make<message>(*lent));
     return step::done;
   }
   // Apart, since a call would give `attempt` a stack frame.
-  [[gnu::noinline]] step ask_link(operation& started) { return lend_to(started); }
+  [[gnu::noinline]] step ask_link(operation& started) {
+    receive_slot* lent = link_.next_message(receive_mode::lend);
+    if (lent == nullptr && started.is_awaited_in_place()) [[unlikely]] {
+      lent = await_answer();
+    }
+    return lend_to(started, lent);
+  }
   static void deliver(operation& first, receive_slot& lent) {
     first.succeed(maker::make<message>(lent));
   }
@@ -102,7 +110,6 @@ class inbound final : lease_owner, immovable {
   std::uint64_t bytes_ = 0;
   link& link_;
   strand& strand_;
-  std::uint64_t finished_with_ = 0;  // messages that were given back or copied out
   // It may lend, and the link is due to be posted, which hands released slots to the peer.
   bool is_clear_ = false;
   bool discarding_ = false;

@@ -1,11 +1,14 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
+#include <utility>
 
+#include <cordma/coro/core/strand.hpp>
 #include <cordma/lib/base/maker.hpp>
 #include <cordma/lib/transport/receive_slot.hpp>
 
@@ -13,17 +16,30 @@ namespace cordma {
 namespace detail {
 
 // Where a lent message goes back to.
-class lease_owner {
+class lease_owner : immovable {
  public:
   // From any thread.
-  virtual void take_back(receive_slot& lent) = 0;
+  [[gnu::always_inline]] void release(receive_slot& lent) {
+    if (direct_on_.load(std::memory_order_relaxed) != strand::current()) [[unlikely]] {
+      return take_back(lent);
+    }
+    ++finished_with_;
+    lent.next = std::exchange(*released_, &lent);
+  }
 
  protected:
   ~lease_owner() = default;
+  // The same, where that takes more than adding it to a list.
+  virtual void take_back(receive_slot& lent) = 0;
+
+  // The strand that may add a slot to `released_`. If none may, it is `this`, which is no strand.
+  std::atomic<const void*> direct_on_ = this;
+  receive_slot** released_ = nullptr;
+  std::uint64_t finished_with_ = 0;  // messages that were given back or copied out
 };
 
 struct lease_return {
-  void operator()(receive_slot* lent) const { lent->owner->take_back(*lent); }
+  void operator()(receive_slot* lent) const { lent->owner->release(*lent); }
 };
 using lease = std::unique_ptr<receive_slot, lease_return>;
 

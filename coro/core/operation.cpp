@@ -24,8 +24,11 @@ operation::cold_state::~cold_state() {
 }
 
 operation::cold_state& operation::cold() {
-  if (!std::exchange(flags_.has_cold, true)) ::new (&cold_) cold_state(this);
-  if (!flags_.needs_retiring) flags_.needs_retiring = true;  // A destructor may be reading it.
+  // Neither flag is written again once it is set, since another thread may then be reading it.
+  if (flags_.has_cold) return cold_;
+  ::new (&cold_) cold_state(this);
+  flags_.has_cold = true;
+  if (!flags_.needs_retiring) flags_.needs_retiring = true;
   return cold_;
 }
 
@@ -299,10 +302,12 @@ errc operation::stop_reason() const {
   return flags_.has_cold && cold_.stop_reason != errc{} ? cold_.stop_reason : errc::cancelled;
 }
 
-// A message that is there beats a timeout, though not a stop, which may mean a lost race.
+// A message that is there beats a timeout, though not a stop, which may mean a lost race. One may
+// be there for a waiter that is not yet the first of its queue, so that gets one more turn.
 void operation::on_time_limit() {
   is_overdue_ = true;
-  if (flags_.phase == phases::pending) cancel(errc::timed_out);
+  if (flags_.phase != phases::pending) return;
+  type().serve != nullptr && !may_take() ? wake() : cancel(errc::timed_out);
 }
 
 void operation::cancel(errc reason) {
@@ -329,9 +334,9 @@ void operation::request_cancel(urgency how) {
 // its other members can take a message.
 void operation::on_cancel_request() {
   const bool is_terminal = (cold_.cancel_requests.exchange(0) & bit_of(urgency::gracefully)) != 0;
-  if (flags_.phase == phases::finished || cold_.awaits_start) return;
+  if (cold_.awaits_start) return;
   is_terminal ? cancel(errc::cancelled) : withdraw(urgency::if_harmless);
-  if (flags_.phase != phases::finished || !flags_.is_scheduled || cold_.on_stop) return;
+  if (flags_.phase != phases::finished || !flags_.is_scheduled || run == resume_coroutine) return;
   runnable::unlink();
   scheduler_->run_next(*this);
 }
@@ -339,8 +344,14 @@ void operation::on_cancel_request() {
 void operation::abandon() {
   if (!flags_.is_suspended) return;
   force_finish();
-  if (flags_.is_scheduled) runnable::unlink();
-  take_turn();
+  leave_lists();
+}
+
+// In a forked child this is all that happens, since its connection is the parent's.
+void operation::leave_lists() {
+  leave_queue();
+  if (std::exchange(flags_.is_scheduled, false)) runnable::unlink();
+  leave_scheduler();
 }
 
 void operation::retire_fully() {
@@ -348,7 +359,7 @@ void operation::retire_fully() {
     if (run == resume_coroutine) {
       scheduler_->expect_own_thread("the destructor of a suspended coroutine");
     }
-    scheduler_->is_inherited() ? leave_scheduler() : scheduler_->call([this] { abandon(); });
+    scheduler_->is_inherited() ? leave_lists() : scheduler_->call([this] { abandon(); });
   }
   if (flags_.has_cold) cold_.~cold_state();
   plan_.~op_plan();

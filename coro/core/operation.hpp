@@ -223,6 +223,7 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
     if (std::exchange(flags_.is_queued, false)) unmanaged_hook<operation_queue>::unlink();
   }
   void leave_scheduler();
+  void leave_lists();
   void withdraw(urgency how);
   void on_cancel_request();
   void on_time_limit();
@@ -260,10 +261,8 @@ class operation_of : public operation {
     if constexpr (std::is_void_v<T>) {
       return {};
     } else {
-      result<T> outcome(std::move(value_));
-      std::destroy_at(&value_);
-      flags_.has_value = false;
-      return outcome;
+      flags_.has_value = false;  // Once moved from, none of our values needs its destructor.
+      return std::move(value_);
     }
   }
 

@@ -138,6 +138,7 @@ class link : immovable {
   }
   bool has_ready_message() const { return ready_ != nullptr; }
   void release(receive_slot& lent) { lent.next = std::exchange(released_, &lent); }
+  receive_slot*& released() { return released_; }
   std::span<receive_slot> slots() { return slots_; }
 
   // Keeps the peer's sends moving from now on, even with no slot free for them.

@@ -183,6 +183,20 @@ TEST_CASE("a race of three busy connections loses no message") {
   r.expect_no_loss(sources, 100, 3);
 }
 
+TEST_CASE("a race of three loses nothing where an idle one has a stop token") {
+  race_bed r;
+  ends first = r.loop.run(r.t.connect()), last = r.loop.run(r.t.connect());
+  event never(r.loop);
+  const std::stop_source unused;
+  r.feed(first.client, 100);
+  r.feed(last.client, 100);
+  const source idle = count_of([&] { return never.wait().stop_on(unused.get_token()); });
+  std::array<numbers, 3> got;
+  r.loop.run(r.run_race({messages_of(first.server), idle, messages_of(last.server)}, 200, got));
+  CHECK(got[0].size() == 100);
+  CHECK(got[2] == got[0]);
+}
+
 RACE_CASE("a race of two channels loses no short message") {
   channel_ends first = r.loop.run(connect_channels(r.t)),
                second = r.loop.run(connect_channels(r.t));
@@ -268,6 +282,17 @@ TASK_CASE("a waiter that is stopped or destroyed once woken leaves its permit to
   destroyed.destroy();
   CHECK(failure_of(co_await stopped.outcome()) == errc::cancelled);
   must(co_await last.outcome());
+}
+
+TASK_CASE("a permit that is there beats the timeout of each waiter, not only the first",
+          reactor& loop) {
+  semaphore permits(loop, 0);
+  started first(loop, permits.acquire());
+  for (int each = 0; each < 3; ++each) permits.release();
+  started second(loop, permits.acquire().timeout(0s)), third(loop, permits.acquire().timeout(0s));
+  started fourth(loop, permits.acquire().timeout(0s));
+  for (auto* each : {&first, &second, &third}) must(co_await each->outcome());
+  CHECK(failure_of(co_await fourth.outcome()) == errc::timed_out);
 }
 
 TASK_CASE("a permit that was released reaches its waiter, though the semaphore goes",

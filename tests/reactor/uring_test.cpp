@@ -53,3 +53,12 @@ TEST_CASE("where io_uring is refused, the error says so and make_reactor falls b
   const auto chosen = make_reactor();
   CHECK(detail::reactor_access::scheduler_of(*chosen)->loop().asio_executor() == nullptr);
 }
+
+// Under ASan, this shows an operation that stays in a list of the scheduler's once it is freed.
+TEST_CASE("a forked child may destroy a reactor with tasks that are ready") {
+  auto loop = std::make_unique<uring_reactor>();
+  loop->spawn([]() -> task<> { co_return; }());
+  loop->spawn([](reactor& own) -> task<> { must(co_await own.schedule()); }(*loop));
+  loop->poll();
+  CHECK(run_forked([&] { loop.reset(); }) == 0);
+}

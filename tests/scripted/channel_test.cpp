@@ -32,6 +32,23 @@ SCRIPTED_CASE("a channel copies what cannot be exposed, pinned or read") {
   co_await expect_healthy(both);
 }
 
+SCRIPTED_CASE("a channel's receive that is destroyed at any step leaves its slice alone") {
+  for (int turns = 0; turns < 12; ++turns) {
+    channel_ends both = co_await connect_channels(t);
+    const buffer from = t.allocate_pattern(128 << 10, 0), into = t.allocate(128 << 10);
+    started sending(t.loop, both.client.send(from));
+    started receiving(t.loop, both.server.recv(into));
+    for (int turn = 0; turn < turns; ++turn) must(co_await t.loop.schedule());
+    const bool had_it = receiving.done();
+    receiving.destroy();
+    std::ranges::fill(into.bytes(), std::byte{});
+    if (had_it) continue;
+    const auto next = co_await both.server.recv();
+    CHECK((next ? holds_pattern(next->bytes(), from.size(), 0) : next.error() == errc::cancelled));
+    CHECK(is_zero(into.bytes()));
+  }
+}
+
 SCRIPTED_CASE("a channel's receive that is posted resumes only once the device is done") {
   const std::string_view ending = each_of(std::array{"in time", "too late", "destroyed"});
   channel_ends both =

@@ -66,12 +66,14 @@ void ofi_link::post() {
 
 // Finishes sends that the peer's kernel has acknowledged, so that flush and close need not wait for
 // a peer whose reactor is not running. It takes two ticks, since the provider may still have held
-// data at the first.
+// data at the first. They need not be in a row, or a keepalive before every other tick would
+// prevent them.
 bool ofi_link::on_tick() {
   if (!endpoint_->socket() || last_unconfirmed() == 0) return false;
-  const bool seems_so = endpoint_->seems_delivered();
-  if (seems_so) record_delivery(seemed_delivered_);
-  seemed_delivered_ = seems_so ? last_unconfirmed() : 0;
+  if (endpoint_->seems_delivered()) {
+    record_delivery(seemed_delivered_);
+    seemed_delivered_ = last_unconfirmed();
+  }
   return last_unconfirmed() != 0;
 }
 

@@ -39,7 +39,7 @@ class ofi_link final : public exchange, buffered_endpoint::user {
   buffered_endpoint* endpoint_ = nullptr;
   dead_peer_detector detector_;
   periodic_timer keepalive_;
-  std::uint64_t seemed_delivered_ = 0;  // the last request that seemed delivered at the last tick
+  std::uint64_t seemed_delivered_ = 0;  // the last request that seemed delivered at an earlier tick
   bool lacks_packets_ = false;
   // These two are used only while it connects.
   info_handle route_;
