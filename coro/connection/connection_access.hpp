@@ -38,7 +38,8 @@ class connection_access : immovable {
   std::size_t leases_held() const { return state_.receives().leases_held(); }
 
   // One message, which must fit max_message_size. False if it did not go.
-  bool send(std::span<const std::byte> head, std::span<const std::byte> tail = {}) {
+  [[gnu::always_inline]] bool send(std::span<const std::byte> head,
+                                   std::span<const std::byte> tail = {}) {
     if (!state_.sends().make_way()) return false;
     const message_tail rest{tail};
     const submit_result outcome = link_.send(head, {}, &rest);

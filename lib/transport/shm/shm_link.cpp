@@ -18,18 +18,36 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 
 }  // namespace
 
-submit_result shm_link::send(std::span<const std::byte> bytes, immediate_value immediate,
-                             const message_tail* tail) {
-  if (tail != nullptr || !can_add() || bytes.size() > fetched_ahead ||
-      bytes.size() > peer_->max_message_size || !peer_->ring.has_room_ahead(bytes.size()))
-      [[unlikely]] {
-    return send_slow(bytes, immediate, tail);
-  }
+// Whether a message is short, and the ring is known to have room for it within this lap.
+inline bool shm_link::takes_at_once(std::size_t size) const {
+  return can_add() && size <= fetched_ahead && size <= peer_->max_message_size &&
+         peer_->ring.has_room_ahead(size);
+}
+
+template <class Fill>
+inline submit_result shm_link::send_at_once(std::size_t size, immediate_value immediate,
+                                            Fill fill) {
   events_for_peer_ |= wants_messages;
   finish_at_once();
-  peer_->ring.write_ahead(bytes.size(), immediate,
-                          [bytes](std::byte* out) { copy_bytes(bytes, out); });
+  peer_->ring.write_ahead(size, immediate, fill);
   return submit_result::copied;
+}
+
+submit_result shm_link::send(std::span<const std::byte> bytes, immediate_value immediate,
+                             const message_tail* tail) {
+  if (tail != nullptr) return send_with_tail(bytes, immediate, *tail);
+  if (!takes_at_once(bytes.size())) [[unlikely]] {
+    return send_slow(bytes, immediate, nullptr);
+  }
+  return send_at_once(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
+}
+
+submit_result shm_link::send_with_tail(std::span<const std::byte> bytes, immediate_value immediate,
+                                       const message_tail& tail) {
+  const std::size_t size = bytes.size() + tail.bytes.size();
+  if (!tail.slices.empty() || !takes_at_once(size)) return send_slow(bytes, immediate, &tail);
+  return send_at_once(size, immediate,
+                      [&](std::byte* out) { copy_bytes(tail.bytes, copy_bytes(bytes, out)); });
 }
 
 submit_result shm_link::send_slow(std::span<const std::byte> bytes, immediate_value immediate,
@@ -268,11 +286,13 @@ bool shm_link::advance_requests() {
   const bool asked = grants_->has_request();
   const result<> served = asked ? grants_->serve_request() : result<>();
   const result<bool> answered = peer_->memory.is_busy() ? peer_->memory.advance() : false;
+  // Our own request is finished even if the peer's fails the link in the same poll.
+  if (answered && *answered && !peer_->memory.is_busy()) finish(pending_immediate_);
   if (!served || !answered) [[unlikely]] {
     fail(served ? answered.error() : served.error());
     return true;
   }
-  if (*answered && !peer_->memory.is_busy()) finish(pending_immediate_);
+
   if (!asked && !*answered) return false;
   events_for_peer_ |= wants_control;
   return true;

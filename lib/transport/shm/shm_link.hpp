@@ -82,11 +82,17 @@ class shm_link final : public link, polled_link {
     counters.finished = ++counters.added;
     return submit_result::copied;
   }
+  bool takes_at_once(std::size_t size) const;
+  template <class Fill>
+  submit_result send_at_once(std::size_t size, immediate_value immediate, Fill fill);
   receive_slot* peek_at_ring();
   bool wait_briefly();
   receive_slot* copy_to_slot(const ring_reader::record& next);
   void record_taken();
   // The slow paths are out of line, which keeps the fast ones short.
+  [[gnu::noinline]] submit_result send_with_tail(std::span<const std::byte> bytes,
+                                                 immediate_value immediate,
+                                                 const message_tail& tail);
   [[gnu::noinline]] submit_result send_slow(std::span<const std::byte> bytes,
                                             immediate_value immediate, const message_tail* tail);
   [[gnu::noinline]] receive_slot* next_message_slow(receive_mode mode);
