@@ -29,6 +29,10 @@ struct never_blocking {
   }
 
   bool operator==(const never_blocking&) const noexcept = default;
+
+ private:
+  friend Executor;
+  never_blocking() = default;
 };
 
 // Runs functions on a reactor that is not Asio's. A timer that is made with it waits on a thread of

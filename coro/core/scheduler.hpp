@@ -153,8 +153,8 @@ class scheduler final : public strand {
   void finish_closing_connections();
 
   std::unique_ptr<backend> backend_;
-  unmanaged_list<runnable, runnable> ready_, resuming_, continuing_;
-  unmanaged_list<runnable, runnable> waiting_;  // These are all operations.
+  unmanaged_list<runnable, run_queue> ready_, resuming_, continuing_;
+  unmanaged_list<runnable, run_queue> waiting_;  // These are all operations.
   list<disposable, disposable> to_destroy_;
   list<poller, poller> pollers_;
   timer_queue timers_;

@@ -22,7 +22,7 @@ struct job : list_hook<job> {
 
 // Something whose turn has come. This is the only way into a user's code. It is also run once when
 // the reactor is being destroyed, and must then run no user's code.
-struct runnable : unmanaged_hook<runnable> {
+struct runnable : unmanaged_hook<struct run_queue> {
   void (*run)(runnable&);
 };
 
