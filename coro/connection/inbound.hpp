@@ -59,7 +59,7 @@ class inbound final : lease_owner {
  private:
   // Brings one slot's lease back from another thread.
   struct return_job {
-    return_job(inbound& lender, receive_slot& lent) : owner(lender), slot(lent) {}
+    return_job(inbound& source, receive_slot& lent) : owner(source), slot(lent) {}
     void run();
 
     inbound& owner;

@@ -307,7 +307,8 @@ errc operation::stop_reason() const {
 void operation::on_time_limit() {
   is_overdue_ = true;
   if (flags_.phase != phases::pending) return;
-  type().serve != nullptr && !may_take() ? wake() : cancel(errc::timed_out);
+  const bool may_have_message = type().serve != nullptr && !may_take() && joined_behind_others_;
+  may_have_message ? wake() : cancel(errc::timed_out);
 }
 
 void operation::cancel(errc reason) {

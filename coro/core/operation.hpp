@@ -232,6 +232,7 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
 
   alignas(8) std::array<std::byte, 48> progress_;
   step last_step_;
+  bool joined_behind_others_;  // in its operation_queue
   // Set when it is suspended.
   scheduler* scheduler_;
   void* caller_;       // the address of a coroutine
@@ -298,6 +299,7 @@ class operation_queue : immovable {
   void push_back(operation& added) {
     if (added.flags_.is_queued) added.unmanaged_hook<operation_queue>::unlink();
     added.flags_.is_queued = true;
+    added.joined_behind_others_ = !empty();
     items_.push_back(added);
   }
   // They succeed, unless the cause is set.
