@@ -28,13 +28,17 @@ void expect_free_timeouts(reactor& loop, const std::function<void()>& poll) {
   int rounds = 0;
   loop.spawn(wait_again_and_again(tick, rounds));
   const auto play = [&](int count) {
-    for (const int last = rounds + count; rounds != last; poll()) tick.set();
+    for (; count != 0; --count) {
+      tick.set();
+      poll();
+    }
   };
   timer_settings = 0;
   play(10);
   REQUIRE(timer_settings != 0);
   timer_settings = 0;
   play(100);
+  CHECK(rounds == 110);
   CHECK(timer_settings == 0);
 }
 
@@ -65,10 +69,11 @@ TASK_CASE("a timeout that waits and does not fire allocates nothing", reactor& l
   int rounds = 0;
   loop.spawn(wait_again_and_again(tick, rounds));
   std::size_t before = 0;
-  while (rounds < 100) {
-    if (rounds <= 10) before = allocations();
+  for (int round = 0; round < 100; ++round) {
+    if (round == 10) before = allocations();
     tick.set();
     must(co_await loop.schedule());
   }
   CHECK(allocations() == before);
+  CHECK(rounds == 100);
 }
