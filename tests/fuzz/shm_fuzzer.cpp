@@ -185,9 +185,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   peer.send_with_files(hello);
   watcher.look_at_sockets();  // the connection
   watcher.look_at_sockets();  // the hello
-  auto client = listening->take();
-  if (!client) return 0;
-  const auto victim = transport.accept(std::move(client), wanted);
+  if (!listening->has_client()) return 0;
+  const auto victim = transport.accept(listening->take(), wanted);
   if (!victim) {
     require(victim.error() == errc::protocol_error, "a bad hello is a protocol error");
     return 0;
