@@ -45,9 +45,12 @@ class context {
   op<connection> connect(std::string_view address, connection_options options = {});
 
   // The options are those of the connections that it accepts. A host name is looked up in this
-  // call, so on a running reactor give an IP address.
+  // call, which blocks; so where a reactor runs, use async_listen for an address that may have one.
   // Errors: invalid_argument, no_device, address_in_use; unreachable if it is no address of ours.
   result<listener> listen(std::string_view address, connection_options options = {});
+  // The same, but a name is looked up off the reactor. Copies its arguments. Cancelling leaves
+  // nothing behind. Errors: as listen(); `cancelled` if the context is destroyed meanwhile.
+  op<listener> async_listen(std::string_view address, connection_options options = {});
 
   // From any thread. Zeroed, and aligned to 64 bytes. Errors: resource_limit, also for a lack of
   // huge pages; for a numa_node, invalid_argument, or unsupported if the process may not choose.
