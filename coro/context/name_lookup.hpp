@@ -1,57 +1,37 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
 #include <vector>
 
-#include <cordma/coro/core/background_thread.hpp>
 #include <cordma/coro/core/strand.hpp>
 #include <cordma/lib/address/address.hpp>
 
 namespace cordma::detail {
 
-// Looks a name up on a thread of its own, since the system's resolver blocks and cannot be
-// cancelled. It is used on the strand; destroying it drops the answer.
+// The most names that the process looks up at a time. Further ones wait, the oldest first.
+inline constexpr std::size_t most_lookup_threads = 32;
+
+struct lookup_request;
+
+// Looks a name up on another thread, since the system's resolver blocks and cannot be cancelled.
+// All who ask for one name meanwhile share that thread, so a slow name holds up no other. It is
+// used on the strand; destroying it drops the answer.
 class name_lookup : immovable {
  public:
   using answer = result<std::vector<endpoint>>;
 
   name_lookup() = default;
-
-  ~name_lookup() {
-    if (state_) state_->on_answer = {};
-  }
+  ~name_lookup() { withdraw(); }
 
   // Calls `on_answer` later, on the strand, unless this fails.
-  result<> start(strand& owner, const address& where, callback on_answer) {
-    state_ = std::make_shared<lookup_state>();
-    state_->on_answer = on_answer;
-    auto work = [shared = state_, owner = owner.shared_from_this(), where] {
-      shared->found = look_up(where);
-      shared->until_delivered = shared;
-      owner->dispatch(shared->delivery);
-    };
-    auto started = start_background_thread("the name look-up", std::move(work));
-    if (!started) return started.error();
-    started->detach();
-    return {};
-  }
-
-  answer take_answer() { return std::move(state_->found); }
+  result<> start(strand& owner, const address& where, callback on_answer);
+  answer take_answer();
 
  private:
-  struct lookup_state {
-    void deliver() {
-      const std::shared_ptr<lookup_state> alive = std::move(until_delivered);
-      if (on_answer) on_answer();
-    }
+  void withdraw();
 
-    callback on_answer;
-    answer found;
-    std::shared_ptr<lookup_state> until_delivered;  // itself
-    job delivery{callback::to<&lookup_state::deliver>(this)};
-  };
-
-  std::shared_ptr<lookup_state> state_;
+  std::shared_ptr<lookup_request> request_;
 };
 
 }  // namespace cordma::detail
