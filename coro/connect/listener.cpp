@@ -2,6 +2,7 @@
 #include <deque>
 #include <list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,6 +12,7 @@
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/coro/context/context_state.hpp>
+#include <cordma/coro/context/name_lookup.hpp>
 #include <cordma/coro/core/owned_state.hpp>
 #include <cordma/lib/address/address.hpp>
 #include <cordma/lib/error/explain.hpp>
@@ -35,14 +37,13 @@ bool is_unavailable(const error& cause) {
   return cause == errc::no_device || cause == errc::unreachable || cause == errc::unsupported;
 }
 
-// Matches the clients of some acceptors with operations. Used on the strand, unless noted.
+// Matches the clients of some acceptors with operations. Used on the strand.
 class listener_state final : public owned_state, context_member {
  public:
-  // From any thread.
   listener_state(const std::shared_ptr<context_state>& context, settings wanted)
       : owned_state(context->shared_scheduler()),
         terms_(std::make_shared<listener_terms>(context, std::move(wanted))) {}
-  const std::string& local_address() const { return address_; }
+  const std::string& local_address() const { return address_; }  // from any thread
 
   // Listens on the first of the candidates that any transport takes, with each one that does.
   result<> open(const address& where, const std::vector<endpoint>& candidates) {
@@ -218,28 +219,95 @@ constexpr op_type next_request_type{.name = "next_request",
                                     .start = on_target<&listener_state::start_next_request>,
                                     .serve = on_target<&listener_state::advance>};
 
-result<listener> open_listener(const std::shared_ptr<context_state>& context,
-                               std::string_view written, const connection_options& options) {
+// On the strand.
+result<listener> open_listener(const std::shared_ptr<context_state>& context, settings wanted,
+                               const address& where, const name_lookup::answer& candidates) {
+  if (!candidates) return candidates.error();
+  auto* const state = new listener_state(context, std::move(wanted));
+  auto made = maker::make<listener>(state->make_handle());
+  if (auto opened = state->open(where, *candidates); !opened) return opened.error();
+  return made;
+}
+
+// From any thread.
+result<listener> listen_now(const std::shared_ptr<context_state>& context, std::string_view written,
+                            const connection_options& options) {
   auto wanted = settings::from(options);
   if (!wanted) return wanted.error();
   const auto where = parse_address(written);
   if (!where) return where.error();
-  const auto candidates = look_up(*where);
-  if (!candidates) return candidates.error();
   if (context->get_scheduler().is_inherited()) return made_before_fork();
-  auto* const state = new listener_state(context, std::move(*wanted));
-  auto made = maker::make<listener>(state->make_handle());
-  result<> opened;
-  context->get_scheduler().call([&] { opened = state->open(*where, *candidates); });
-  if (!opened) return opened.error();
-  return made;
+  const auto candidates = look_up(*where);
+  result<listener> opened;
+  context->get_scheduler().call(
+      [&] { opened = open_listener(context, std::move(*wanted), *where, candidates); });
+  return opened;
 }
+
+// The state of an async_listen. Once it has finished it holds nothing that belongs to the strand,
+// so any thread may destroy it.
+class listen_op final : context_member, immovable {
+ public:
+  listen_op(std::shared_ptr<context_state> context, result<settings> wanted, result<address> where)
+      : target{context ? &context->get_scheduler() : nullptr, this},
+        context_(std::move(context)),
+        wanted_(std::move(wanted)),
+        address_(std::move(where)) {}
+
+  void start(operation& started) {
+    pending_ = &started;
+    if (!wanted_) return finish(wanted_.error());
+    if (!address_) return finish(address_.error());
+    if (const error closed = context_->refusal(); is_set(closed)) return finish(closed);
+    if (const auto plain = without_look_up(*address_)) return open(std::vector{*plain});
+    context_->add(*this);
+    const auto asked = lookup_.emplace().start(context_->get_scheduler(), *address_,
+                                               callback::to<&listen_op::on_lookup>(this));
+    if (!asked) finish(asked.error());
+  }
+
+  static void cancel(operation& pending, urgency) {
+    pending.target<listen_op>().finish(pending.stop_reason());
+  }
+
+  const op_target target;
+
+ private:
+  void close(const error& cause) override { finish(cause); }
+  void on_lookup() { open(lookup_->take_answer()); }
+
+  void open(const name_lookup::answer& candidates) {
+    finish(open_listener(context_, std::move(*wanted_), *address_, candidates));
+  }
+
+  void finish(result<listener> outcome) {
+    context_member::unlink();
+    lookup_.reset();
+    if (!outcome) return pending_->fail(outcome.error());
+    pending_->succeed(std::move(*outcome));
+  }
+
+  std::shared_ptr<context_state> context_;
+  result<settings> wanted_;
+  result<address> address_;
+  std::optional<name_lookup> lookup_;
+  operation* pending_ = nullptr;
+};
+
+constexpr op_type listening_type{
+    .name = "listen", .start = on_target<&listen_op::start>, .cancel = listen_op::cancel};
 
 }  // namespace
 
 result<listener> context::listen(std::string_view address, connection_options options) {
   return context_access::attempt(
-      "listen", *this, [&](context_state&) { return open_listener(state_, address, options); });
+      "listen", *this, [&](context_state&) { return listen_now(state_, address, options); });
+}
+
+op<listener> context::async_listen(std::string_view address, connection_options options) {
+  return op_holding<listener>(
+      listening_type,
+      std::make_shared<listen_op>(state_, settings::from(options), parse_address(address)));
 }
 
 connection_request::connection_request() = default;
@@ -261,6 +329,11 @@ op<connection> connection_request::accept() {
 op<connection> connection_request::accept(connection_options options) {
   return make_accept_op(source_ ? source_->context : nullptr, std::move(client_),
                         settings::from(options));
+}
+
+op<connection> connection_request::accept(context& owner) {
+  if (!source_) return accept(owner, connection_options{});
+  return make_accept_op(context_access::state_of(owner), std::move(client_), source_->wanted);
 }
 
 op<connection> connection_request::accept(context& owner, connection_options options) {

@@ -35,9 +35,10 @@ class connection_request {
   // Errors: `closed` if the client gave up; timed_out after connect_timeout; resource_limit.
   op<connection> accept();  // with the listener's options
   op<connection> accept(connection_options options);
-  // The connection belongs to that context, and has these options, not the listener's. Any thread
-  // may await it, and goes on in that reactor's.
-  op<connection> accept(context& owner, connection_options options = {});
+  // The same two, but the connection belongs to that context. Any thread may await them, and goes
+  // on in that reactor's.
+  op<connection> accept(context& owner);
+  op<connection> accept(context& owner, connection_options options);
 
   // The client gets `rejected`, with the reason's first 148 bytes as the error's private data.
   void reject(std::span<const std::byte> reason = {});
