@@ -57,7 +57,14 @@ void stored_message::take_back(receive_slot&) {
 }
 
 std::shared_ptr<message_store> message_store::of_this_thread() {
-  thread_local std::weak_ptr<message_store> current;
+  // Static destructors run after the main thread's variables are destroyed.
+  static constinit thread_local bool is_destroyed = false;
+  if (is_destroyed) return std::make_shared<message_store>();
+  thread_local struct cache {
+    ~cache() { is_destroyed = true; }
+    std::weak_ptr<message_store> store;
+  } own;
+  std::weak_ptr<message_store>& current = own.store;
   std::shared_ptr<message_store> store = current.lock();
   if (!store || store->process_.is_inherited()) current = store = std::make_shared<message_store>();
   return store;

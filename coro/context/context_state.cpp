@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <mutex>
 #include <vector>
 
 #include <cordma/coro/context/context_state.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/slice.hpp>
 #include <cordma/lib/transport/built_in/built_in.hpp>
@@ -13,20 +13,12 @@ namespace cordma::detail {
 namespace {
 
 // Every context of the process, so that a buffer can find those that must release its memory.
-struct registry {
-  std::mutex mutex;
-  std::vector<std::weak_ptr<context_state>> contexts;
-};
-
-registry& all_contexts() {
-  static auto* const instance = new registry;  // Buffers may outlive static objects.
-  return *instance;
-}
+constinit process_wide<std::vector<std::weak_ptr<context_state>>> all_contexts;
 
 // Sets its bit in extent::users. Beyond 64 contexts, several share a bit.
 void register_context(const std::shared_ptr<context_state>& context, std::uint64_t& bit) {
-  const std::lock_guard lock(all_contexts().mutex);
-  auto& contexts = all_contexts().contexts;
+  const auto locked = all_contexts.lock();
+  auto& contexts = *locked;
   auto place = std::ranges::find_if(contexts, [](const auto& each) { return each.expired(); });
   if (place == contexts.end()) place = contexts.emplace(place);
   *place = context;
@@ -37,8 +29,8 @@ void register_context(const std::shared_ptr<context_state>& context, std::uint64
 
 std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memory) {
   std::vector<std::shared_ptr<context_state>> found;
-  const std::lock_guard lock(all_contexts().mutex);
-  for (const auto& each : all_contexts().contexts) {
+  const auto contexts = all_contexts.lock();
+  for (const auto& each : *contexts) {
     auto context = each.lock();
     if (context && context->may_use(memory)) found.push_back(std::move(context));
   }

@@ -1,9 +1,9 @@
 #include <cassert>
 #include <deque>
-#include <mutex>
 #include <vector>
 
 #include <cordma/coro/core/owned_state.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -11,28 +11,20 @@ namespace {
 // An operation that outlives its object still reads the cell, so none is ever freed.
 class cell_pool {
  public:
-  static cell_pool& instance() {
-    static auto* const only = new cell_pool;  // Operations may outlive static objects.
-    return *only;
-  }
-
   op_target& take() {
-    const std::lock_guard lock(mutex_);
     if (unused_.empty()) return all_.emplace_back();
     op_target& cell = *unused_.back();
     unused_.pop_back();
     return cell;
   }
-  void give_back(op_target& cell) {
-    const std::lock_guard lock(mutex_);
-    unused_.push_back(&cell);
-  }
+  void give_back(op_target& cell) { unused_.push_back(&cell); }
 
  private:
-  std::mutex mutex_;
   std::deque<op_target> all_;
   std::vector<op_target*> unused_;
 };
+
+constinit process_wide<cell_pool> target_cells;
 
 }  // namespace
 
@@ -42,12 +34,12 @@ void state_handle::release() {
 }
 
 owned_state::owned_state(std::shared_ptr<scheduler> owner)
-    : scheduler_(std::move(owner)), cell_(cell_pool::instance().take()) {
+    : scheduler_(std::move(owner)), cell_(target_cells.lock()->take()) {
   cell_.owner = scheduler_.get();
   cell_.object = this;
 }
 
-owned_state::~owned_state() { cell_pool::instance().give_back(cell_); }
+owned_state::~owned_state() { target_cells.lock()->give_back(cell_); }
 
 void owned_state::release() {
   ++cell_.generation;

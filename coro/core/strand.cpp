@@ -9,9 +9,10 @@
 
 namespace cordma::detail {
 
+// A forked child restarts a pthread_once that was under way, but would wait for a static's guard.
 strand::strand() {
-  [[maybe_unused]] static const int once =
-      ::pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; });
+  static constinit pthread_once_t once = PTHREAD_ONCE_INIT;
+  ::pthread_once(&once, [] { ::pthread_atfork(nullptr, nullptr, [] { current_ = nullptr; }); });
 }
 
 strand::hold::hold(strand& target) : target_(target), outer_(current_) {

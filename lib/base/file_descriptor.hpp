@@ -11,7 +11,13 @@ namespace cordma::detail {
 class file_descriptor {
  public:
   file_descriptor() = default;
-  explicit file_descriptor(int fd) : fd_(fd) {}
+  // A descriptor with the number of a closed standard stream is moved, so that the program's output
+  // cannot reach it. If that fails, this is empty and errno says why.
+  explicit file_descriptor(int fd) : fd_(fd) {
+    if (fd < 0 || fd > STDERR_FILENO) return;
+    fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(fd);
+  }
   file_descriptor(file_descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   file_descriptor& operator=(file_descriptor other) noexcept {
     std::swap(fd_, other.fd_);

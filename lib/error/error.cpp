@@ -54,6 +54,15 @@ class category final : public std::error_category {
   }
 };
 
+// It is never destroyed, since static destructors and other threads may use it during exit.
+union lasting_category {
+  constexpr lasting_category() : instance() {}
+  ~lasting_category() {}  // NOLINT(modernize-use-equals-default): that would be deleted.
+  category instance;
+};
+
+constinit const lasting_category the_category;
+
 }  // namespace
 
 struct error::particulars {
@@ -62,8 +71,7 @@ struct error::particulars {
 };
 
 std::error_code make_error_code(errc kind) {
-  static const category instance;
-  return {static_cast<int>(kind), instance};
+  return {static_cast<int>(kind), the_category.instance};
 }
 
 error::error(errc kind, std::string_view detail) : kind_(kind) {

@@ -1,5 +1,4 @@
-#include <mutex>
-
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/memory/memory_file.hpp>
 
@@ -14,15 +13,14 @@ arena::part::~part() {
 }
 
 result<std::shared_ptr<arena>> arena::shared() {
-  static std::mutex mutex;
-  static std::weak_ptr<arena> current;
-  const std::lock_guard lock(mutex);
-  std::shared_ptr<arena> instance = current.lock();
+  static constinit process_wide<std::weak_ptr<arena>> of_process;
+  const auto current = of_process.lock();
+  std::shared_ptr<arena> instance = current->lock();
   if (instance && !instance->process_.is_inherited()) return instance;
   auto file = make_memory_file("cordma-buffers");
   if (!file) return file.error();
   instance.reset(new arena(std::move(*file)));
-  current = instance;
+  *current = instance;
   return instance;
 }
 

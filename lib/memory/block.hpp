@@ -8,6 +8,7 @@
 
 #include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/memory/mapping.hpp>
@@ -66,7 +67,7 @@ class block : immovable {
   mapping private_pages_;
   std::span<std::byte> bytes_;
   process_mark process_;
-  std::mutex mutex_;
+  process_mutex mutex_;
   std::atomic<registration*> newest_ = nullptr;
 };
 

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/memory/memory_file.hpp>
 
@@ -29,6 +30,7 @@ error bad_file(std::string_view why) {
 }  // namespace
 
 result<file_descriptor> make_memory_file(const char* label) {
+  const standard_streams_reserved meanwhile;
   file_descriptor file(::memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING));
   if (!file) return from_errno("memfd_create", errno);
   if (::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) != 0) {

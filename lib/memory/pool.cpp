@@ -13,11 +13,12 @@ pool::slab::slab(std::shared_ptr<block> whole, std::size_t piece_size) : memory(
 }
 
 std::shared_ptr<pool> pool::shared() {
-  static std::mutex mutex;
-  static std::weak_ptr<pool> current;
-  const std::lock_guard lock(mutex);
-  std::shared_ptr<pool> instance = current.lock();
-  if (!instance || instance->process_.is_inherited()) current = instance = std::make_shared<pool>();
+  static constinit process_wide<std::weak_ptr<pool>> of_process;
+  const auto current = of_process.lock();
+  std::shared_ptr<pool> instance = current->lock();
+  if (!instance || instance->process_.is_inherited()) {
+    *current = instance = std::make_shared<pool>();
+  }
   return instance;
 }
 

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/block.hpp>
 
@@ -53,7 +54,7 @@ class pool : public std::enable_shared_from_this<pool> {
   void give_back(slab_list& slabs, slab_list::iterator from, std::byte* start);
 
   process_mark process_;  // A forked child shares the blocks, and needs a pool of its own.
-  std::mutex mutex_;
+  process_mutex mutex_;
   // For each node and page size, there is one list for each power of two.
   std::map<std::pair<std::optional<int>, bool>, std::array<slab_list, 11>> size_classes_;
   static_assert(smallest_piece << 10 == largest_piece);

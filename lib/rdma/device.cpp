@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include <cordma/lib/base/first_line.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/device.hpp>
 
@@ -14,7 +15,7 @@ constexpr std::uint32_t soft_roce_vendor = 0xffffff;
 constexpr int preferred_read_depth = 16;
 
 // Guards each device's `blocks_` and `removed_`, since a block may outlive its device.
-constinit std::mutex registered_blocks_mutex;
+constinit process_mutex registered_blocks_mutex;
 
 device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
   const auto read_depth = [](int most) {

@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <mutex>
 
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/base/signals.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/ofi/descriptors.hpp>
@@ -24,7 +25,7 @@ bool find_symbol(void* shared_object, const char* name, Function*& found) {
 const entry_points& library() { return loaded_calls; }
 
 result<> load_library() {
-  static std::mutex mutex;
+  static constinit process_mutex mutex;
   const std::lock_guard lock(mutex);
   if (loaded_calls.getinfo != nullptr) return {};
 

@@ -2,11 +2,11 @@
 
 #include <cstdlib>
 #include <cstring>
-#include <mutex>
 #include <set>
 #include <string>
 #include <utility>
 
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>
 
@@ -118,11 +118,8 @@ result<info_handle> find_route(std::string_view provider,
 }  // namespace
 
 std::string_view scheme_of(const fi_info& route) {
-  static std::mutex mutex;
-  static auto* const schemes =
-      new std::set<std::string>;  // Connections may outlive static objects.
-  const std::lock_guard lock(mutex);
-  return *schemes->insert(text(scheme_prefix, route.fabric_attr->prov_name)).first;
+  static constinit process_wide<std::set<std::string>> schemes;
+  return *schemes.lock()->insert(text(scheme_prefix, route.fabric_attr->prov_name)).first;
 }
 
 socket_address peer_of(const fi_info& route) {
