@@ -21,7 +21,8 @@ run_asio_cases() { # BUILD SCHEME DOCTEST_FLAGS...
   [[ $1 == *epoll* ]] || left_out+=',*make_reactor falls back' # It falls back to epoll.
   echo "== Asio with Boost $1, on $2"
   CORDMA_TEST_BUILD=$1 CORDMA_TEST_ADDRESS=$2://127.0.0.1:0 CORDMA_TEST_ADDRESS_V6="$2://[::1]:0" \
-    bazel-compat-bin/tests/compat/asio "--test-case-exclude=$left_out" "${@:3}"
+    tests/as_ordinary_user bazel-compat-bin/tests/compat/asio \
+    "--test-case-exclude=$left_out" "${@:3}"
 }
 
 # The library is the one that `tools/dev test` builds, with RTTI; the program has none.

@@ -12,9 +12,9 @@ soak_on() { # TRANSPORT SECONDS
   [[ -z ${CORDMA_TEST_SEED:-} ]] || line="CORDMA_TEST_SEED=${CORDMA_TEST_SEED@Q} $line"
   say "soaking on $1 for $2 s"
   if [[ $1 == shm ]]; then
-    CORDMA_TEST_ADDRESS=shm://127.0.0.1:0 bash -c "$line"
+    CORDMA_TEST_ADDRESS=shm://127.0.0.1:0 tests/as_ordinary_user bash -c "$line"
   elif [[ $1 == tcp ]]; then
-    CORDMA_TEST_ADDRESS=ofi+tcp://127.0.0.1:0 bash -c "$line"
+    CORDMA_TEST_ADDRESS=ofi+tcp://127.0.0.1:0 tests/as_ordinary_user bash -c "$line"
   else
     CORDMA_GUEST_TIMEOUT=$(($2 + 300)) run_on_rdma "$line"
   fi 2>&1 | fold_seeds
