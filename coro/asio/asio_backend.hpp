@@ -23,6 +23,7 @@
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/private_descriptor.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -80,11 +81,14 @@ class asio_backend final : public backend {
  public:
   // run() can drive it only if `io` is not null.
   asio_backend(scheduler& owner, const Executor& executor, boost::asio::io_context* io)
-      : scheduler_(owner), io_(io), parts_(std::in_place, executor) {}
+      : scheduler_(owner), io_(io) {
+    const standard_streams_reserved streams;  // Asio opens its own descriptors for the first timer.
+    parts_.emplace(executor);
+  }
 
   // Watches a duplicate, since Asio closes what it is given, and takes each descriptor only once.
   result<> watch(watch_id id, int fd) override {
-    const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (copy < 0) return from_errno("fcntl(F_DUPFD_CLOEXEC)", errno);
     auto entry = std::make_shared<registration>(parts_->executor);
     boost::system::error_code problem;

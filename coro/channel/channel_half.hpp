@@ -34,6 +34,9 @@ class channel_half : immovable {
     const slice* memory = slice_of(started);
     if (memory == nullptr) return true;
     if (!slice_access::is_registered(*memory)) return started.fail(bad_slice()), false;
+    if (&started.type() == &channel_recv_into_type && !slice_access::is_writable(*memory)) {
+      return started.fail(read_only_slice()), false;
+    }
     connection_->record_use_of(*memory);
     return true;
   }

@@ -13,7 +13,9 @@ result<buffer> make_buffer(const context_state& context, pool::piece memory) {
       return registered.error();
     }
   }
-  return maker::make<buffer>(std::make_shared<extent>(std::move(memory.owner_block), memory.bytes));
+  auto whole = std::make_shared<extent>(std::move(memory.owner_block), memory.bytes);
+  whole->is_read_only = whole->owner_block->is_read_only();
+  return maker::make<buffer>(std::move(whole));
 }
 
 }  // namespace
@@ -31,15 +33,31 @@ op<connection> context::connect(std::string_view address, connection_options opt
 
 result<buffer> context::allocate(std::size_t size, memory_options options) {
   return context_access::attempt("allocate", *this, [&](context_state& state) -> result<buffer> {
-    auto memory = state.memory_pool().allocate(size, options, [&] { return state.device_node(); });
+    // A forked child shares the pages of its parent's pool, whose pieces the parent gives out too.
+    const auto own = state.get_scheduler().is_inherited() ? pool::shared() : nullptr;
+    pool& source = own ? *own : state.memory_pool();
+    auto memory = source.allocate(size, options, [&] { return state.device_node(); });
     if (!memory) return memory.error();
     return make_buffer(state, std::move(*memory));
   });
 }
 
 result<buffer> context::register_memory(std::span<std::byte> memory) {
-  return context_access::attempt("register_memory", *this, [&](context_state& state) {
-    return make_buffer(state, {std::make_shared<block>(memory), memory});
+  return context_access::attempt(
+      "register_memory", *this, [&](context_state& state) -> result<buffer> {
+        // Without a device nothing else would notice, until a receive crashed the process.
+        if (is_mapped_read_only(memory)) {
+          return error(errc::invalid_argument,
+                       "the memory is mapped read-only; use register_read_only to send from it");
+        }
+        return make_buffer(state, {std::make_shared<block>(memory), memory});
+      });
+}
+
+result<buffer> context::register_read_only(std::span<const std::byte> memory) {
+  return context_access::attempt("register_read_only", *this, [&](context_state& state) {
+    const auto source = std::make_shared<block>(memory);
+    return make_buffer(state, {source, source->bytes()});
   });
 }
 

@@ -22,6 +22,11 @@ inline error bad_slice() {
   return {errc::invalid_argument, "the slice is out of its buffer's range, or has no buffer"};
 }
 
+inline error read_only_slice() {
+  return {errc::invalid_argument,
+          "the slice is from register_read_only, so nothing may write to it"};
+}
+
 // Checks the arguments of an operation against its link. Each call says whether all is well. If
 // not, and it was given an operation, it fails that.
 struct checker {
@@ -31,6 +36,9 @@ struct checker {
   }
   [[gnu::always_inline]] bool memory(const slice& given) const {
     return require(slice_access::is_registered(given), bad_slice);
+  }
+  [[gnu::always_inline]] bool writable(const slice& registered) const {
+    return require(slice_access::is_writable(registered), read_only_slice);
   }
   [[gnu::always_inline]] bool region(std::size_t size, const remote_region& remote) const {
     return require(size <= remote.length, [&] {

@@ -35,6 +35,7 @@ void inbound::return_job::run() {
 void inbound::start(operation& started) {
   if (const slice* into = destination_of(started)) {
     if (!slice_access::is_registered(*into)) return started.fail(bad_slice());
+    if (!slice_access::is_writable(*into)) return started.fail(read_only_slice());
     owner_.record_use_of(*into);
   } else if (return_jobs_.empty()) {
     return started.fail({errc::invalid_argument, "recv_depth is 0, so recv() needs a slice"});

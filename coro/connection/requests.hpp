@@ -93,6 +93,7 @@ struct move_slices : verb_of<Transfers> {
       if (!is_good.memory(each.local) || !is_good.region(each.local.size(), each.remote)) {
         return false;
       }
+      if (Kind == one_sided_kind::read && !is_good.writable(each.local)) return false;
     }
     return Kind == one_sided_kind::write || is_good.reads();
   }
@@ -183,7 +184,8 @@ struct expose_slice : verb_of<expose_request> {
                "for atomics from zero, the slice must start on a multiple of 8 bytes") &&
            is_good.argument(access != rights{} && includes(all, access),
                             "the rights must be one or more of read, write and atomic") &&
-           (!includes(access, rights::atomic) || is_good.atomics()) && is_good.memory(memory);
+           (!includes(access, rights::atomic) || is_good.atomics()) && is_good.memory(memory) &&
+           (access == rights::read || is_good.writable(memory));
   }
   static void for_each_slice(const payload& wanted, auto visit) { visit(wanted.memory); }
   // An empty slice gives the peer nothing, so the link need not know of it.

@@ -177,6 +177,12 @@ bool context_state::ready_to_sleep() {
 // This may destroy the context.
 void context_state::leave_if_finished() {
   if (!connections_.empty() || !while_polled_) return;
+  const bool draining = std::ranges::any_of(transports(), &transport::is_draining);
+  if (draining != std::exchange(is_draining_, draining)) {  // It counts as a closing connection.
+    scheduler_->busy_connections += draining ? 1 : -1;
+    scheduler_->closing_connections += draining ? 1 : -1;
+  }
+  if (draining) return;
   for (transport* each : transports()) each->close();
   poller::unlink();
   const std::shared_ptr<context_state> last = std::move(while_polled_);

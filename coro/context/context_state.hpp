@@ -128,6 +128,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   spin_timer spin_;
   std::uint64_t bit_ = 0;  // in extent::users
   bool closed_ = false;
+  bool is_draining_ = false;
 };
 
 // The contexts that may have used the memory. Any thread may call it.

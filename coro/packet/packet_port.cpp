@@ -6,6 +6,7 @@
 #include <cordma/coro/packet/address_claim.hpp>
 #include <cordma/coro/packet/frame_ring.hpp>
 #include <cordma/coro/packet/packet_port.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/flow/spin_timer.hpp>
 #include <cordma/lib/memory/placement.hpp>
@@ -262,6 +263,7 @@ result<state_handle> open_port(const std::shared_ptr<scheduler>& owner, std::str
                                const packet_rule& rule, const packet_port_options& given,
                                packet_port_info& info) {
   if (owner->is_inherited()) return made_before_fork();
+  const standard_streams_reserved streams;
   const auto where = network_interface::find(interface);
   if (!where) return where.error();
   const auto wanted = steering::from(rule, where->mac);

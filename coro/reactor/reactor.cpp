@@ -1,5 +1,6 @@
 #include <fcntl.h>
 
+#include <atomic>
 #include <cerrno>
 #include <exception>
 #include <stop_token>
@@ -8,7 +9,9 @@
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
 #include <cordma/coro/task/task.hpp>
+#include <cordma/lib/base/exit.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/base/list.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/error/misuse.hpp>
@@ -98,6 +101,7 @@ class detail::task_registry : immovable {
       throw failure(
           {errc::invalid_argument, "run() on a reactor that is running or has shut down"});
     }
+    if (!std::exchange(has_run_, true)) watch_for_exit();
     const strand::residence resident(scheduler_);
     scheduler_.loop().run([this] { return run_is_over(); });
     if (escaped_) std::rethrow_exception(std::exchange(escaped_, nullptr));
@@ -181,7 +185,8 @@ class detail::task_registry : immovable {
   scheduler& scheduler_;
   list<member, task_registry> members_;
   const member* main_ = nullptr;
-  bool running_ = false;
+  std::atomic<bool> running_ = false;
+  bool has_run_ = false;
   bool stopping_ = false;
   std::exception_ptr escaped_;
 };
@@ -195,7 +200,13 @@ reactor::reactor()
 // The scheduler closes while the task registry still exists, since a task's destructors may spawn.
 reactor::~reactor() {
   if (tasks_->is_running() && !scheduler_->is_inherited()) {
-    report_misuse("a reactor was destroyed before its run() had returned");
+    if (!is_exiting()) {
+      report_misuse("a reactor was destroyed before its run() had returned");
+    } else if (!scheduler_->is_current()) {  // Its thread runs on until the process has ended.
+      keep_for_ever(scheduler_);
+      keep_for_ever(tasks_);
+      return;
+    }
   }
   scheduler_->close();
 }

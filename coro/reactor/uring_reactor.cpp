@@ -12,6 +12,8 @@
 #include <cordma/coro/reactor/uring_reactor.hpp>
 #include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/base/private_descriptor.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma {
@@ -238,6 +240,8 @@ uring_backend& backend_of(scheduler& owner) { return static_cast<uring_backend&>
 }  // namespace
 
 uring_reactor::uring_reactor() {
+  const forks_delayed until_the_ring_is_kept_from_children;
+  const standard_streams_reserved streams;
   scheduler_->attach(std::make_unique<uring_backend>(*scheduler_));
   backend_of(*scheduler_).watch_own_descriptors();
 }

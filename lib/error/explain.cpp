@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/error/mapping_limit.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -28,6 +29,15 @@ rlim_t soft_limit(int resource) {
   return limit.rlim_cur;
 }
 
+// pthread_create gives EAGAIN if it cannot map a stack.
+std::string mapping_advice(int number) {
+  const auto limit = number == ENOMEM || number == EAGAIN ? reached_mapping_limit() : std::nullopt;
+  if (!limit) return {};
+  return text("; the process is at its limit of ", *limit,
+              " memory mappings; raise it with `sysctl vm.max_map_count`, or use fewer and larger "
+              "buffers");
+}
+
 }  // namespace
 
 std::string describe_errno(std::string_view call, int number) {
@@ -39,7 +49,7 @@ error with_advice(std::string detail, int number) {
     detail += text("; the descriptor limit (RLIMIT_NOFILE) is ", soft_limit(RLIMIT_NOFILE),
                    "; raise it with `ulimit -n`");
   }
-  return {kind_of_errno(number), detail};
+  return {kind_of_errno(number), detail + mapping_advice(number)};
 }
 
 error with_pinning_advice(std::string detail, int number) {
@@ -57,7 +67,10 @@ error from_errno(std::string_view call, int number) {
 }
 
 error from_pinning_errno(std::string_view call, int number) {
-  return with_pinning_advice(describe_errno(call, number), number);
+  const std::string detail = describe_errno(call, number);
+  const std::string advice = mapping_advice(number);
+  return advice.empty() ? with_pinning_advice(detail, number)
+                        : error(errc::resource_limit, detail + advice);
 }
 
 error rejection(std::string_view detail, std::span<const std::byte> private_data) {

@@ -34,7 +34,8 @@ error from_errno(std::string_view call, int number);
 // As from_errno, for a call that pins memory: a failure for lack of it names the limit.
 error from_pinning_errno(std::string_view call, int number);
 
-// The same two, for a failure that already has a description.
+// The same two, for a failure that already has a description. The second is for a call that maps
+// nothing.
 error with_advice(std::string detail, int number);
 error with_pinning_advice(std::string detail, int number);
 

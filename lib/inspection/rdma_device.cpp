@@ -14,6 +14,8 @@
 #include <vector>
 
 #include <cordma/lib/base/first_line.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/inspection/decoding.hpp>
@@ -33,6 +35,8 @@ struct verbs_device_list {
 };
 
 result<verbs_device_list> list_verbs_devices() {
+  const forks_delayed no_fork;
+  const standard_streams_reserved streams;
   if (auto spare = require_spare_descriptors(); !spare) return spare.error();
   int count = 0;
   ibv_device** first = ::ibv_get_device_list(&count);
@@ -76,6 +80,7 @@ std::string read_port_file(const ibv_context& context, std::uint32_t port, std::
 }
 
 std::string interface_name(std::uint32_t index) {
+  const standard_streams_reserved streams;
   std::array<char, IF_NAMESIZE> name{};
   return index != 0 && ::if_indextoname(index, name.data()) != nullptr ? name.data() : "";
 }
@@ -147,6 +152,7 @@ result<rdma_device> rdma_device::open(std::string_view name) {
   std::vector<std::string> others;
   for (ibv_device* each : listed->devices) {
     if (others.emplace_back(::ibv_get_device_name(each)) != name) continue;
+    const standard_streams_reserved streams;
     ibv_context* opened = ::ibv_open_device(each);
     if (opened == nullptr) return failure_to_open(*each, errno);
     std::shared_ptr<ibv_context> owned(opened, ::ibv_close_device);

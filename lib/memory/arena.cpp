@@ -7,9 +7,7 @@ namespace cordma::detail {
 arena::part::~part() {
   if (owner_arena->process_.is_inherited()) return;
   placed.withdraw_from(pages);
-  ::fallocate(owner_arena->descriptor(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-              static_cast<off_t>(offset),
-              static_cast<off_t>(round_up(pages.bytes().size(), page_size())));
+  free_pages(owner_arena->descriptor(), offset, pages.bytes().size());
 }
 
 result<std::shared_ptr<arena>> arena::shared() {

@@ -30,6 +30,9 @@ class registration : immovable {
 class block : immovable {
  public:
   explicit block(std::span<std::byte> borrowed) : bytes_(borrowed) {}
+  // No device or peer may write to such a block.
+  explicit block(std::span<const std::byte> borrowed)
+      : bytes_(const_cast<std::byte*>(borrowed.data()), borrowed.size()), is_read_only_(true) {}
   ~block() { delete newest_.load(); }
 
   // Allocates in the arena if possible, so that peers on this host can map the block. Huge pages
@@ -38,6 +41,7 @@ class block : immovable {
 
   std::span<std::byte> bytes() const { return bytes_; }
   bool is_borrowed() const { return !shared_part_ && private_pages_.bytes().empty(); }
+  bool is_read_only() const { return is_read_only_; }
   bool is_inherited() const { return process_.is_inherited(); }
   const arena::part* shared_part() const { return shared_part_.get(); }
 
@@ -66,6 +70,7 @@ class block : immovable {
   std::unique_ptr<arena::part> shared_part_;
   mapping private_pages_;
   std::span<std::byte> bytes_;
+  bool is_read_only_ = false;
   process_mark process_;
   process_mutex mutex_;
   std::atomic<registration*> newest_ = nullptr;

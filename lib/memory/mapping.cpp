@@ -11,6 +11,18 @@ namespace cordma::detail {
 
 std::size_t page_size() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
 
+// Populating a page checks its protection, and changes none of its bytes.
+bool is_mapped_read_only(std::span<const std::byte> bytes) {
+  constexpr int populate_read = 22, populate_write = 23;  // MADV_*, which older headers lack
+  const auto is_read_only = [](const std::byte& place) {
+    const std::size_t offset = reinterpret_cast<std::uintptr_t>(&place) % page_size();
+    void* const page = const_cast<std::byte*>(&place - offset);
+    return ::madvise(page, 1, populate_write) != 0 && errno == EINVAL &&
+           ::madvise(page, 1, populate_read) == 0;
+  };
+  return !bytes.empty() && (is_read_only(bytes.front()) || is_read_only(bytes.back()));
+}
+
 mapping::~mapping() {
   if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
 }

@@ -14,6 +14,9 @@ constexpr std::size_t round_up(std::size_t size, std::size_t unit) {
   return (size + unit - 1) / unit * unit;
 }
 
+// Whether the first or last byte is mapped for reading only. Linux tells that since 5.14.
+bool is_mapped_read_only(std::span<const std::byte> bytes);
+
 // Owns pages from mmap. They are whole pages, so pinning them pins nothing else of the process.
 class mapping {
  public:

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include <cordma/lib/base/standard_streams.hpp>
@@ -21,6 +22,24 @@ result<> map_over(const mapping& place, int file, std::uint64_t offset) {
     return from_errno("mmap", errno);
   }
   return {};
+}
+
+// On older kernels any signal makes fallocate undo its work, so under a profiler's timer a long
+// call would never finish. Hence each interruption halves the step. Returns an errno, or 0.
+int allocate_pages(int file, std::uint64_t offset, std::size_t size) {
+  for (std::size_t done = 0, step = size; done < size;) {
+    step = std::min(step, size - done);
+    if (::fallocate(file, 0, static_cast<off_t>(offset + done), static_cast<off_t>(step)) == 0) {
+      done += step;
+    } else if (errno == EINTR) {
+      step = round_up((step + 1) / 2, page_size());
+    } else {
+      const int number = errno;
+      if (done != 0) free_pages(file, offset, done);
+      return number;
+    }
+  }
+  return 0;
 }
 
 error bad_file(std::string_view why) {
@@ -54,13 +73,16 @@ result<mapping> allocate_in(int file, std::uint64_t offset, std::size_t size,
   // The NUMA policy is set through a mapping, and must be set before the pages are allocated.
   if (auto mapped = map_over(*place, file, offset); !mapped) return mapped.error();
   if (auto placed = where.apply_to(*place); !placed) return placed.error();
-  while (::fallocate(file, 0, static_cast<off_t>(offset), static_cast<off_t>(size)) != 0) {
-    const int number = errno;
-    if (number == EINTR) continue;
+  if (const int number = allocate_pages(file, offset, size); number != 0) {
     where.withdraw_from(*place);
     return from_errno(text("fallocate of ", size, " shared bytes"), number);
   }
   return place;
+}
+
+void free_pages(int file, std::uint64_t offset, std::size_t size) {
+  ::fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+              static_cast<off_t>(round_up(size, page_size())));
 }
 
 result<mapping> map_from_peer(int file, std::uint64_t offset, std::uint64_t size) {

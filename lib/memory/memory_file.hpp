@@ -18,6 +18,8 @@ result<file_descriptor> make_memory_file(const char* label);
 // For huge pages it only aligns the address; the offset and the size must be aligned too.
 result<mapping> allocate_in(int file, std::uint64_t offset, std::size_t size,
                             const placement& where = {});
+// Gives the pages of such a part back to the system.
+void free_pages(int file, std::uint64_t offset, std::size_t size);
 
 // Maps a part of a peer's file, if the file is sealed against shrinking and does have that part.
 result<mapping> map_from_peer(int file, std::uint64_t offset, std::uint64_t size);

@@ -7,6 +7,7 @@
 #include <limits>
 
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/error/mapping_limit.hpp>
 #include <cordma/lib/memory/mapping.hpp>
 #include <cordma/lib/memory/placement.hpp>
 
@@ -67,7 +68,7 @@ result<> collapse_into_huge_pages(const mapping& pages) {
 result<mapping> map_reserved_huge_pages(std::size_t size) {
   const int size_flag = std::countr_zero(huge_page_size()) << MAP_HUGE_SHIFT;
   auto pages = mapping::with_flags(size, MAP_SHARED | MAP_ANONYMOUS | MAP_HUGETLB | size_flag);
-  if (pages) return pages;
+  if (pages || reached_mapping_limit()) return pages;
   return error(errc::resource_limit,
                text("there are no transparent huge pages for ", size,
                     " bytes, and too few reserved ones; reserve ", size / huge_page_size(),

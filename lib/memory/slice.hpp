@@ -19,6 +19,7 @@ struct extent {
 
   std::shared_ptr<block> owner_block;
   std::span<std::byte> bytes;
+  bool is_read_only = false;  // as its block is; this copy spares each operation a load
   // A bit for each context that has used it, and so must be asked to release it.
   std::atomic<std::uint64_t> users = 0;
 };
@@ -58,6 +59,8 @@ struct slice_access {
     return {nullptr, {const_cast<std::byte*>(bytes.data()), bytes.size()}};
   }
   static bool is_registered(const slice& view) { return view.extent_ != nullptr; }
+  // For a registered one.
+  static bool is_writable(const slice& view) { return !view.extent_->is_read_only; }
   static extent* extent_of(const slice& view) { return view.extent_; }
   static block& block_of(const slice& view) { return *view.extent_->owner_block; }
 };

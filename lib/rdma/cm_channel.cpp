@@ -1,9 +1,12 @@
 #include <cerrno>
 
 #include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/cm_channel.hpp>
 #include <cordma/lib/rdma/device_registry.hpp>
+#include <cordma/lib/rdma/device_reopening.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -39,6 +42,7 @@ error client_gave_up(std::string_view sign) {
 }
 
 error failure_in(const cm_event& event) {
+  if (is_set(event.failure)) return event.failure;
   switch (event.type) {
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -62,6 +66,8 @@ error failure_in(const cm_event& event) {
 }
 
 result<std::shared_ptr<cm_channel>> cm_channel::open() {
+  const forks_delayed no_fork;
+  const standard_streams_reserved streams;
   if (auto spare = require_spare_descriptors(); !spare) return spare.error();
   auto made = std::make_shared<cm_channel>();
   made->channel_.reset(::rdma_create_event_channel());
@@ -79,6 +85,8 @@ result<std::shared_ptr<cm_channel>> cm_channel::open() {
 }
 
 std::optional<cm_event> cm_channel::take_event() {
+  const forks_delayed no_fork;
+  const standard_streams_reserved streams;  // librdmacm opens a new device at its first event.
   const std::lock_guard lock(taking_);
   rdma_cm_event* raw = nullptr;
   last_errno_ = ::rdma_get_cm_event(native(), &raw) == 0 ? 0 : errno;
@@ -98,6 +106,11 @@ std::optional<cm_event> cm_channel::take_event() {
     event.private_data.assign(data, data + offer.private_data_len);
   }
   if (is_request) event.request = cm_id(shared_from_this(), raw->id);
+  if (event.type == RDMA_CM_EVENT_ROUTE_RESOLVED) {
+    const auto reopened = reopen_if_stale(*raw->id);
+    event.failure = reopened.error();
+    if (reopened) event.reopened = *reopened;
+  }
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) forget_removed_device(raw->id->verbs);
   ::rdma_ack_cm_event(raw);
   return event;
@@ -105,6 +118,7 @@ std::optional<cm_event> cm_channel::take_event() {
 
 void cm_channel::fail_handlers() {
   cm_event last{.type = RDMA_CM_EVENT_CONNECT_ERROR, .channel_errno = last_errno_};
+  if (last_errno_ == EACCES) last.failure = stale_descriptor("rdma_get_cm_event");
   while (!handlers_.empty()) take_front(handlers_).on_event(last);
 }
 

@@ -30,6 +30,8 @@ struct cm_event {
   std::uint8_t reads_issued = 0;  // the most that the peer allows, seen from our side
   std::uint8_t reads_served = 0;
   int channel_errno = 0;  // set if the event reports the failure of the channel
+  error failure;          // set if our side knows of one that the type does not show
+  std::shared_ptr<ibv_context> reopened;  // the id's context, if it was stale
 };
 
 std::string name_and_status(const cm_event& event);

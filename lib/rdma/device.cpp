@@ -54,11 +54,16 @@ result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> by
                                          unsigned access, std::optional<std::uint64_t> address) {
   const std::uint64_t first = address.value_or(reinterpret_cast<std::uintptr_t>(bytes.data()));
   memory_region region(::ibv_reg_mr_iova2(&domain, bytes.data(), bytes.size(), first, access));
-  if (!region) {
-    const int number = errno;
-    return from_pinning_errno(text("ibv_reg_mr of ", bytes.size(), " bytes"), number);
+  if (region) return region;
+  const int number = errno;
+  std::string detail = describe_errno(text("ibv_reg_mr of ", bytes.size(), " bytes"), number);
+  if (number == EFAULT) {
+    detail += (access & IBV_ACCESS_LOCAL_WRITE) != 0
+                  ? "; all of it must be mapped and writable, or else use register_read_only"
+                  : "; all of it must be mapped, and before Linux 6.2 a read-only file must be "
+                    "mapped with MAP_PRIVATE";
   }
-  return region;
+  return with_pinning_advice(std::move(detail), number);
 }
 
 result<memory_window> make_memory_window(ibv_pd& domain) {
@@ -113,6 +118,8 @@ result<ibv_mr*> device::add_region(block& memory) {
   if (traits_.has_windows) access |= IBV_ACCESS_MW_BIND;
   // On iWARP the answer to a read arrives as a remote write.
   if (traits_.is_iwarp) access |= IBV_ACCESS_REMOTE_WRITE;
+  // The kernel pins for writing with any of these, even with only the right to bind windows.
+  if (memory.is_read_only()) access = 0;
   const auto added = memory.find_or_add(this, [&]() -> result<std::unique_ptr<registration>> {
     auto region = make_memory_region(domain(), memory.bytes(), access);
     if (!region) return region.error();

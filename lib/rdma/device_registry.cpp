@@ -4,22 +4,26 @@
 
 #include <array>
 #include <cerrno>
-#include <mutex>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include <cordma/lib/base/file_descriptor.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/device_registry.hpp>
+#include <cordma/lib/rdma/device_reopening.hpp>
 
 namespace cordma::detail {
 namespace {
 
 struct registry {
-  std::mutex mutex;
+  process_mark process;
   std::vector<std::weak_ptr<device>> opened;
 
   std::vector<std::shared_ptr<device>> in_use() {
+    if (std::exchange(process, {}).is_inherited()) opened.clear();  // Those are the parent's.
     std::erase_if(opened, [](const auto& each) { return each.expired(); });
     std::vector<std::shared_ptr<device>> alive;
     for (const auto& each : opened) {
@@ -29,21 +33,42 @@ struct registry {
   }
 };
 
-registry& process_registry() {
-  static registry instance;
-  return instance;
+constinit process_wide<registry> process_registry;
+
+void free_context_list(ibv_context** contexts) {
+  const forks_delayed meanwhile;
+  ::rdma_free_devices(contexts);
 }
 
 }  // namespace
 
+result<context_list> context_list::adopt(ibv_context** contexts, int count) {
+  const std::shared_ptr<ibv_context*> owner(contexts, free_context_list);
+  context_list listed;
+  error refusal;
+  for (ibv_context* each : std::span(contexts, count)) {
+    auto usable =
+        is_stale(each->cmd_fd) ? reopen(*each) : std::shared_ptr<ibv_context>(owner, each);
+    if (usable) {
+      listed.all_.push_back(usable->get());
+      listed.owners_.push_back(std::move(*usable));
+    } else {
+      refusal = usable.error();
+      if (refusal == errc::resource_limit) return refusal;
+    }
+  }
+  if (listed.all_.empty() && is_set(refusal)) return refusal;
+  return listed;
+}
+
 result<context_list> context_list::fetch() {
+  const forks_delayed no_fork;
+  const standard_streams_reserved streams;
   if (auto spare = require_spare_descriptors(); !spare) return spare.error();
   int count = 0;
   errno = 0;
   if (ibv_context** contexts = ::rdma_get_devices(&count)) {
-    context_list listed;
-    listed.owner_.reset(contexts, ::rdma_free_devices);
-    listed.all_ = {contexts, static_cast<std::size_t>(count)};
+    auto listed = adopt(contexts, count);
     if (count != 0) return listed;
   } else if (is_shortage(errno)) {
     return from_errno("rdma_get_devices", errno);
@@ -84,9 +109,8 @@ result<> require_device() {
 }
 
 result<std::shared_ptr<device>> shared_device(ibv_context& context) {
-  registry& known = process_registry();
-  const std::lock_guard lock(known.mutex);
-  for (auto& each : known.in_use()) {
+  const auto known = process_registry.lock();
+  for (auto& each : known->in_use()) {
     if (&each->native() == &context) return std::move(each);
   }
   const auto contexts = context_list::fetch();
@@ -95,7 +119,7 @@ result<std::shared_ptr<device>> shared_device(ibv_context& context) {
     return error(errc::device_removed, "rdma_get_devices no longer lists it");
   }
   auto opened = device::open(contexts->share(context));
-  if (opened) known.opened.push_back(*opened);
+  if (opened) known->opened.push_back(*opened);
   return opened;
 }
 
@@ -115,17 +139,17 @@ result<std::shared_ptr<device>> shared_device(std::string_view name) {
 // librdmacm learns of the removal only by listing its devices again, and each older list holds on
 // to the context.
 void forget_removed_device(const ibv_context* context) {
-  registry& known = process_registry();
-  const std::lock_guard lock(known.mutex);
+  const auto known = process_registry.lock();
   const auto remaining = context_list::fetch();
-  const std::vector<std::shared_ptr<device>> in_use = known.in_use();
-  known.opened.clear();
+  const std::vector<std::shared_ptr<device>> in_use = known->in_use();
+  const std::vector<const ibv_context*> removed = forget_reopened(context);
+  known->opened.clear();
   for (const auto& each : in_use) {
-    if (&each->native() == context) {
+    if (std::ranges::count(removed, &each->native()) != 0) {
       each->on_removal();
       continue;
     }
-    known.opened.push_back(each);
+    known->opened.push_back(each);
     if (remaining && remaining->has(each->native())) {
       each->hold_open_with(remaining->share(each->native()));
     }
@@ -134,10 +158,8 @@ void forget_removed_device(const ibv_context* context) {
 
 int likely_numa_node() {
   std::set<int> nodes;
-  {
-    const std::lock_guard lock(process_registry().mutex);
-    for (const auto& each : process_registry().in_use()) nodes.insert(each->traits().numa_node);
-  }
+  const std::vector<std::shared_ptr<device>> in_use = process_registry.lock()->in_use();
+  for (const auto& each : in_use) nodes.insert(each->traits().numa_node);
   if (const auto listed = nodes.empty() ? context_list::fetch() : context_list()) {
     for (ibv_context* each : listed->all()) nodes.insert(numa_node_of(*each->device));
   }
@@ -145,11 +167,7 @@ int likely_numa_node() {
 }
 
 result<> register_with_likely_device(block& memory) {
-  std::vector<std::shared_ptr<device>> in_use;
-  {
-    const std::lock_guard lock(process_registry().mutex);
-    in_use = process_registry().in_use();
-  }
+  const std::vector<std::shared_ptr<device>> in_use = process_registry.lock()->in_use();
   // A dead device must not prevent an allocation that other transports can use.
   const auto unless_dead = [](const error& cause) -> result<> {
     if (!is_set(cause) || cause == errc::device_error) return {};
@@ -158,18 +176,18 @@ result<> register_with_likely_device(block& memory) {
   if (in_use.size() == 1) return unless_dead(in_use.front()->region_of(memory).error());
 
   // The rest is slow, so a block records that it has been checked.
-  const void* const checked = &process_registry();
+  const void* const checked = &process_registry;
   if (memory.find(checked) != nullptr) return {};
   const auto listed = context_list::fetch();
   if (!listed) return {};  // The program may want no device, and a first use on one registers it.
   if (const auto contexts = listed->all(); !contexts.empty()) {
     const auto first = shared_device(*contexts[0]);
     if (!first) return unless_dead(first.error());
+    const unsigned access = memory.is_read_only() ? 0 : unsigned{IBV_ACCESS_LOCAL_WRITE};
     const error problem =
         contexts.size() == 1
             ? (*first)->region_of(memory).error()
-            : make_memory_region((*first)->domain(), memory.bytes(), IBV_ACCESS_LOCAL_WRITE)
-                  .error();
+            : make_memory_region((*first)->domain(), memory.bytes(), access).error();
     if (is_set(problem)) return unless_dead(problem);
   }
   (void)memory.find_or_add(checked, [] { return std::make_unique<registration>(); });

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/block.hpp>
@@ -14,19 +15,25 @@
 namespace cordma::detail {
 
 // The result of rdma_get_devices, which has one ibv_context for each device in the whole process.
-// librdmacm closes none of them while a copy of the list, or a pointer from `share`, lives.
+// librdmacm closes none of them while a copy of the list, or a pointer from `share`, lives. A stale
+// context is replaced by a reopened one.
 class context_list {
  public:
-  // Empty if there is no device. Errors: resource_limit.
+  // Empty if there is no device. Errors: resource_limit, or why no device can be reopened.
   static result<context_list> fetch();
 
   std::span<ibv_context* const> all() const { return all_; }
   bool has(const ibv_context& context) const { return std::ranges::count(all_, &context) != 0; }
-  std::shared_ptr<ibv_context> share(ibv_context& context) const { return {owner_, &context}; }
+  // For a context that it has.
+  std::shared_ptr<ibv_context> share(ibv_context& context) const {
+    return owners_[std::ranges::find(all_, &context) - all_.begin()];
+  }
 
  private:
-  std::shared_ptr<ibv_context*> owner_;
-  std::span<ibv_context* const> all_;
+  static result<context_list> adopt(ibv_context** contexts, int count);
+
+  std::vector<ibv_context*> all_;
+  std::vector<std::shared_ptr<ibv_context>> owners_;  // in the same order
 };
 
 // Call this before listing devices. Without spare descriptors libibverbs reports no device, and if

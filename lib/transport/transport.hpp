@@ -145,6 +145,9 @@ class transport : immovable {
   // Whether a peer that it woke since the last `arm` is still asleep, as far as it can tell.
   virtual bool is_waking_a_peer() { return false; }
 
+  // Whether links that are shut down still have something to send. It must be false before long.
+  // Until then the transport is polled, and not closed.
+  virtual bool is_draining() { return false; }
   // Releases descriptors and devices. No acceptor is left, and all links are shut down.
   virtual void close() = 0;
 };

@@ -4,6 +4,8 @@
 
 #include <unordered_map>
 
+#include <cordma/lib/memory/mapping.hpp>
+
 #include "tests/stand_in/census.hpp"
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/failure.hpp"
@@ -157,6 +159,11 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t length, std::u
   const auto own_address = reinterpret_cast<std::uintptr_t>(start);
   if ((address - own_address) % ::getpagesize() != 0) return null_with(EINVAL);
   if (length == 0 || (local_rights_behind(access) & ~access) != 0) return null_with(EINVAL);
+  // As in the kernel, the right to bind windows needs writable memory too.
+  if ((access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0 &&
+      cordma::detail::is_mapped_read_only({static_cast<std::byte*>(start), length})) {
+    return null_with(EFAULT);
+  }
   const std::uint32_t key = keys().add({.domain = static_cast<protection_domain*>(domain),
                                         .is_window = false,
                                         .granted = {address, length, access},

@@ -129,6 +129,7 @@ GIVES(context(a<reactor>(), {.spin = 0us}).connect("", {}), op<connection>);
 GIVES(a<context>().listen("", {}), result<listener>);
 GIVES(a<context>().allocate(1, {.numa_node = 0, .huge_pages = true}), result<buffer>);
 GIVES(a<context>().register_memory(std::span<std::byte>()), result<buffer>);
+GIVES(a<context>().register_read_only(std::span<const std::byte>()), result<buffer>);
 GIVES(add_libfabric(a<context>()), result<>);
 GIVES(a<listener>().accept(), op<connection>);
 GIVES(a<listener>().next_request(), op<connection_request>);

@@ -1,5 +1,3 @@
-#include <poll.h>
-
 #include <algorithm>
 #include <array>
 
@@ -16,7 +14,7 @@ constexpr std::size_t queue_size = most_endpoints * buffered_endpoint::most_requ
 constexpr std::size_t batch_size = 32;
 constexpr unsigned polls_for_each_look_at_events = 256;
 constexpr int most_linger_ticks = 10;
-constexpr std::chrono::milliseconds final_linger_time{100};
+constexpr int most_drain_ticks = 2;  // The first may come at once.
 
 std::string name_of(const fi_info& route) {
   return text(route.fabric_attr->prov_name, " ", route.fabric_attr->name, " ",
@@ -54,16 +52,13 @@ result<std::unique_ptr<domain_queues>> domain_queues::open(fi_info& route, watch
   return made;
 }
 
-// Only lingering endpoints are left. Wait briefly, or a device would drop their unsent disconnects.
-domain_queues::~domain_queues() {
-  const time_point deadline = clock::now() + final_linger_time;
-  for (bool sending = !endpoints_.empty(); sending && clock::now() < deadline;) {
-    poll();
-    sending = false;
-    endpoints_.for_each([&](std::uint64_t, const auto& each) { sending |= each->sending_.any(); });
-    pollfd awaited{completions_.descriptor(), POLLIN, 0};
-    if (sending && completions_.arm()) ::poll(&awaited, 1, 10);
-  }
+// Closing would make a device drop the disconnects that it has not sent yet.
+bool domain_queues::is_draining() {
+  bool sending = false;
+  endpoints_.for_each([&](std::uint64_t, const auto& each) {
+    sending |= each->sending_.any() && each->linger_ticks_ < most_drain_ticks;
+  });
+  return sending;
 }
 
 bool domain_queues::can_serve(const fi_info& route) const {

@@ -17,7 +17,6 @@ namespace cordma::detail::ofi {
 class domain_queues : immovable {
  public:
   static result<std::unique_ptr<domain_queues>> open(fi_info& route, watcher& descriptors);
-  ~domain_queues();
 
   // Whether it serves that route, and has room for another endpoint.
   bool can_serve(const fi_info& route) const;
@@ -25,6 +24,7 @@ class domain_queues : immovable {
 
   void poll();
   bool arm();
+  bool is_draining();
   timer_queue& timers() const { return timers_; }
 
   // For its endpoints.

@@ -25,6 +25,7 @@ bool find_symbol(void* shared_object, const char* name, Function*& found) {
 const entry_points& library() { return loaded_calls; }
 
 result<> load_library() {
+  const library_call meanwhile;
   static constinit process_mutex mutex;
   const std::lock_guard lock(mutex);
   if (loaded_calls.getinfo != nullptr) return {};

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/transport/ofi/library_call.hpp>
 
 namespace cordma::detail::ofi {
 
@@ -40,6 +41,7 @@ using info_handle = std::unique_ptr<fi_info, info_deleter>;
 struct closer {
   template <class Object>
   void operator()(Object* object) const {
+    const library_call meanwhile;
     ::fi_close(&object->fid);
   }
 };

@@ -129,6 +129,7 @@ void ofi_link::on_refusal(const error& cause, std::span<const std::byte> data) {
     reason_->insert(reason_->end(), parsed->data.begin(), parsed->data.end());
     const connect_data continuation{
         connect_data::type::continuation, {}, parsed->ticket, parsed->rest};
+    const library_call meanwhile;
     if (parsed->rest != 0 && !parsed->data.empty() && open_endpoint(*route_) &&
         endpoint_->prepare() && endpoint_->connect(*route_, continuation.write())) {
       return;

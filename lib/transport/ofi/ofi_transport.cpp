@@ -38,6 +38,7 @@ result<std::unique_ptr<link>> ofi_transport::connect(const endpoint& peer, const
     return error(errc::invalid_argument,
                  "source_address and the peer must both be IPv4, or both IPv6");
   }
+  const library_call meanwhile;
   auto route = find_route_to_peer(provider_in(peer), wanted.source, peer.ip);
   if (!route) return route.error();
   auto made = make_link(**route, wanted, true);
@@ -48,6 +49,7 @@ result<std::unique_ptr<link>> ofi_transport::connect(const endpoint& peer, const
 
 result<std::unique_ptr<link>> ofi_transport::accept(std::unique_ptr<incoming> client,
                                                     const settings& wanted) {
+  const library_call meanwhile;
   auto& request = static_cast<ofi_incoming&>(*client);
   const result<> fits = check_private_data(wanted, max_accept_data);
   auto made = fits ? make_link(request.route(), wanted, false) : fits.error();
@@ -60,6 +62,7 @@ result<std::unique_ptr<link>> ofi_transport::accept(std::unique_ptr<incoming> cl
 result<std::unique_ptr<acceptor>> ofi_transport::listen(const endpoint& local,
                                                         const settings& wanted) {
   if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits.error();
+  const library_call meanwhile;
   const auto route = find_route_to_listen(provider_in(local), local.ip);
   if (!route) return route.error();
   auto made = std::make_unique<ofi_acceptor>(descriptors_, wanted.options.connect_timeout);
@@ -73,6 +76,10 @@ void ofi_transport::poll() {
 
 bool ofi_transport::arm() {
   return std::ranges::all_of(domains_, [](const auto& each) { return each->arm(); });
+}
+
+bool ofi_transport::is_draining() {
+  return std::ranges::any_of(domains_, [](const auto& each) { return each->is_draining(); });
 }
 
 void ofi_transport::close() { domains_.clear(); }

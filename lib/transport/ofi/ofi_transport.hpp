@@ -29,6 +29,7 @@ class ofi_transport final : public transport {
   result<> register_memory(block&) override { return {}; }  // No provider sees a user's memory.
   void poll() override;
   bool arm() override;
+  bool is_draining() override;
   void close() override;
 
  private:

@@ -43,6 +43,7 @@ result<> passive_endpoint::open(fi_info& route) {
 }
 
 passive_endpoint::event_batch passive_endpoint::take_events() {
+  const library_call meanwhile;  // Reading events accepts sockets.
   const std::lock_guard hold(mutex_);
   event_batch found;
   for (int left = most_events_at_once; left != 0; --left) {

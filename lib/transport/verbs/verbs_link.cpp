@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <cerrno>
+#include <cstdlib>
 
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/completion_queue.hpp>
+#include <cordma/lib/rdma/device_reopening.hpp>
 #include <cordma/lib/transport/verbs/request_id.hpp>
 #include <cordma/lib/transport/verbs/verbs_link.hpp>
 
@@ -194,7 +197,9 @@ inline void verbs_link::post_chain(const char* call, Request* chain) {
 }
 
 [[gnu::noinline]] void verbs_link::on_failed_post(const char* call, int outcome) {
-  on_failure(queue_pair::explain_post(call, outcome));
+  // Software devices post with a system call, which a change of user forbids.
+  on_failure(std::abs(outcome) == EACCES ? stale_descriptor(call)
+                                         : queue_pair::explain_post(call, outcome));
 }
 
 std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {

@@ -1,6 +1,9 @@
 #include <utility>
 
+#include <cordma/lib/base/process_mutex.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdma/device_reopening.hpp>
 #include <cordma/lib/transport/verbs/verbs_link.hpp>
 #include <cordma/lib/transport/verbs/verbs_transport.hpp>
 
@@ -60,13 +63,16 @@ class verbs_acceptor final : public acceptor, cm_handler {
 
 result<std::unique_ptr<link>> verbs_transport::connect(const endpoint& where,
                                                        const settings& wanted) {
-  auto id = open_id();
+  const forks_delayed no_fork;
+  const standard_streams_reserved streams;
+  const auto channel = usable_channel();
+  auto id = channel ? cm_id::open(*channel) : channel.error();
   if (!id) return id.error();
   std::optional<socket_address> target = where.ip;
   if (target->is_loopback()) return on_no_device("loopback");
   if (target->is_wildcard()) {
     if (auto spare = require_spare_descriptors(); !spare) return spare.error();
-    target = own_address_like(*target, channel_);
+    target = own_address_like(*target, *channel);
     if (!target) return on_no_device("each address of that family");
   }
   auto made = std::make_unique<verbs_link>(*this, std::move(*id), wanted);
@@ -79,8 +85,9 @@ result<std::unique_ptr<link>> verbs_transport::connect(const endpoint& where,
 result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> client,
                                                       const settings& wanted) {
   cm_event& request = static_cast<verbs_incoming&>(*client).request;
-  result<> moved = open_channel();
-  if (moved) moved = request.request.move_to(channel_);
+  const auto reopened = reopen_if_stale(*request.request.native());
+  const auto channel = reopened ? usable_channel() : reopened.error();
+  const result<> moved = channel ? request.request.move_to(*channel) : channel.error();
   if (!moved) {
     client->reject(rejection_reason(moved.error()));
     return moved.error();
@@ -92,7 +99,10 @@ result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> 
 
 result<std::unique_ptr<acceptor>> verbs_transport::listen(const endpoint& where,
                                                           const settings& wanted) {
-  auto id = open_id();
+  const forks_delayed no_fork;
+  const standard_streams_reserved streams;
+  const auto channel = usable_channel();
+  auto id = channel ? cm_id::open(*channel) : channel.error();
   if (!id) return id.error();
   const socket_address& local = where.ip;
   // rdmacm would take it for the wildcard, and so open the listener to other hosts.
@@ -128,14 +138,14 @@ bool verbs_transport::arm() {
 void verbs_transport::close() {
   lingering_.clear();
   devices_.clear();
-  channel_watch_.reset();
-  channel_.reset();
+  channels_.clear();
 }
 
 result<device_queues*> verbs_transport::queues_on(ibv_context& context) {
   for (const auto& each : devices_) {
     if (&each->adapter().native() == &context && !each->is_dead()) return each.get();
   }
+  const standard_streams_reserved streams;
   auto adapter = shared_device(context);
   if (!adapter) return adapter.error();
   auto opened = device_queues::open(std::move(*adapter), descriptors_);
@@ -164,32 +174,31 @@ void verbs_transport::lingering_id::on_event(cm_event& event) {
   if (is_set(failure_in(event))) all.erase(self);
 }
 
-result<> verbs_transport::open_channel() {
-  if (channel_) return {};
+// A stale channel stays, since its connections may work until it has an event.
+result<std::shared_ptr<cm_channel>> verbs_transport::usable_channel() {
+  channels_.remove_if([](const watched_channel& each) { return !each.channel; });
+  for (const watched_channel& each : channels_) {
+    if (!is_stale(each.channel->descriptor())) return each.channel;
+  }
   auto opened = cm_channel::open();
-  if (!opened) return opened.error();
+  if (!opened) return opened;
+  watched_channel& added = channels_.emplace_back();
   auto watch = descriptors_.watch((*opened)->descriptor(),
-                                  callback::to<&verbs_transport::take_events>(this));
+                                  callback::to<&watched_channel::take_events>(&added));
   if (!watch) return watch.error();
-  channel_ = std::move(*opened);
-  channel_watch_ = std::move(*watch);
-  return {};
+  added = {*opened, std::move(*watch)};
+  return opened;
 }
 
-result<cm_id> verbs_transport::open_id() {
-  if (auto opened = open_channel(); !opened) return opened.error();
-  return cm_id::open(channel_);
-}
-
-void verbs_transport::take_events() {
+void verbs_transport::watched_channel::take_events() {
   for (int taken = 0; taken < events_per_wake_up; ++taken) {
-    std::optional<cm_event> event = channel_->take_event();
+    std::optional<cm_event> event = channel->take_event();
     if (!event) break;
     if (event->handler != nullptr) event->handler->on_event(*event);
   }
-  if (!channel_->is_broken()) return;
-  channel_watch_.reset();
-  std::exchange(channel_, nullptr)->fail_handlers();  // The next use opens another.
+  if (!channel->is_broken()) return;
+  watch.reset();
+  std::exchange(channel, nullptr)->fail_handlers();  // The next use opens another.
 }
 
 }  // namespace cordma::detail

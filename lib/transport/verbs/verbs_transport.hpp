@@ -51,14 +51,18 @@ class verbs_transport final : public transport {
     cm_id id;
   };
 
-  result<> open_channel();
-  result<cm_id> open_id();
-  void take_events();
+  struct watched_channel {
+    void take_events();
+
+    std::shared_ptr<cm_channel> channel;  // null once it is broken
+    watcher::subscription watch;
+  };
+
+  result<std::shared_ptr<cm_channel>> usable_channel();
   void drop_dead_devices();
 
   watcher& descriptors_;
-  std::shared_ptr<cm_channel> channel_;
-  watcher::subscription channel_watch_;
+  std::list<watched_channel> channels_;  // A change of user needs a new one.
   std::vector<std::unique_ptr<device_queues>> devices_;
   list<shared_receive_queue> shared_receives_;
   std::list<lingering_id> lingering_;

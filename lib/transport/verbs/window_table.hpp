@@ -13,7 +13,7 @@
 namespace cordma::detail {
 
 // The exposures of one queue pair. Each is a type 2 memory window, or a memory region of its own on
-// a device without windows.
+// a device without windows and for read-only memory, to which no window can be bound.
 class window_table {
  public:
   result<submit_result> add(const slice& memory, rights access, exposure_options options,
@@ -84,24 +84,25 @@ class window_table {
     advertised = {options.from_zero ? 0 : address, memory.size()};
 
     const device_traits& traits = adapter.traits();
-    // The kernel requires an iova to have the same offset in its page as the real address.
-    if (options.from_zero && !traits.has_windows && address % page_size() != 0) {
-      return error(errc::unsupported, text(traits.name,
-                                           " has no memory windows, so a slice that is exposed "
-                                           "from zero must start on a page"));
-    }
     block& whole = slice_access::block_of(memory);
+    const bool uses_window = traits.has_windows && !whole.is_read_only();
+    // The kernel requires an iova to have the same offset in its page as the real address.
+    if (options.from_zero && !uses_window && address % page_size() != 0) {
+      return error(errc::unsupported,
+                   text(traits.name, " has no memory windows",
+                        traits.has_windows ? " for read-only memory" : "",
+                        ", so a slice that is exposed from zero must start on a page"));
+    }
     binding made;
-    if (!traits.has_windows ||
-        (traits.windows_ignore_bounds && memory.size() != whole.bytes().size())) {
-      const unsigned own = traits.has_windows ? unsigned{IBV_ACCESS_MW_BIND} : flags;
-      auto exact =
-          make_memory_region(adapter.domain(), memory.bytes(), own | IBV_ACCESS_LOCAL_WRITE,
-                             traits.has_windows ? address : advertised.address);
+    if (!uses_window || (traits.windows_ignore_bounds && memory.size() != whole.bytes().size())) {
+      const unsigned own = uses_window ? unsigned{IBV_ACCESS_MW_BIND} : flags;
+      const unsigned local = whole.is_read_only() ? 0 : unsigned{IBV_ACCESS_LOCAL_WRITE};
+      auto exact = make_memory_region(adapter.domain(), memory.bytes(), own | local,
+                                      uses_window ? address : advertised.address);
       if (!exact) return exact.error();
       made.region = std::move(*exact);
     }
-    if (!traits.has_windows) {
+    if (!uses_window) {
       advertised.key = made.region->rkey;
       return made;
     }
