@@ -82,7 +82,7 @@ void log_dropped_client(const std::exception_ptr& failure) {
 
 asio::awaitable<void> serve(asio::io_context& io, cordma::asio_reactor& reactor,
                             cordma::context& context, std::string wanted, milliseconds timeout) {
-  auto listener = context.listen(wanted).value();
+  auto listener = (co_await context.async_listen(wanted)).value();
   const std::string address = listener.address();
   std::cout << "listening on " << address << '\n';
   for (;;) {

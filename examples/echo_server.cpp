@@ -18,7 +18,7 @@ cordma::task<> echo(cordma::connection peer) {
 cordma::task<> serve(cordma::reactor& reactor, std::string address, std::size_t max_size) {
   cordma::context context(reactor);
   example::add_transports_for(context, address);
-  auto listener = context.listen(address, {.max_message_size = max_size}).value();
+  auto listener = (co_await context.async_listen(address, {.max_message_size = max_size})).value();
   std::cout << "listening on " << listener.address() << '\n';
   for (;;) {
     auto peer = co_await listener.accept();

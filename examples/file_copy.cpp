@@ -113,7 +113,7 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
     throw std::runtime_error("--into: \"" + directory.string() + "\" is not a directory");
   }
   cordma::context context(reactor);
-  auto listener = context.listen(address).value();
+  auto listener = (co_await context.async_listen(address)).value();
   std::cout << "listening on " << listener.address() << '\n';
   auto accepted = (co_await listener.accept()).value();
   listener.close();

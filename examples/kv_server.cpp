@@ -22,7 +22,7 @@ struct flags {
 
 cordma::task<> accept_clients(cordma::reactor& reactor, kv::server& server, std::string address) {
   cordma::context context(reactor);
-  auto listener = context.listen(address, kv::link_options).value();
+  auto listener = (co_await context.async_listen(address, kv::link_options)).value();
   std::cout << "listening on " << listener.address() << '\n';
   co_await server.accept_from(std::move(listener));
 }

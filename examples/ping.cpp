@@ -40,7 +40,7 @@ cordma::remote_region region_in(const cordma::message& message) {
 
 cordma::task<> serve(cordma::reactor& reactor, std::string address) {
   cordma::context context(reactor);
-  auto listener = context.listen(address).value();
+  auto listener = (co_await context.async_listen(address)).value();
   std::cout << "listening on " << listener.address() << '\n';
   auto peer = (co_await listener.accept()).value();
   const auto text = context.allocate(largest_ping).value();

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <deque>
+#include <list>
 #include <optional>
 #include <vector>
 
@@ -7,7 +8,9 @@
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/coro/context/name_lookup.hpp>
 #include <cordma/lib/address/address.hpp>
+#include <cordma/lib/address/route.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/built_in/built_in.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -40,20 +43,21 @@ class connection_maker : context_member, immovable {
 
   // Called once the options and the context are known to be good.
   virtual void begin(operation& started) = 0;
-  // Handshakes run one at a time, each within connect_timeout. Success finishes the operation.
-  void begin_handshake(result<std::unique_ptr<link>> begun) {
-    if (!begun) return on_failed_handshake(begun.error());
-    attempt_ = (new connection_state(*context_, std::move(*begun), wanted_->options,
-                                     callback::to<&connection_maker::on_handshake>(this)))
-                   ->make_handle();
+  // `on_end` is called when the handshake is over, at the latest after connect_timeout.
+  state_handle follow_handshake(std::unique_ptr<link> begun, callback on_end) {
+    return (new connection_state(*context_, std::move(begun), wanted_->options, on_end))
+        ->make_handle();
   }
 
-  virtual void on_failed_handshake(const error& cause) = 0;
+  static result<connection> outcome_of(state_handle ended) {
+    const error failure = ended.get<connection_state>()->life().cause();
+    if (is_set(failure)) return failure;
+    return maker::make<connection>(std::move(ended));
+  }
 
   void finish(result<connection> outcome) {
     context_member::unlink();
     release_resources();
-    attempt_ = {};
     if (!outcome) return pending_->fail(outcome.error());
     pending_->succeed(std::move(*outcome));
   }
@@ -63,16 +67,9 @@ class connection_maker : context_member, immovable {
 
   std::shared_ptr<context_state> context_;
   result<settings> wanted_;
-  state_handle attempt_;  // of a connection_state
 
  private:
   void close(const error& cause) final { finish(cause); }
-
-  void on_handshake() {
-    const error failure = attempt_.get<connection_state>()->life().cause();
-    if (is_set(failure)) return on_failed_handshake(failure);
-    finish(maker::make<connection>(std::move(attempt_)));
-  }
 
   operation* pending_ = nullptr;
 };
@@ -86,14 +83,21 @@ class accept_op final : public connection_maker {
 
   void begin(operation&) override {
     if (!client_) return finish(error(errc::invalid_argument, "the request was answered already"));
-    begin_handshake(context_->accept(std::move(client_), *wanted_));
+    auto begun = context_->accept(std::move(client_), *wanted_);
+    if (!begun) return finish(begun.error());
+    handshake_ = follow_handshake(std::move(*begun), callback::to<&accept_op::on_handshake>(this));
   }
 
  private:
-  void on_failed_handshake(const error& cause) override { finish(cause); }
-  void release_resources() override { client_.reset(); }
+  void on_handshake() { finish(outcome_of(std::move(handshake_))); }
+
+  void release_resources() override {
+    client_.reset();
+    handshake_ = {};
+  }
 
   std::unique_ptr<incoming> client_;
+  state_handle handshake_;
 };
 
 constexpr op_type accepting{.name = "accept",
@@ -103,8 +107,13 @@ constexpr op_type accepting{.name = "accept",
 
 // A host without RDMA gives no answer at all, so the next transport cannot wait for a refusal.
 constexpr std::chrono::seconds longest_wait_before_fallback{5};
+// A server that is slow to accept looks like a silent address, and may then see its client twice.
+// So this is longer than is usual for TCP.
+constexpr std::chrono::seconds longest_wait_before_next_address{1};
+constexpr std::size_t most_attempts_at_once = 8;
 
-// Tries each transport and address of the peer in turn, within one connect_timeout.
+// Tries each transport and address of the peer in turn, within one connect_timeout. An attempt that
+// gets no answer goes on beside the later ones, and the first to succeed wins.
 class connect_op final : public connection_maker {
  public:
   connect_op(std::shared_ptr<context_state> context, result<settings> wanted,
@@ -125,9 +134,11 @@ class connect_op final : public connection_maker {
   }
 
   void on_time_limit() {
-    const bool is_host_silent = attempt_ && !has_found_listener();
-    give_up_on_attempt(no_answer_within(wanted_->options.connect_timeout));
-    if (is_host_silent) mention_untried_tcp();
+    const bool is_host_silent = !attempts_.empty() && !has_found_listener();
+    const error silence = no_answer_within(wanted_->options.connect_timeout);
+    if (attempts_.empty()) failures_.push_back(silence);
+    for (const attempt& each : attempts_) record_failure(each.way, silence);
+    if (is_host_silent) mention_missing_fallback();
     finish(combined(failures_));
   }
 
@@ -135,7 +146,15 @@ class connect_op final : public connection_maker {
   struct route {
     transport* via;
     endpoint peer;
-    bool was_deferred = false;
+  };
+
+  struct attempt {
+    void on_end() { owner->on_handshake(self); }
+
+    connect_op* owner;
+    route way;
+    std::list<attempt>::iterator self;
+    state_handle handshake;
   };
 
   void on_lookup() {
@@ -152,73 +171,107 @@ class connect_op final : public connection_maker {
   }
 
   void try_next_route() {
-    if (routes_.empty()) {
-      mention_untried_tcp();
-      return finish(combined(failures_));
+    next_route_timer_.cancel();
+    while (!routes_.empty()) {
+      const route next = std::move(routes_.front());
+      routes_.pop_front();
+      const bool has_begun = begin_attempt(next);
+      if (has_begun || (!attempts_.empty() && is_last_on_its_transport(next))) {
+        return schedule_route_after(next);
+      }
     }
-    current_ = routes_.front();
-    routes_.pop_front();
-    attempt_name_ = current_.via->address_of(current_.peer);
-    if (std::ranges::any_of(routes_, [this](const route& each) { return is_fallback(each); })) {
-      const time_point now = clock::now();
-      const auto share =
-          std::min<clock::duration>((deadline_ - now) / 2, longest_wait_before_fallback);
-      context_->get_scheduler().timers().set(fallback_timer_, now + share);
-    }
-    begin_handshake(current_.via->connect(current_.peer, *wanted_));
+    if (!attempts_.empty()) return;
+    mention_missing_fallback();
+    finish(combined(failures_));
   }
 
-  void mention_untried_tcp() {
-    if (address_->scheme.empty() && !context_->transports_for("ofi+tcp")) {
-      failures_.emplace_back(errc::unsupported,
-                             "TCP was not tried, as it needs a call of cordma::add_libfabric");
+  bool begin_attempt(const route& way) {
+    auto begun = way.via->connect(way.peer, *wanted_);
+    if (!begun) {
+      record_failure(way, begun.error());
+      return false;
     }
+    if (attempts_.size() == most_attempts_at_once) {
+      const auto given_up = std::next(attempts_.begin());  // The first is the best, and stays.
+      record_failure(given_up->way, {errc::timed_out, "no answer, so the next address was tried"});
+      attempts_.erase(given_up);
+    }
+    attempt& added = attempts_.emplace_back(attempt{this, way});
+    added.self = std::prev(attempts_.end());
+    added.handshake = follow_handshake(std::move(*begun), callback::to<&attempt::on_end>(&added));
+    return true;
+  }
+
+  bool is_last_on_its_transport(const route& tried) const {
+    return routes_.empty() || routes_.front().via != tried.via;
+  }
+
+  void schedule_route_after(const route& tried) {
+    if (routes_.empty()) return;
+    const clock::duration left = deadline_ - clock::now();
+    const auto shares = static_cast<clock::rep>(routes_.size() + 1);
+    context_->get_scheduler().timers().set_after(
+        next_route_timer_,
+        is_last_on_its_transport(tried)
+            ? std::min<clock::duration>(left / 2, longest_wait_before_fallback)
+            : std::min<clock::duration>(left / shares, longest_wait_before_next_address));
+  }
+
+  void on_silence() {
+    if (!has_found_listener()) try_next_route();
   }
 
   bool has_found_listener() const {
-    return attempt_.get<connection_state>()->traits().has_found_listener;
-  }
-
-  bool is_fallback(const route& other) const {
-    return other.via != current_.via && !other.was_deferred;
-  }
-
-  // The silent transport is tried again after the others, in case its listener was only slow.
-  void on_fallback_timeout() {
-    if (has_found_listener()) return;
-    give_up_on_attempt({errc::timed_out, "no answer, so the next transport was tried"});
-    for (routes_.push_front(current_); !is_fallback(routes_.front()); routes_.pop_front()) {
-      routes_.push_back({routes_.front().via, routes_.front().peer, true});
-    }
-    try_next_route();
+    return std::ranges::any_of(attempts_, [](const attempt& each) {
+      return each.handshake.get<connection_state>()->traits().has_found_listener;
+    });
   }
 
   // A listener that rejected us has been reached, so no other route is tried.
-  void on_failed_handshake(const error& cause) override {
-    give_up_on_attempt(cause);
-    if (cause == errc::rejected) return finish(failures_.back());
-    try_next_route();
+  void on_handshake(std::list<attempt>::iterator ended) {
+    result<connection> outcome = outcome_of(std::move(ended->handshake));
+    if (outcome) return finish(std::move(outcome));
+    const route way = std::move(ended->way);
+    attempts_.erase(ended);
+    record_failure(way, outcome.error());
+    if (outcome.error() == errc::rejected) return finish(failures_.back());
+    // While another attempt goes on, a worse transport must still wait for its time.
+    if (attempts_.empty() || !is_last_on_its_transport(way) || !next_route_timer_.is_set()) {
+      try_next_route();
+    }
   }
 
-  void give_up_on_attempt(const error& cause) {
-    fallback_timer_.cancel();
-    attempt_ = {};
-    failures_.push_back(attempt_name_.empty() ? cause : concerning(attempt_name_, cause));
+  // The kernel reports a route that forbids the traffic as a bad argument or a lack of rights.
+  void record_failure(const route& way, error cause) {
+    if (way.peer.name.empty() &&
+        (cause == errc::invalid_argument || cause == errc::access_denied)) {
+      if (const error refusal = routing_refusal(way.peer.ip); is_set(refusal)) {
+        cause = concerning(error_access::detail(cause), refusal);
+      }
+    }
+    failures_.push_back(concerning(way.via->address_of(way.peer), cause));
+  }
+
+  void mention_missing_fallback() {
+    if (!address_->scheme.empty()) return;
+    if (error missing = missing_fallback(transports_); is_set(missing)) {
+      failures_.push_back(std::move(missing));
+    }
   }
 
   void release_resources() override {
-    fallback_timer_.cancel();
+    next_route_timer_.cancel();
     lookup_.reset();
+    attempts_.clear();
   }
 
   result<address> address_;
   std::vector<transport*> transports_;
   std::optional<name_lookup> lookup_;
-  std::deque<route> routes_;
-  route current_{};
+  std::deque<route> routes_;     // not yet tried
+  std::list<attempt> attempts_;  // the oldest first
   time_point deadline_;
-  timer fallback_timer_{callback::to<&connect_op::on_fallback_timeout>(this)};
-  std::string attempt_name_;
+  timer next_route_timer_{callback::to<&connect_op::on_silence>(this)};
   std::vector<error> failures_;
 };
 

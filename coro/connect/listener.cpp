@@ -8,6 +8,7 @@
 
 #include <cordma/coro/connect/connection_maker.hpp>
 #include <cordma/coro/connect/context.hpp>
+#include <cordma/coro/connect/handshake_window.hpp>
 #include <cordma/coro/connect/listener.hpp>
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/connection/connection_state.hpp>
@@ -31,7 +32,6 @@ using namespace detail;
 
 // With port 0, the port that one transport picks may be taken for another.
 constexpr int port_attempts = 20;
-constexpr std::chrono::milliseconds stall_time{50};
 
 bool is_unavailable(const error& cause) {
   return cause == errc::no_device || cause == errc::unreachable || cause == errc::unsupported;
@@ -73,7 +73,14 @@ class listener_state final : public owned_state, context_member {
 
   void start_accept(operation& started) {
     accepts_.push_back(started);
+    ++accept_count_;
+    window_.on_accept_started();
     advance();
+  }
+
+  static void cancel_accept(operation& pending, urgency how) {
+    --pending.target<listener_state>().accept_count_;
+    stop_waiting(pending, how);
   }
 
   void start_next_request(operation& started) {
@@ -81,18 +88,9 @@ class listener_state final : public owned_state, context_member {
     advance();
   }
 
-  // A handshake costs memory, and hides its client from next_request(). So one runs for each
-  // waiting accept, and more start only while those stall.
   void advance() {
-    while (!accepts_.empty() && !established_.empty() && accepts_.front().claim()) {
-      accepts_.front().succeed(std::move(established_.front()));
-      established_.pop_front();
-      extra_handshakes_ = 0;
-      stall_.cancel();
-    }
-    const std::size_t unserved = accepts_.size() - std::min(accepts_.size(), established_.size());
-    const std::size_t wanted = unserved == 0 ? 0 : unserved + extra_handshakes_;
-    while (!requests_.empty() || handshakes_.size() < std::min(wanted, backlog)) {
+    hand_out_connections();
+    while (!requests_.empty() || handshakes_.size() < handshakes_wanted()) {
       acceptor* const source = next_with_client();
       if (source == nullptr || (!requests_.empty() && !requests_.front().claim())) break;
       ++next_acceptor_;
@@ -102,11 +100,12 @@ class listener_state final : public owned_state, context_member {
         requests_.front().succeed(maker::make<connection_request>(source->take(), terms_));
       }
     }
-    if (unserved != 0 && handshakes_.size() >= wanted && !stall_.is_set()) {
-      get_scheduler().timers().set_after(stall_, stall_time);
-    }
+    window_.set_held_up(handshakes_wanted() != 0 && has_client());
     if (const error cause = fault(); is_set(cause)) {
-      if (established_.empty()) accepts_.finish_all(cause);
+      if (established_.empty()) {
+        accepts_.finish_all(cause);
+        accept_count_ = 0;
+      }
       requests_.finish_all(cause);
     }
   }
@@ -114,7 +113,7 @@ class listener_state final : public owned_state, context_member {
   void close(const error& cause) override {
     if (!is_set(cause_)) cause_ = cause;
     context_member::unlink();
-    stall_.cancel();
+    window_.close();
     acceptors_.clear();
     handshakes_.clear();
     established_.clear();
@@ -126,6 +125,7 @@ class listener_state final : public owned_state, context_member {
     void on_end() { owner->finish_handshake(self); }
 
     listener_state* owner;
+    time_point begun;
     std::list<handshake>::iterator self;
     state_handle state;
   };
@@ -151,9 +151,30 @@ class listener_state final : public owned_state, context_member {
     return {};
   }
 
+  void hand_out_connections() {
+    while (!accepts_.empty() && !established_.empty() && accepts_.front().claim()) {
+      accepts_.front().succeed(std::move(established_.front()));
+      established_.pop_front();
+      if (--accept_count_ == 0) window_.on_last_accept_served();
+      if (!has_client()) window_.close();
+    }
+  }
+
+  // One for each accept that has no connection to take, and then also the window.
+  std::size_t handshakes_wanted() const {
+    if (accept_count_ <= established_.size()) return 0;
+    return std::min(accept_count_ - established_.size() + window_.size(), backlog);
+  }
+
   void on_stall() {
-    extra_handshakes_ = std::min(2 * handshakes_.size(), backlog);
+    const time_point long_ago = clock::now() - handshake_window::stall_time;
+    window_.widen(std::ranges::count_if(
+        handshakes_, [&](const handshake& each) { return each.begun <= long_ago; }));
     advance();
+  }
+
+  bool has_client() const {
+    return std::ranges::any_of(acceptors_, [](const auto& each) { return each->has_client(); });
   }
 
   // The acceptors take turns.
@@ -168,8 +189,10 @@ class listener_state final : public owned_state, context_member {
   // A failure affects only that client, and the transport has reported it to the client.
   void begin_handshake(std::unique_ptr<incoming> client) {
     auto begun = context_.accept(std::move(client), terms_->wanted);
+    // The other clients may yet fit one at a time.
+    if (begun.error() == errc::resource_limit) window_.close();
     if (!begun) return;
-    handshake& added = handshakes_.emplace_front(handshake{this});
+    handshake& added = handshakes_.emplace_front(handshake{this, clock::now()});
     added.self = handshakes_.begin();
     added.state = (new connection_state(context_, std::move(*begun), terms_->wanted.options,
                                         callback::to<&handshake::on_end>(&added)))
@@ -204,16 +227,17 @@ class listener_state final : public owned_state, context_member {
   std::vector<std::unique_ptr<acceptor>> acceptors_;
   std::size_t next_acceptor_ = 0;
   std::list<handshake> handshakes_;
-  std::size_t extra_handshakes_ = 0;
-  timer stall_{callback::to<&listener_state::on_stall>(this)};
+  handshake_window window_{get_scheduler().timers(), callback::to<&listener_state::on_stall>(this)};
   std::deque<connection> established_;
   operation_queue accepts_;
+  std::size_t accept_count_ = 0;  // The queue would have to be walked for its size.
   operation_queue requests_;
   error cause_;
 };
 
 constexpr op_type next_client_type{.name = "accept",
                                    .start = on_target<&listener_state::start_accept>,
+                                   .cancel = listener_state::cancel_accept,
                                    .serve = on_target<&listener_state::advance>};
 constexpr op_type next_request_type{.name = "next_request",
                                     .start = on_target<&listener_state::start_next_request>,

@@ -1,11 +1,12 @@
 #include <map>
-#include <mutex>
+#include <optional>
 #include <string>
 #include <utility>
 
 #include <cordma/coro/context/name_lookup.hpp>
 #include <cordma/coro/core/background_thread.hpp>
 #include <cordma/lib/base/fork.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
 
 namespace cordma::detail {
 
@@ -36,17 +37,13 @@ struct lookup_request : list_hook<lookup_request>, std::enable_shared_from_this<
 
 namespace {
 
+void serve_lookups();
+
 // The look-ups of the process. A thread ends as soon as no name waits, so none is ever idle. A name
 // waits only while someone wants it, which bounds the queue.
 class lookup_pool {
  public:
-  static lookup_pool& instance() {
-    static auto* const only = new lookup_pool;  // Its threads may run on while the process exits.
-    return *only;
-  }
-
   result<> add(lookup_request& request) {
-    const std::lock_guard lock(mutex_);
     forget_parent();
     const auto [place, is_new] = queries_.try_emplace(request.where.host);
     query& asked = place->second;
@@ -63,12 +60,27 @@ class lookup_pool {
   }
 
   void remove(lookup_request& request) {
-    const std::lock_guard lock(mutex_);
     forget_parent();
     if (!request.is_linked()) return;
     request.unlink();
     const auto place = queries_.find(request.where.host);
     if (place->second.requests.empty() && place->second.is_linked()) queries_.erase(place);
+  }
+
+  // For a thread, which must end if there is nothing.
+  std::optional<address> take_next() {
+    if (!waiting_.empty()) return take_front(waiting_).where;
+    --threads_;
+    return std::nullopt;
+  }
+
+  // Returns those who still want the answer.
+  std::vector<std::shared_ptr<lookup_request>> finish(const std::string& host) {
+    const auto place = queries_.find(host);
+    std::vector<std::shared_ptr<lookup_request>> requests;
+    for (lookup_request& each : place->second.requests) requests.push_back(each.shared_from_this());
+    queries_.erase(place);
+    return requests;
   }
 
  private:
@@ -89,43 +101,30 @@ class lookup_pool {
   // It fails only if there is no thread at all to serve the queue.
   result<> add_thread() {
     if (threads_ == most_lookup_threads) return {};
-    auto started = start_background_thread("the name look-up", [this] {
-      while (const query* next = take_next()) answer(*next);
-    });
+    auto started = start_background_thread("the name look-up", serve_lookups);
     if (!started) return threads_ == 0 ? result<>(started.error()) : result<>();
     started->detach();
     ++threads_;
     return {};
   }
 
-  const query* take_next() {
-    const std::lock_guard lock(mutex_);
-    if (!waiting_.empty()) return &take_front(waiting_);
-    --threads_;
-    return nullptr;
-  }
-
-  // A delivery may run on this thread and start another look-up, so it is made without the lock.
-  void answer(const query& running) {
-    const name_lookup::answer found = look_up(running.where);
-    for (const auto& each : retire(running)) each->send(found);
-  }
-
-  std::vector<std::shared_ptr<lookup_request>> retire(const query& done) {
-    const std::lock_guard lock(mutex_);
-    const auto place = queries_.find(done.where.host);
-    std::vector<std::shared_ptr<lookup_request>> requests;
-    for (lookup_request& each : place->second.requests) requests.push_back(each.shared_from_this());
-    queries_.erase(place);
-    return requests;
-  }
-
-  std::mutex mutex_;  // guards the rest, and the hooks of the requests
   process_mark process_;
   std::map<std::string, query> queries_;  // by host
   list<query, query> waiting_;
   std::size_t threads_ = 0;
 };
+
+// Its lock also guards the hooks of the requests.
+constinit process_wide<lookup_pool> lookups;
+
+// A delivery may run on this thread and start another look-up, so it is made without the lock.
+void serve_lookups() {
+  while (const std::optional<address> next = lookups.lock()->take_next()) {
+    const name_lookup::answer found = look_up(*next);
+    const auto requests = lookups.lock()->finish(next->host);
+    for (const auto& each : requests) each->send(found);
+  }
+}
 
 }  // namespace
 
@@ -135,7 +134,7 @@ result<> name_lookup::start(strand& owner, const address& where, callback on_ans
   request_->where = where;
   request_->owner = owner.shared_from_this();
   request_->on_answer = on_answer;
-  return lookup_pool::instance().add(*request_);
+  return lookups.lock()->add(*request_);
 }
 
 name_lookup::answer name_lookup::take_answer() { return std::move(request_->found); }
@@ -143,7 +142,7 @@ name_lookup::answer name_lookup::take_answer() { return std::move(request_->foun
 void name_lookup::withdraw() {
   if (!request_) return;
   request_->on_answer = {};
-  lookup_pool::instance().remove(*request_);
+  lookups.lock()->remove(*request_);
 }
 
 }  // namespace cordma::detail

@@ -5,6 +5,7 @@
 
 #include <cordma/lib/address/address.hpp>
 #include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -127,6 +128,7 @@ std::optional<endpoint> without_look_up(const address& where) {
 
 result<std::vector<endpoint>> look_up(const address& where) {
   if (const auto plain = without_look_up(where)) return std::vector{*plain};
+  const standard_streams_reserved meanwhile;  // The resolver opens sockets.
   const addrinfo hints{.ai_socktype = SOCK_STREAM};
   addrinfo* first = nullptr;
   if (const int code = ::getaddrinfo(where.host.c_str(), nullptr, &hints, &first); code != 0) {

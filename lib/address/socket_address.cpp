@@ -9,6 +9,7 @@
 
 #include <cordma/lib/address/address.hpp>
 #include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma::detail {
@@ -79,10 +80,7 @@ socket_address socket_address::with_port(std::uint16_t port) const {
 }
 
 socket_address socket_address::with_scope_of(const socket_address& own) const {
-  const sockaddr_in6& v6 = storage_.v6;
-  if (family() != AF_INET6 || !IN6_IS_ADDR_LINKLOCAL(&v6.sin6_addr) || v6.sin6_scope_id != 0) {
-    return *this;
-  }
+  if (!lacks_scope()) return *this;
   std::vector<socket_address> matches = local_addresses();
   std::erase_if(matches, [&](const socket_address& each) {
     return each.family() != AF_INET6 ||
@@ -91,6 +89,11 @@ socket_address socket_address::with_scope_of(const socket_address& own) const {
   socket_address copy = *this;
   if (matches.size() == 1) copy.storage_.v6.sin6_scope_id = matches[0].storage_.v6.sin6_scope_id;
   return copy;
+}
+
+bool socket_address::lacks_scope() const {
+  const sockaddr_in6& v6 = storage_.v6;
+  return family() == AF_INET6 && IN6_IS_ADDR_LINKLOCAL(&v6.sin6_addr) && v6.sin6_scope_id == 0;
 }
 
 bool socket_address::is_wildcard() const {
@@ -109,6 +112,7 @@ std::string socket_address::to_string() const {
 
 std::vector<socket_address> local_addresses() {
   std::vector<socket_address> found;
+  const standard_streams_reserved meanwhile;  // getifaddrs opens a socket.
   ifaddrs* first = nullptr;
   if (::getifaddrs(&first) != 0) return found;
   for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {

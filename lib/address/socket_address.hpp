@@ -29,6 +29,7 @@ class socket_address {
   // Gives a link-local address that lacks a scope the scope of `own`, if exactly one interface has
   // the address `own`.
   socket_address with_scope_of(const socket_address& own) const;
+  bool lacks_scope() const;  // It is link-local, and names no interface.
   bool is_wildcard() const;
   bool is_loopback() const;
   std::string to_string() const;  // host:port

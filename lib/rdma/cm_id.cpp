@@ -93,6 +93,12 @@ result<> cm_id::resolve_route() {
   return check("rdma_resolve_route", ::rdma_resolve_route(native(), route_timeout_ms));
 }
 
+result<> cm_id::set_route(ibv_path_data path) {
+  set_acknowledgement_timeout();
+  return check("rdma_set_option", ::rdma_set_option(native(), RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
+                                                    &path, sizeof path));
+}
+
 result<> cm_id::connect(const cm_offer& offer) {
   rdma_conn_param parameters = parameters_of(offer);
   return check("rdma_connect", ::rdma_connect(native(), &parameters));

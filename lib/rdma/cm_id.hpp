@@ -49,6 +49,8 @@ class cm_id {
 
   static result<cm_id> open(std::shared_ptr<cm_channel> channel);
 
+  result<cm_id> open_another() const { return open(channel_); }  // on the same channel
+
   explicit operator bool() const { return id_ != nullptr; }
   rdma_cm_id* native() const { return id_.get(); }
   socket_address local_address() const { return socket_address(*::rdma_get_local_addr(native())); }
@@ -66,6 +68,7 @@ class cm_id {
   result<> resolve_address(const std::optional<socket_address>& source,
                            const socket_address& target);
   result<> resolve_route();
+  result<> set_route(ibv_path_data path);  // in place of resolve_route, with the same event
   result<> connect(const cm_offer& offer);
   result<> accept(const cm_offer& offer);
   void reject(std::span<const std::byte> reason);  // cut to the limit

@@ -11,13 +11,20 @@ namespace {
 constexpr unsigned events_per_acknowledgement = 64;  // Each one takes a mutex.
 
 std::pair<errc, const char*> diagnose(ibv_wc_status status, std::string_view request) {
-  constexpr std::pair too_large{
+  const std::pair too_large{
       errc::message_too_large,
-      "; the message is probably larger than the receiver's max_message_size or slice"};
+      request == "receive"
+          ? "; the peer's message is probably longer than max_message_size on this side, or than "
+            "the slice that it is received into"
+          : "; the message is probably longer than max_message_size on the peer's side, or than "
+            "the slice that it is received into"};
   switch (status) {
     case IBV_WC_RETRY_EXC_ERR:
     case IBV_WC_RESP_TIMEOUT_ERR:
-      return {errc::peer_lost, "; check the link and the peer's host"};
+      return {
+          errc::peer_lost,
+          "; check the link and the peer's host, and if only long messages fail, the MTU of each "
+          "interface and switch on the way"};
     case IBV_WC_RNR_RETRY_EXC_ERR:
       return {errc::peer_lost, "; the peer had no receive posted, and limits retries"};
     case IBV_WC_REM_ACCESS_ERR:

@@ -205,3 +205,16 @@ TASK_CASE("a request can be accepted into a context on another thread", bed& t) 
   co_await expect_patterns(client, 1, 1000);
   CHECK(failure_of(co_await client.recv()) == errc::closed);
 }
+
+TASK_CASE("a request that is accepted into another context keeps the listener's options", bed& t) {
+  const auto welcome = pattern(8, 1);
+  listener listening = t.listen({.max_message_size = 20'000, .private_data = welcome});
+  context other(t.loop);
+  started dialing(t.loop, t.dial(listening, {.max_message_size = 20'000}));
+  connection_request request = must(co_await listening.next_request());
+  connection server = must(co_await request.accept(other));
+  connection client = must(co_await dialing.outcome());
+  CHECK(is_padded(client.peer_private_data(), welcome));
+  co_await send_patterns(client, 1, 20'000);
+  co_await expect_patterns(server, 1, 20'000);
+}

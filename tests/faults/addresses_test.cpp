@@ -1,6 +1,9 @@
+#include <cordma/libfabric.hpp>
+
 #include "tests/faults/guest_bed.hpp"
 #include "tests/rdma_support/command.hpp"
 #include "tests/rdma_support/fault_clock.hpp"
+#include "tests/rdma_support/uring_case.hpp"
 
 using namespace test;
 
@@ -60,4 +63,25 @@ INTERFACE_CASE("an interface with only a link-local address works, given the sco
   const error cause = failure_of(co_await t.context.connect("rdma://[fe80::2]:7471"));
   CHECK(cause == errc::invalid_argument);
   CHECK(mentions(cause, "needs a scope"));
+}
+
+URING_CASE("a route that forbids the traffic is named as the cause", guest_bed& t) {
+  must(add_libfabric(t.context));
+  const auto routes = [](const std::string& action) {
+    return "printf 'route " + action +
+           " %s\\n' 'blackhole 203.0.113.1' 'prohibit 203.0.113.2' 'blackhole fd02::1' | ip -batch "
+           "-";
+  };
+  const change forbidden(routes("add"), routes("del"));
+  for (const char* scheme : {"rdma://", "ofi+tcp://", ""}) {
+    for (const auto& [host, words] : {std::pair{"203.0.113.1", "blackhole route to 203.0.113.1"},
+                                      {"203.0.113.2", "prohibit route to 203.0.113.2"},
+                                      {"[fd02::1]", "blackhole route to fd02::1"}}) {
+      const std::string address = std::string(scheme) + host + ":7471";
+      const error cause = failure_of(co_await t.context.connect(address));
+      CAPTURE(cause.message());
+      CHECK(cause == errc::unreachable);
+      CHECK(mentions(cause, words));
+    }
+  }
 }

@@ -95,7 +95,7 @@ URING_CASE("a plain address falls back to ofi+tcp where RDMA gets no answer, and
   CHECK(must(co_await t.context.connect(plain, brief)).transport() == "ofi+tcp");
   listening.close();
   const error cause = failure_of(co_await t.context.connect(plain, brief));
-  CHECK(mentions(cause, "rdma://" + plain + ": no answer, so the next transport was tried"));
+  CHECK(mentions(cause, "rdma://" + plain + ": no answer within connect_timeout"));
   CHECK(mentions(cause, "ofi+tcp://" + plain + ": fi_connect: Connection refused"));
 }
 
@@ -103,9 +103,10 @@ URING_CASE("an RDMA listener that is slow to accept still gets its plain client"
   must(add_libfabric(t.context));
   listener listening = t.listen();
   const std::string plain = listening.address().substr(std::string_view("rdma://").size());
-  started dialing(t.loop, t.context.connect(plain, {.connect_timeout = 4s}));
-  const connection_request unanswered = must(co_await listening.next_request());
-  const connection server = must(co_await listening.accept());
+  started dialing(t.loop, t.context.connect(plain, {.connect_timeout = 6s}));
+  connection_request request = must(co_await listening.next_request());
+  must(co_await t.loop.sleep_for(3500ms));  // By now TCP has been tried, and refused.
+  const connection server = must(co_await request.accept());
   CHECK(must(co_await dialing.outcome()).transport() == "rdma");
 }
 

@@ -180,3 +180,19 @@ SCRIPTED_CASE("events that mean nothing to a connection leave it alone") {
   CHECK(stand_in::so_far().events_taken == events + 3);
   co_await expect_healthy(both);
 }
+
+SCRIPTED_CASE("with unequal max_message_size, each end's error names the option and the side") {
+  const bool shares = each_of(std::array{"own receives", "shared receives"}) != "own receives";
+  auto [client, server] =
+      co_await t.connect({.max_message_size = 4000},
+                         {.max_message_size = 1000, .shared_receive_memory = shares ? 65536U : 0U});
+  co_await send_patterns(client, 1, 2000);
+  const error sender = failure_of(co_await client.flush());
+  CHECK(sender == errc::message_too_large);
+  CHECK(mentions(sender, "longer than max_message_size on the peer's side"));
+  CHECK(mentions(sender, "this side's max_message_size is 4000"));
+  const error receiver = failure_of(co_await server.recv());
+  CHECK(receiver == errc::message_too_large);
+  CHECK(mentions(receiver, "longer than max_message_size on this side"));
+  CHECK(mentions(receiver, "this side's max_message_size is 1000"));
+}

@@ -127,6 +127,7 @@ GIVES((transfer{.local = slice(), .remote = remote_region()}), transfer);
 // Connections.
 GIVES(context(a<reactor>(), {.spin = 0us}).connect("", {}), op<connection>);
 GIVES(a<context>().listen("", {}), result<listener>);
+GIVES(a<context>().async_listen("", {}), op<listener>);
 GIVES(a<context>().allocate(1, {.numa_node = 0, .huge_pages = true}), result<buffer>);
 GIVES(a<context>().register_memory(std::span<std::byte>()), result<buffer>);
 GIVES(a<context>().register_read_only(std::span<const std::byte>()), result<buffer>);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/rdma/path_mtu.hpp>
 #include <cordma/lib/transport/verbs/verbs_link.hpp>
 
 namespace cordma::detail {
@@ -30,6 +31,11 @@ result<> verbs_link::connect(const socket_address& peer) {
 
 result<> verbs_link::accept(cm_event& request) {
   traits_.peer_private_data = std::move(request.private_data);
+  if (const auto objection = mtu_objection(id_)) {
+    id_.reject(std::as_bytes(std::span(*objection)));
+    return error(errc::unsupported,
+                 text("the client was asked to come again with a smaller MTU, as ", *objection));
+  }
   auto answered = answer(request);
   if (!answered) id_.reject(rejection_reason(answered.error()));
   return answered;
@@ -57,11 +63,40 @@ result<> verbs_link::offer_connection() {
   return id_.connect({wanted_.private_data, own.max_reads_issued, own.max_reads_served});
 }
 
+// A rejected id cannot connect again, and its queue pair has failed, so both are replaced.
+result<> verbs_link::connect_again(const ibv_path_data& path) {
+  auto fresh = id_.open_another();
+  if (!fresh) return fresh.error();
+  close_queues();
+  inbox_.reset();
+  early_flush_ = {};
+  id_.set_handler(nullptr);
+  id_ = std::move(*fresh);
+  id_.set_handler(this);
+  smaller_path_ = std::make_unique<ibv_path_data>(path);
+  address_attempts_ = 0;
+  return id_.resolve_address(wanted_.source, peer_);
+}
+
+result<> verbs_link::find_route() {
+  if (!smaller_path_) return id_.resolve_route();
+  const result<> set = id_.set_route(*smaller_path_);
+  if (set) return {};
+  return error(errc::unsupported,
+               text("the server's MTU is smaller, and ours cannot be lowered (",
+                    error_access::detail(set.error()), "); give both interfaces the same MTU"));
+}
+
 void verbs_link::on_event(cm_event& event) {
   const bool ask_again = event.type == RDMA_CM_EVENT_ADDR_ERROR && event.status == -ETIMEDOUT &&
                          ++address_attempts_ < address_attempts;
   error cause = ask_again ? id_.resolve_address(wanted_.source, peer_).error() : failure_in(event);
   if (!is_set(cause) && !is_set(fault_)) cause = advance(event).error();
+  if (cause == errc::rejected && traits_.is_initiator && !established_ && !is_set(fault_)) {
+    if (const auto path = path_after_objection(id_, event.private_data)) {
+      cause = connect_again(*path).error();
+    }
+  }
   if (!is_set(cause)) return;
   id_is_finished_ = true;
   // A client may have sent messages and left, with its RTU lost and those messages not yet polled.
@@ -76,7 +111,7 @@ void verbs_link::on_event(cm_event& event) {
 }
 
 result<> verbs_link::advance(cm_event& event) {
-  if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED) return id_.resolve_route();
+  if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED) return find_route();
   if (event.type == RDMA_CM_EVENT_ROUTE_RESOLVED) return offer_connection();
   if (event.type != RDMA_CM_EVENT_ESTABLISHED) return {};
   if (!accepted_) {

@@ -243,6 +243,11 @@ void verbs_link::on_other_entry(const ibv_wc& entry) {
 
 void verbs_link::on_failed_entry(const ibv_wc& entry, error cause) {
   if (entry.status == IBV_WC_WR_FLUSH_ERR) return on_flush(std::move(cause));
+  if (cause == errc::message_too_large) {
+    cause = {errc::message_too_large,
+             text(error_access::detail(cause), "; this side's max_message_size is ",
+                  wanted_.options.max_message_size, ", and both sides need the same")};
+  }
   // A peer that refuses a request also disconnects, and that event can arrive first.
   if (fault_ == errc::closed && cause != errc::peer_lost) fault_ = {};
   on_failure(std::move(cause));

@@ -44,6 +44,8 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   // The handshake, in verbs_handshake.cpp.
   void on_event(cm_event& event) override;
   result<> advance(cm_event& event);
+  result<> find_route();
+  result<> connect_again(const ibv_path_data& path);
   result<> offer_connection();
   result<> answer(const cm_event& request);
   result<> open_queues();
@@ -89,6 +91,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   cm_id id_;
   socket_address peer_;
   int address_attempts_ = 0;
+  std::unique_ptr<ibv_path_data> smaller_path_;  // once the server has objected to our MTU
   device_queues* queues_ = nullptr;
   device* adapter_ = nullptr;  // that of the queues
   std::uint64_t slot_id_ = 0;

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <cordma/lib/address/socket_address.hpp>
+#include <cordma/lib/error/error.hpp>
+
+namespace cordma::detail {
+
+// An `unreachable` that names the kind of route, if this host's routing table forbids traffic to
+// the peer; otherwise unset. It sends nothing and does not block.
+error routing_refusal(const socket_address& peer);
+
+}  // namespace cordma::detail
