@@ -211,17 +211,20 @@ class asio_backend final : public backend {
 
   void take_turns() {
     const time_point slice_end = scheduler_.read_clock() + time_slice;
+    const bool is_in_run = finished_ != nullptr;  // which throws the exceptions itself
     bool idle = false;
     do {
       scheduler_.turn();
-      if (scheduler_.is_closed()) return;
+      if (scheduler_.is_closed()) return throw_escaped();
       if (finished_ != nullptr && (*finished_)()) {
         finished_ = nullptr;
         io_->stop();
+        if (scheduler_.has_exception()) wake();
         break;
       }
       idle = !scheduler_.has_work() || scheduler_.ready_to_sleep(true);
-    } while (!idle && scheduler_.last_clock_reading() < slice_end);
+    } while (!idle && !scheduler_.should_yield_to_host() &&
+             scheduler_.last_clock_reading() < slice_end);
 
     if (!scheduler_.has_work()) {
       stop_waiting();
@@ -229,6 +232,10 @@ class asio_backend final : public backend {
       start_waiting();
       idle ? set_timer(scheduler_.next_deadline()) : wake();
     }
+    if (!is_in_run) throw_escaped();
+  }
+
+  void throw_escaped() {
     if (auto escaped = scheduler_.take_exception()) std::rethrow_exception(escaped);
   }
 

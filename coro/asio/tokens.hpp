@@ -11,10 +11,12 @@
 #include <memory>
 #include <mutex>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 
 #include <cordma/coro/asio/completion.hpp>
 #include <cordma/coro/asio/executors.hpp>
+#include <cordma/coro/asio/race_gate.hpp>
 #include <cordma/coro/core/op.hpp>
 
 namespace cordma::detail {
@@ -24,7 +26,7 @@ inline scheduler* live_scheduler_of(const target_ref& target) {
 }
 
 template <class T, class Handler>
-class handler_operation final : operation_of<T> {
+class handler_operation final : operation_of<T>, racer {
   using allocator = typename std::allocator_traits<decltype(allocator_of(
       std::declval<Handler>()))>::template rebind_alloc<handler_operation>;
 
@@ -34,6 +36,7 @@ class handler_operation final : operation_of<T> {
     auto* made = ::new (memory.allocate(1)) handler_operation(std::move(handler), std::move(plan));
     auto slot = made->handler_.slot();
     if (slot.is_connected()) slot.template emplace<canceller>(made);
+    if (const auto plain = made->plain_slot(); plain.is_connected()) race_gate::on_start(plain);
     const waiter who = slot.is_connected() ? waiter::racing_handler : waiter::handler;
     if (!made->begin(who, nullptr, on_turn)) return;
     if (made->handler_.has_loop()) return made->handler_.route().post(made->completion());
@@ -50,7 +53,7 @@ class handler_operation final : operation_of<T> {
     }
     void operator()(boost::asio::cancellation_type types) const {
       if (target != nullptr && types != boost::asio::cancellation_type::none) {
-        target->request_cancel(is_terminal(types) ? urgency::gracefully : urgency::if_harmless);
+        target->on_slot(is_terminal(types) ? urgency::gracefully : urgency::if_harmless);
       }
     }
 
@@ -65,21 +68,19 @@ class handler_operation final : operation_of<T> {
     }
   };
 
-  // Frees the operation before the call, so that the next one can have its memory.
+  using owner = std::unique_ptr<handler_operation, disposer>;
+
   struct caller {
-    std::unique_ptr<handler_operation, disposer> self;
-    bool is_offer;
+    owner self;
     void operator()() {
-      if (is_offer && !self->accept_offer()) {
-        std::ignore = self.release();  // It waits again, and so belongs to the reactor.
-        return;
-      }
-      pending_handler<Handler> handler = std::move(self->handler_);
-      result<T> outcome = self->take_result();
-      self.reset();
-      handler(std::move(outcome));
+      if (claim(self)) call_handler(std::move(self));
     }
   };
+
+  // An executor of the old kind cannot be compared with others. Coroutines have none of those.
+  static constexpr bool fits_gate =
+      std::is_constructible_v<race_gate::executor,
+                              decltype(std::declval<pending_handler<Handler>>().route().executor)>;
 
   handler_operation(Handler handler, op_plan&& plan)
       : operation_of<T>(std::move(plan)),
@@ -89,14 +90,67 @@ class handler_operation final : operation_of<T> {
     this->retire();
   }
 
-  caller completion(bool is_offer = false) {
-    return {{this, {allocator(handler_.allocator())}}, is_offer};
+  owner take_ownership() { return {this, {allocator(handler_.allocator())}}; }
+  caller completion() { return {take_ownership()}; }
+
+  // False if an offer has come to nothing. It then waits again, and so belongs to the reactor.
+  static bool claim(owner& self) {
+    if (!std::exchange(self->is_offered_, false) || self->accept_offer()) return true;
+    std::ignore = self.release();
+    return false;
+  }
+
+  // Frees the operation before the call, so that the next one can have its memory.
+  static void call_handler(owner self) {
+    pending_handler<Handler> handler = std::move(self->handler_);
+    result<T> outcome = self->take_result();
+    self.reset();
+    handler(std::move(outcome));
+  }
+
+  void deliver() override {
+    owner self = take_ownership();
+    const bool may_take = is_offered_;
+    if (!claim(self)) return;
+    if (may_take && !this->has_failed()) race_gate::shut(plain_slot());
+    call_handler(std::move(self));
+  }
+
+  void discard() override { take_ownership().reset(); }
+
+  boost::asio::cancellation_slot plain_slot() const {
+    if constexpr (std::is_same_v<decltype(handler_.slot()), boost::asio::cancellation_slot>) {
+      return handler_.slot();
+    } else {
+      return {};
+    }
+  }
+
+  // Empty for a handler that runs inside the turn of a reactor that is not Asio's. There the
+  // scheduler's own order decides races.
+  race_gate::executor gate_executor() const {
+    if constexpr (fits_gate) {
+      if (handler_.has_loop()) return race_gate::executor(handler_.route().executor);
+    }
+    return {};
+  }
+
+  void on_slot(urgency how) {
+    const race_gate::executor on = gate_executor();
+    if (!on || !race_gate::exists(on)) return this->request_cancel(how);
+    const auto outcome = this->cancel_and_wait(how);
+    if (outcome == operation::after_cancel::over) race_gate::add_loser(on, *this);
+    if (outcome == operation::after_cancel::too_late) race_gate::move_to_losers(on, *this);
   }
 
   static void on_turn(runnable& base) {
     auto& self = static_cast<handler_operation&>(base);
     const auto route = self.handler_.route();
-    if (self.offer()) return route.dispatch(self.completion(true));
+    if (self.offer()) {
+      self.is_offered_ = true;
+      if (const auto on = self.gate_executor()) return race_gate::add_offer(on, self);
+      return route.dispatch(self.completion());
+    }
     if (!self.take_turn()) return;
     caller call = self.completion();
     if (!self.is_orphaned()) return route.dispatch(std::move(call));
@@ -105,6 +159,7 @@ class handler_operation final : operation_of<T> {
 
   pending_handler<Handler> handler_;
   canceller* canceller_ = nullptr;
+  bool is_offered_ = false;
 };
 
 template <class T>

@@ -218,6 +218,7 @@ void operation::finish_waiting() {
   runnable::unlink();
   if (earlier == phases::offered) [[unlikely]] {
     flags_.is_scheduled = false;  // Its waiter is on the way to `accept_offer`.
+    --scheduler_->open_offers;
   } else {
     scheduler_->enqueue(*this);
   }
@@ -281,6 +282,7 @@ void operation::resume_coroutine(runnable& self) {
 bool operation::offer() {
   if (flags_.phase != phases::woken || is_orphaned()) return false;
   flags_.phase = phases::offered;
+  ++scheduler_->open_offers;
   scheduler_->add_waiting(*this);
   return true;
 }
@@ -291,6 +293,7 @@ bool operation::accept_offer() {
   bool is_finished = false;
   scheduler_->call([&] {
     if (flags_.is_scheduled) runnable::unlink();
+    if (flags_.phase == phases::offered) --scheduler_->open_offers;
     is_finished = take_turn();
   });
   return is_finished;
@@ -340,6 +343,20 @@ void operation::on_cancel_request() {
   if (flags_.phase != phases::finished || !flags_.is_scheduled || run == resume_coroutine) return;
   runnable::unlink();
   scheduler_->run_next(*this);
+}
+
+operation::after_cancel operation::cancel_and_wait(urgency how) {
+  after_cancel outcome = after_cancel::pending;
+  if (!flags_.has_cold || !cold_.owner) return outcome;
+  cold_.owner->call([&] {
+    how == urgency::gracefully ? cancel(errc::cancelled) : withdraw(how);
+    if (flags_.phase != phases::finished) return;
+    outcome = flags_.is_scheduled ? after_cancel::over : after_cancel::too_late;
+    if (!flags_.is_scheduled) return;
+    runnable::unlink();
+    take_turn();
+  });
+  return outcome;
 }
 
 void operation::abandon() {

@@ -132,6 +132,13 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
 
   // From any thread, between `begin` and `retire`.
   void request_cancel(urgency how);
+  // The same, but it waits for the strand, so that a racing handler can be called without delay.
+  enum class after_cancel : std::uint8_t {
+    pending,   // `on_turn` will be called.
+    over,      // It has had its turn here, and `on_turn` will not be called.
+    too_late,  // It has finished, and `on_turn` has been called.
+  };
+  after_cancel cancel_and_wait(urgency how);
   // Ends it now, and takes it off the scheduler.
   void abandon();
   // The first step of destruction, on any thread.

@@ -62,7 +62,7 @@ std::size_t scheduler::turn() {
     try {
       next.run(next);
     } catch (...) {
-      report(std::current_exception());
+      interrupt_turn(std::current_exception());
     }
   }
   require_own_process();  // A continuation may have forked.
@@ -109,7 +109,25 @@ bool scheduler::has_work() const {
 }
 
 void scheduler::report(std::exception_ptr escaped) {
-  if (!escaped_) escaped_ = std::move(escaped);
+  if (escaped_) return escaped_later_.push_back(std::move(escaped));
+  escaped_ = std::move(escaped);
+}
+
+// What was to run next comes first in the next turn. A closed scheduler has no next turn.
+void scheduler::interrupt_turn(std::exception_ptr escaped) {
+  report(std::move(escaped));
+  if (is_closed()) return;
+  ready_.splice(ready_.begin(), resuming_);
+  ready_.splice(ready_.begin(), continuing_);
+}
+
+std::exception_ptr scheduler::take_oldest_exception() {
+  std::exception_ptr oldest = std::exchange(escaped_, nullptr);
+  if (escaped_later_.empty()) return oldest;
+  escaped_ = std::move(escaped_later_.front());
+  escaped_later_.pop_front();
+  if (!is_closed()) backend_->wake();
+  return oldest;
 }
 
 void scheduler::wake_reactor() {

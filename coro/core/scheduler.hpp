@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <list>
 #include <memory>
 
 #include <cordma/coro/core/backend.hpp>
@@ -108,6 +109,8 @@ class scheduler final : public strand {
   // Work that no operation waits for: connections that keep the loop running, and closing ones.
   std::size_t busy_connections = 0;
   std::size_t closing_connections = 0;
+  // Operations whose waiters have yet to claim a message on their own executors.
+  std::size_t open_offers = 0;
 
   // For backends.
   void on_readable(watch_id id);
@@ -121,10 +124,13 @@ class scheduler final : public strand {
   time_point next_deadline();
   bool has_work() const;
 
-  // The first exception to leave a user's code waits here until the loop can throw it.
+  // An exception that leaves a user's code ends the turn, and waits here until the loop throws it.
+  // Several wait only while reactor::run, which can throw just one, lets its tasks end.
   void report(std::exception_ptr escaped);
   bool has_exception() const { return static_cast<bool>(escaped_); }
-  std::exception_ptr take_exception() { return std::exchange(escaped_, nullptr); }
+  std::exception_ptr take_exception() { return escaped_ ? take_oldest_exception() : nullptr; }
+  // Whether the host's loop should go on before the next turn, in place of a spin.
+  bool should_yield_to_host() const { return has_exception() || open_offers != 0; }
 
   // From any thread. Ends all operations, and blocks while closing connections finish.
   void close();
@@ -149,6 +155,8 @@ class scheduler final : public strand {
 
   void wake_reactor() override;
   void poll();
+  void interrupt_turn(std::exception_ptr escaped);
+  std::exception_ptr take_oldest_exception();
   void destroy_disposed();
   void finish_closing_connections();
 
@@ -166,6 +174,7 @@ class scheduler final : public strand {
   std::shared_ptr<void> leftovers_;
   std::int64_t full_budget_ = operations_per_resume - 1;
   std::exception_ptr escaped_;
+  std::list<std::exception_ptr> escaped_later_;
   std::atomic<bool> closed_ = false;
 };
 

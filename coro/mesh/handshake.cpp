@@ -1,19 +1,42 @@
+#include <algorithm>
+
 #include <cordma/coro/mesh/handshake.hpp>
 #include <cordma/lib/base/random.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail {
 namespace {
 
-error explain_silence(const error& cause, const connection_options& options) {
+error explain_silence(const error& cause, std::chrono::milliseconds limit) {
   if (cause == errc::closed) {
     return {errc::protocol_error,
             "the peer closed without a greeting; it is no mesh, or one that is closing"};
   }
   if (cause != errc::timed_out) return cause;
   return {errc::timed_out,
-          text("no greeting within connect_timeout (", options.connect_timeout.count(),
-               " ms); the peer is no mesh, or its reactor is not running")};
+          text("it accepted our calls, but sent no greeting, the last time within ", limit.count(),
+               " ms; the peer is no mesh")};
+}
+
+// A peer that has given up on a handshake looks like one that has left. The next call tells.
+mesh_redial::setback setback_of_break(const error& cause) {
+  const bool may_pass = cause == errc::closed || cause == errc::peer_lost ||
+                        cause == errc::timed_out || cause == errc::protocol_error;
+  return may_pass ? mesh_redial::setback::interrupted : mesh_redial::setback::final;
+}
+
+// A shortage on this side has the same code.
+bool found_full_backlog(const error& cause) {
+  return cause == errc::resource_limit &&
+         error_access::detail(cause).find("backlog") != std::string_view::npos;
+}
+
+// Verbs pad the private data of a rejection.
+bool found_no_room(const error& cause) {
+  const auto reason = rejection_reason(errc::resource_limit);
+  const auto given = cause.private_data();
+  return given.size() >= reason.size() && std::ranges::equal(given.first(reason.size()), reason);
 }
 
 }  // namespace
@@ -28,21 +51,32 @@ mesh_terms::mesh_terms(std::string listen_address, const mesh_options& given)
   options.connection.source_address = source_address;
 }
 
+connection_options mesh_terms::patient(connection_options given) {
+  if (given.connect_timeout.count() > 0) {
+    given.connect_timeout = mesh_redial::longest_wait(given.connect_timeout);
+  }
+  return given;
+}
+
 mesh_handshake::mesh_handshake(const mesh_terms& terms, op<connection> connecting,
-                               callback on_ready)
-    : terms_(terms), on_ready_(on_ready), is_initiator_(true) {
+                               std::chrono::milliseconds greeting_limit, callback on_ready)
+    : terms_(terms), on_ready_(on_ready), is_initiator_(true), greeting_limit_(greeting_limit) {
   connecting_.start(std::move(connecting));
 }
 
 mesh_handshake::mesh_handshake(const mesh_terms& terms, connection accepted, callback on_ready)
-    : terms_(terms), on_ready_(on_ready), is_initiator_(false), connection_(std::move(accepted)) {
+    : terms_(terms),
+      on_ready_(on_ready),
+      is_initiator_(false),
+      greeting_limit_(mesh_redial::longest_wait(terms.options.connection.connect_timeout)),
+      connection_(std::move(accepted)) {
   receive_hello();
 }
 
 void mesh_handshake::advance() {
   if (connecting_.is_done()) {
     result<connection> made = connecting_.finish();
-    if (!made) return end(made.error());
+    if (!made) return on_failed_connect(made.error());
     connection_ = std::move(*made);
     send_hello({mesh_hello::type::hello, terms_.instance, terms_.address});
     receive_hello();
@@ -54,7 +88,27 @@ void mesh_handshake::advance() {
     if (stage_ == stage::declining) return end(error(errc::rejected));
     if (stage_ == stage::accepting) open_channel();
   }
-  if (opening_.is_done()) end(opening_.finish());
+  if (!opening_.is_done()) return;
+  result<channel> opened = opening_.finish();
+  const auto kind = setback_of_break(opened.error());
+  end(std::move(opened), kind);
+}
+
+void mesh_handshake::on_failed_connect(const error& cause) {
+  if (found_full_backlog(cause)) return end(cause, mesh_redial::setback::busy);
+  if (found_no_room(cause)) return end(cause, mesh_redial::setback::overloaded);
+  if (cause == errc::closed || cause == errc::peer_lost) {
+    return end(cause, mesh_redial::setback::interrupted);
+  }
+  // A failure that is seen well after the time limit means that this reactor was not running. The
+  // peer may have given up on us meanwhile.
+  const auto unit = terms_.options.connection.connect_timeout;
+  if (clock::now() > after(after(begun_, mesh_redial::longest_wait(unit)), unit)) {
+    return end(cause, mesh_redial::setback::interrupted);
+  }
+  if (cause != errc::timed_out) return end(cause);
+  end(concerning(text("a mesh allows ", mesh_redial::patience, " times its connect_timeout"),
+                 cause));
 }
 
 void mesh_handshake::send_hello(const mesh_hello& hello) {
@@ -64,7 +118,7 @@ void mesh_handshake::send_hello(const mesh_hello& hello) {
 
 void mesh_handshake::receive_hello() {
   stage_ = stage::receiving;
-  receiving_.start(connection_.recv().timeout(terms_.options.connection.connect_timeout));
+  receiving_.start(connection_.recv().timeout(greeting_limit_));
 }
 
 void mesh_handshake::stop_receiving() {
@@ -75,7 +129,9 @@ void mesh_handshake::stop_receiving() {
 }
 
 void mesh_handshake::on_hello(result<message> first) {
-  if (!first) return end(explain_silence(first.error(), terms_.options.connection));
+  if (!first) {
+    return end(explain_silence(first.error(), greeting_limit_), setback_of_break(first.error()));
+  }
   auto hello = mesh_hello::read(first->bytes(), !is_initiator_);
   if (hello) {
     peer_hello_ = std::move(*hello);
@@ -98,7 +154,8 @@ void mesh_handshake::open_channel() {
   opening_.start(channel::open(std::move(connection_), terms_.options.channel));
 }
 
-void mesh_handshake::end(result<channel> outcome) {
+void mesh_handshake::end(result<channel> outcome, mesh_redial::setback kind) {
+  setback_ = kind;
   stage_ = stage::over;
   outcome_ = std::move(outcome);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -7,12 +8,15 @@
 #include <cordma/coro/core/inner_operation.hpp>
 #include <cordma/coro/mesh/mesh.hpp>
 #include <cordma/lib/mesh/hello.hpp>
+#include <cordma/lib/mesh/redial.hpp>
 
 namespace cordma::detail {
 
 // The address, identity and options of a mesh, which never change.
 struct mesh_terms : immovable {
   mesh_terms(std::string listen_address, const mesh_options& given);
+  // For a mesh's connections, whose handshakes must outlast a reactor that is busy.
+  static connection_options patient(connection_options given);
 
   std::string address;
   std::uint64_t instance;
@@ -21,12 +25,13 @@ struct mesh_terms : immovable {
   mesh_options options;  // Its views point into the two members above.
 };
 
-// Turns a connection into a channel: one mesh hello each way, then the channel's own hellos. Each
-// wait is bounded by connect_timeout. Used on the strand; destroying it drops the connection.
+// Turns a connection into a channel: one mesh hello each way, then the channel's own hellos. Used
+// on the strand; destroying it drops the connection.
 class mesh_handshake : immovable {
  public:
   // `on_ready` asks for a call of `advance`, and may destroy this.
-  mesh_handshake(const mesh_terms& terms, op<connection> connecting, callback on_ready);
+  mesh_handshake(const mesh_terms& terms, op<connection> connecting,
+                 std::chrono::milliseconds greeting_limit, callback on_ready);
   mesh_handshake(const mesh_terms& terms, connection accepted, callback on_ready);
   void hand_over(callback on_ready) { on_ready_ = on_ready; }
 
@@ -46,6 +51,8 @@ class mesh_handshake : immovable {
 
   bool is_over() const { return stage_ == stage::over; }
   result<channel> take_outcome() { return std::move(outcome_); }
+  // Once an initiator has failed: whether another call could do better.
+  mesh_redial::setback setback() const { return setback_; }
 
  private:
   enum class stage { connecting, receiving, deciding, accepting, declining, opening, over };
@@ -54,11 +61,15 @@ class mesh_handshake : immovable {
   void send_hello(const mesh_hello& hello);
   void receive_hello();
   void on_hello(result<message> first);
-  void end(result<channel> outcome);
+  void on_failed_connect(const error& cause);
+  void end(result<channel> outcome, mesh_redial::setback kind = mesh_redial::setback::final);
 
   const mesh_terms& terms_;
   callback on_ready_;
   bool is_initiator_;
+  std::chrono::milliseconds greeting_limit_;
+  time_point begun_ = clock::now();
+  mesh_redial::setback setback_ = mesh_redial::setback::final;
   stage stage_ = stage::connecting;
   connection connection_;
   std::vector<std::byte> sent_;

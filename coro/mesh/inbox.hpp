@@ -29,7 +29,12 @@ class mesh_inbox {
   // Whether one more message of any size may be added.
   bool has_room() const { return entries_.size() < most_messages && bytes_ < most_bytes; }
 
+  // An error replaces one that is last, so that losses alone cannot fill the inbox.
   void push(result<message> body) {
+    if (!body && !entries_.empty() && !entries_.back()) {
+      entries_.back() = std::move(body);
+      return;
+    }
     if (entries_.full()) entries_.set_capacity(std::max<std::size_t>(1, 2 * entries_.size()));
     if (body) bytes_ += body->size();
     entries_.push_back(std::move(body));

@@ -2,7 +2,6 @@
 #include <cordma/coro/connection/checker.hpp>
 #include <cordma/coro/mesh/mesh.hpp>
 #include <cordma/coro/mesh/mesh_state.hpp>
-#include <cordma/lib/channel/hello.hpp>
 #include <cordma/lib/error/explain.hpp>
 
 namespace cordma {
@@ -30,28 +29,11 @@ constexpr op_type mesh_recv_type{.name = "recv",
                                  .serve = on_target<&mesh_state::advance>};
 constexpr op_type remove_peer_type{"remove_peer", on_target<&mesh_state::start_remove>};
 constexpr op_type mesh_close_type{"close", on_target<&mesh_state::start_close>};
-
-result<state_handle> open_mesh(context& owner, std::string_view listen_address,
-                               const mesh_options& options) {
-  if (options.max_connections == 0) {
-    return error(errc::invalid_argument, "max_connections must be at least 1");
-  }
-  const connection_options& given = options.connection;
-  const auto terms =
-      channel_terms::of(given.recv_depth, given.max_message_size, options.channel.max_message_size);
-  if (!terms) return terms.error();
-  auto listening = owner.listen(listen_address, given);
-  if (!listening) return listening.error();
-  const std::size_t hello_size = mesh_hello::header_size + listening->address().size();
-  if (hello_size > given.max_message_size) {
-    return error(errc::invalid_argument,
-                 text("this address needs a connection.max_message_size of at least ", hello_size));
-  }
-  auto* const state =
-      new mesh_state(context_access::state_of(owner), std::move(*listening), options);
-  state->get_scheduler().call([&] { state->begin(); });
-  return state->make_handle();
-}
+constexpr op_type add_peer_type{.name = "add_peer",
+                                .start = on_target<&mesh_state::start_add_peer>,
+                                .cancel = [](operation& pending, urgency) {
+                                  pending.request<peer_lookup*>()->fail(pending.stop_reason());
+                                }};
 
 }  // namespace
 
@@ -71,32 +53,59 @@ void mesh_state::begin() {
 }
 
 op<connection> mesh_state::connect_to(std::string_view address) const {
-  return make_connect_op(context_, address, terms_.options.connection);
+  connection_options options = mesh_terms::patient(terms_.options.connection);
+  // On this host the kernel refuses a call that nobody listens for, so silence means a busy peer.
+  if (const auto where = parse_address(address);
+      where && peers_.directory().is_on_this_host(*where)) {
+    options.connect_timeout = std::chrono::milliseconds::max();
+  }
+  return make_connect_op(context_, address, options);
 }
 
-// A name that cannot be resolved yet still becomes a peer, and its sends report the failure.
-result<peer_id> mesh_state::add_peer(std::string_view written) {
-  const auto where = parse_address(written);
-  if (!where) return where.error();
+result<address> mesh_state::parse_peer(std::string_view written) const {
+  auto where = parse_address(written);
+  if (!where) return where;
   if (where->name.empty() && where->port == 0) {
     return error(errc::invalid_argument, "no peer has port 0; give the address() of its mesh");
   }
   if (const auto serving = context_->transports_for(where->scheme); !serving)
     return serving.error();
-  bool is_new_name = false;
-  if (!without_look_up(*where))
-    get_scheduler().call([&] { is_new_name = !peers_.directory().find(*where); });
+  return where;
+}
+
+bool mesh_state::is_new_name(const address& where) const {
+  return !without_look_up(where) && !peers_.directory().find(where);
+}
+
+result<peer_id> mesh_state::add_peer(std::string_view written) {
+  const auto where = parse_peer(written);
+  if (!where) return where.error();
+  bool must_look_up = false;
+  if (!without_look_up(*where)) get_scheduler().call([&] { must_look_up = is_new_name(*where); });
   std::vector<endpoint> places;
-  if (is_new_name) {
+  if (must_look_up) {
     if (auto found = look_up(*where)) places = std::move(*found);
   }
   if (get_scheduler().is_inherited()) return made_before_fork();
   result<peer_id> added;
-  get_scheduler().call([&] {
-    added =
-        is_set(life_.refusal()) ? result<peer_id>(life_.refusal()) : peers_.add(*where, places).id;
-  });
+  get_scheduler().call([&] { added = add_peer(*where, places); });
   return added;
+}
+
+void mesh_state::start_add_peer(operation& started) {
+  if (is_set(life_.refusal())) return started.fail(life_.refusal());
+  peer_lookup& lookup = *started.request<peer_lookup*>();
+  auto where = parse_peer(lookup.written);
+  if (!where) return started.fail(where.error());
+  if (!is_new_name(*where)) return started.succeed(peers_.add(*where, {}).id);
+  lookups_.push_back(lookup);
+  lookup.start(started, std::move(*where));
+}
+
+// A name that cannot be resolved yet still becomes a peer, and its sends report the failure.
+result<peer_id> mesh_state::add_peer(const address& where, std::span<const endpoint> places) {
+  if (is_set(life_.refusal())) return life_.refusal();
+  return peers_.add(where, places).id;
 }
 
 result<std::string> mesh_state::address_of(peer_id id) const {
@@ -271,6 +280,7 @@ void mesh_state::refuse(const error& cause) {
   pending_clients_.clear();
   unread_check_.cancel();
   receives_.finish_all(cause);
+  while (!lookups_.empty()) lookups_.front().fail(cause);
 }
 
 void mesh_state::start_close(operation& started) {
@@ -307,12 +317,6 @@ void mesh_state::on_handle_released() {
 
 using namespace detail;
 
-result<mesh> mesh::open(context& owner, std::string_view listen_address, mesh_options options) {
-  auto state = open_mesh(owner, listen_address, options);
-  if (!state) return error_access::during("mesh::open", state.error());
-  return mesh(std::move(*state));
-}
-
 std::string mesh::address() const {
   return state_ ? state_.get<mesh_state>()->terms().address : std::string();
 }
@@ -322,6 +326,13 @@ result<peer_id> mesh::add_peer(std::string_view address) {
                       : error(errc::invalid_argument, "the mesh is empty or moved from");
   if (!added) return error_access::during("add_peer", added.error());
   return added;
+}
+
+op<peer_id> mesh::async_add_peer(std::string_view address) {
+  auto lookup = std::make_shared<peer_lookup>(address);
+  op_plan plan(add_peer_type, state_.target(), lookup.get());
+  plan.keep_alive(std::move(lookup));
+  return op<peer_id>(std::move(plan));
 }
 
 result<std::string> mesh::address_of(peer_id peer) const {

@@ -42,9 +42,14 @@ struct mesh_options {
 // An open mesh always accepts connections, and so keeps io_context::run() from returning.
 class mesh {
  public:
-  // Copies its arguments. Errors: those of context::listen.
+  // Copies its arguments. A host name is looked up in this call, which blocks; so where a reactor
+  // runs, use async_open for an address that may have one. Errors: those of context::listen.
   static result<mesh> open(context& owner, std::string_view listen_address,
                            mesh_options options = {});
+  // The same as an operation on the context's reactor, which looks a name up on another thread.
+  // Errors: also `cancelled` if the context is destroyed. Cancelling leaves nothing behind.
+  static op<mesh> async_open(context& owner, std::string_view listen_address,
+                             mesh_options options = {});
 
   mesh() = default;  // Its operations fail with invalid_argument.
   mesh(mesh&&) noexcept = default;
@@ -55,16 +60,21 @@ class mesh {
   // The listening address in a form that add_peer takes, with port 0 filled in.
   std::string address() const;
   // Connects nothing yet. Each spelling of an address gives the same id, which is also the `from`
-  // of that peer's messages. A host name that is new to the mesh is looked up in this call.
+  // of that peer's messages. A host name that is new to the mesh is looked up in this call, which
+  // blocks; so where a reactor runs, use async_add_peer for an address that may have one.
   // Errors: invalid_argument; `closed` after close().
   result<peer_id> add_peer(std::string_view address);
+  // The same as an operation, which copies the address, and looks a name up on another thread.
+  // Errors: also resource_limit if no thread can be started. Cancelled, it adds no peer.
+  op<peer_id> async_add_peer(std::string_view address);
   // As last added, or as an unknown peer gave it; empty if we cannot connect to that peer. Errors:
   // invalid_argument if the id is void; `closed` after close().
   result<std::string> address_of(peer_id peer) const;
 
   // Connects if need be, copies the bytes, and resumes once the last are queued. A send that fails
-  // or is cancelled is never delivered. Errors: message_too_large and invalid_argument, for this
-  // send alone; those of connecting and of a channel, for all that wait for this peer.
+  // or is cancelled is never delivered. It waits for a peer that is busy, so give it a timeout if
+  // it must end. Errors: message_too_large and invalid_argument, for this send alone; those of
+  // connecting and of a channel, for all that wait for this peer.
   op<void> send(peer_id to, std::span<const std::byte> bytes);
   // The next message, or the loss of a peer; peers take turns. Cancelling loses nothing.
   // Errors: `closed` after close().
@@ -82,6 +92,7 @@ class mesh {
   std::size_t connection_count() const;
 
  private:
+  friend detail::maker;
   explicit mesh(detail::state_handle state) : state_(std::move(state)) {}
 
   detail::state_handle state_;

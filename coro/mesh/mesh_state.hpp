@@ -3,11 +3,13 @@
 #include <atomic>
 #include <list>
 #include <memory>
+#include <span>
 #include <string_view>
 
 #include <cordma/coro/context/context_state.hpp>
 #include <cordma/coro/core/close_driver.hpp>
 #include <cordma/coro/core/owned_state.hpp>
+#include <cordma/coro/mesh/peer_lookup.hpp>
 #include <cordma/coro/mesh/peer_table.hpp>
 
 namespace cordma::detail {
@@ -20,11 +22,15 @@ class mesh_state final : public owned_state, context_member {
   mesh_state(std::shared_ptr<context_state> context, listener listening,
              const mesh_options& options);
   const mesh_terms& terms() const { return terms_; }
+  result<address> parse_peer(std::string_view written) const;
   result<peer_id> add_peer(std::string_view written);
   result<std::string> address_of(peer_id id) const;
   std::size_t connection_count() const { return connections_; }
 
   void begin();
+  void start_add_peer(operation& started);
+  // `places` are what a host name stands for, if that is known.
+  result<peer_id> add_peer(const address& where, std::span<const endpoint> places);
   void start_send(operation& started);
   void start_receive(operation& started);
   void start_remove(operation& started);
@@ -54,6 +60,7 @@ class mesh_state final : public owned_state, context_member {
   void on_handle_released() override;
   void refuse(const error& cause);
 
+  bool is_new_name(const address& where) const;
   mesh_peer* peer_for(operation& started, peer_id id);
 
   void accept_clients();
@@ -73,6 +80,7 @@ class mesh_state final : public owned_state, context_member {
   std::list<pending_client> pending_clients_;  // whose hellos have not come, the oldest first
 
   peer_table peers_{*this};
+  list<peer_lookup, peer_lookup> lookups_;
   std::atomic<std::size_t> connections_ = 0;
   list<mesh_peer, is_unused> idle_;  // the longest idle first
 

@@ -11,9 +11,10 @@ namespace {
 using attempt = mesh_pairing::attempt;
 using channel_step = mesh_pairing::step;
 
-constexpr std::chrono::milliseconds shortest_pause{10}, longest_pause{500};
-
 }  // namespace
+
+mesh_peer::mesh_peer(mesh_state& owner, peer_id given)
+    : id(given), owner_(owner), redial_(owner.terms().options.connection.connect_timeout) {}
 
 // The send remembers the peer that it waits at, which need not be the one that it names.
 void mesh_peer::queue_send(operation& send) {
@@ -39,6 +40,7 @@ void mesh_peer::advance() {
       progressed |= take_in();
     }
     if (is_at_rest()) end_aliases();
+    watch_unread();
   }
   owner_.update_lists(*this);
 }
@@ -83,7 +85,10 @@ bool mesh_peer::advance_attempt() {
   if (const mesh_hello* answer = handshake_->peer_hello()) {
     on_answer(*answer);
   } else if (handshake_->is_over()) {
-    on_attempt_over(handshake_->take_outcome());
+    result<channel> outcome = handshake_->take_outcome();
+    if (outcome || !handshake_->is_initiator() || !pause_after(handshake_->setback())) {
+      on_attempt_over(std::move(outcome));
+    }
   } else {
     return false;
   }
@@ -96,6 +101,7 @@ void mesh_peer::connect() {
         error(errc::unreachable, "only it can connect, as we know no address that reaches it"));
   }
   handshake_ = std::make_unique<mesh_handshake>(owner_.terms(), owner_.connect_to(address),
+                                                redial_.greeting_limit(),
                                                 callback::to<&mesh_peer::on_ready>(this));
 }
 
@@ -152,28 +158,26 @@ void mesh_peer::on_answer(const mesh_hello& answer) {
     return on_attempt_over(error(
         errc::rejected, "it is at its max_unknown_peers; raise that, or add this mesh there"));
   }
-  if (answer.kind == mesh_hello::type::later) return pause();
+  if (answer.kind == mesh_hello::type::later) {
+    pause_after(mesh_redial::setback::busy);
+    return;
+  }
   pairing_.on_answer(true);
   handshake_->open_channel();
 }
 
-// Usually the peer's own connection is on its way, and ends the pause.
-void mesh_peer::pause() {
-  const std::chrono::milliseconds limit = owner_.terms().options.connection.connect_timeout;
-  if (paused_for_ > limit) {
-    return on_attempt_over(
-        error(errc::timed_out, text("it put our calls off for longer than connect_timeout (",
-                                    limit.count(), " ms); it may not be receiving")));
-  }
+// False if the peer is not to be called again. A call of the peer's own ends the pause.
+bool mesh_peer::pause_after(mesh_redial::setback cause) {
+  const auto length = redial_.pause_after(cause);
+  if (!length) return false;
   handshake_.reset();
   pairing_.on_answer(false);
-  const auto length = std::clamp(paused_for_, shortest_pause, longest_pause);
-  paused_for_ += length;
-  owner_.get_scheduler().timers().set(pause_, clock::now() + length);
+  owner_.get_scheduler().timers().set_after(pause_, *length);
+  return true;
 }
 
 void mesh_peer::on_pause_over() {
-  if (sends_.empty()) paused_for_ = {};
+  if (sends_.empty()) redial_.reset();
   pairing_.end_attempt();
   notify();
 }
@@ -181,7 +185,7 @@ void mesh_peer::on_pause_over() {
 void mesh_peer::drop_attempt() {
   handshake_.reset();
   pause_.cancel();
-  paused_for_ = {};
+  redial_.reset();
   pairing_.end_attempt();
 }
 
@@ -275,22 +279,65 @@ bool mesh_peer::take_in() {
   }
   if (!pairing_.may_receive()) return false;
   peer_channel& oldest = *channels_[0];
+  // A broken channel holds little, and must be gone before the next can be made.
+  const bool is_broken = pairing_.is_broken(0);
+  const bool is_wanted = inbox_.empty() || (owner_.is_unread() && inbox_.has_room()) ||
+                         (is_broken && oldest.may_overfill);
+  // Where even that has no room, a send goes before the last messages of a peer that was lost.
+  const bool is_in_the_way = !is_wanted && is_broken && !inbox_.has_room() && !sends_.empty() &&
+                             !pairing_.is_open() &&
+                             !channel_access::protocol_of(oldest.handle).peer_has_ended();
   if (!oldest.incoming.is_started()) {
-    // A broken channel holds little, and must be gone before the next can be made.
-    const bool is_wanted = inbox_.empty() || (owner_.is_unread() && inbox_.has_room()) ||
-                           (pairing_.is_broken(0) && oldest.may_overfill);
-    if (!is_wanted) return false;
+    if (!is_wanted && !is_in_the_way && oldest.discarded == 0) return false;
     oldest.incoming.start(oldest.handle.recv());
   }
   if (!oldest.incoming.is_done()) return false;
   result<message> next = oldest.incoming.finish();
   if (next) {
-    if (!is_leaving()) inbox_.push(std::move(next));
+    if (is_in_the_way || oldest.discarded != 0) {
+      ++oldest.discarded;
+    } else if (!is_leaving()) {
+      inbox_.push(std::move(next));
+    }
     return true;
   }
   pairing_.on_drained();
-  if (next.error() != errc::closed) oldest.failure = with_address(next.error());
+  if (next.error() == errc::closed) return true;
+  oldest.failure = with_address(
+      oldest.discarded == 0
+          ? next.error()
+          : concerning(text("its last ", oldest.discarded,
+                            " messages were dropped, as too many earlier ones were unread"),
+                       next.error()));
   return true;
+}
+
+// Whether sends wait for a channel that cannot be made until the user has received.
+bool mesh_peer::is_behind_unread() const {
+  return !sends_.empty() && !inbox_.has_room() && pairing_.may_receive() && !pairing_.is_open() &&
+         !sending_channel() && !channels_[0]->incoming.is_started();
+}
+
+void mesh_peer::watch_unread() {
+  if (!is_behind_unread()) {
+    unread_checks_ = 0;
+    if (unread_check_.is_set()) unread_check_.cancel();
+  } else if (!unread_check_.is_set()) {
+    owner_.get_scheduler().timers().set_after(unread_check_,
+                                              owner_.terms().options.connection.connect_timeout);
+  }
+}
+
+// It counts checks, and not time, so a user who has kept the reactor busy gets a turn to receive.
+// A peer that is still there may be receiving slowly, and is given longer.
+void mesh_peer::on_unread_check() {
+  const int most = pairing_.is_broken(0) ? 2 : mesh_redial::patience;
+  if (is_behind_unread() && ++unread_checks_ >= most) {
+    fail_sends(with_address(
+        {errc::resource_limit,
+         "its last channel has ended behind too many unread messages; call recv() to make room"}));
+  }
+  notify();
 }
 
 // If the peer ended in order and a send has already failed for that, no second error is reported.
@@ -309,6 +356,7 @@ void mesh_peer::report(const error& cause) {
 
 result<message> mesh_peer::take_message() {
   if (!owner_.lends() && !owner_.peers().is_self(*this)) inbox_.replace_first_lease(owner_.store());
+  unread_checks_ = 0;
   result<message> body = inbox_.pop();
   if (!body) loss_ = {};
   return body;

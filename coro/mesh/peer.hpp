@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,7 +30,7 @@ struct is_unused;
 // mesh_pairing decides on. Used on the strand.
 class mesh_peer final : public list_hook<has_unread>, public list_hook<is_unused>, immovable {
  public:
-  mesh_peer(mesh_state& owner, peer_id given) : id(given), owner_(owner) {}
+  mesh_peer(mesh_state& owner, peer_id given);
 
   // Does all that can be done now. It delivers nothing, and destroys no peer.
   void advance();
@@ -86,7 +85,8 @@ class mesh_peer final : public list_hook<has_unread>, public list_hook<is_unused
     channel handle;
     inner_operation<void> outgoing;
     inner_operation<message> incoming;
-    error failure;  // reported after its last message
+    error failure;              // reported after its last message
+    std::size_t discarded = 0;  // messages that had no room, of a peer that was lost
     bool has_failed_a_send = false;
     bool may_overfill = false;  // Once broken, it may be drained into a full inbox.
     bool is_fresh = true;       // It has had no chance to send yet.
@@ -106,12 +106,15 @@ class mesh_peer final : public list_hook<has_unread>, public list_hook<is_unused
   bool is_for_alias(const operation& send) const;
   void on_answer(const mesh_hello& answer);
   void on_attempt_over(result<channel> outcome);
-  void pause();
+  bool pause_after(mesh_redial::setback cause);
   void on_pause_over();
   void drop_attempt();
   void finish_step(std::size_t index);
   void finish_send(std::size_t index, const error& cause);
   void on_closed(peer_channel& ended, const error& cause);
+  bool is_behind_unread() const;
+  void watch_unread();
+  void on_unread_check();
   void send_to_self();
   void fail_sends(const error& cause);
   std::optional<std::size_t> sending_channel() const;
@@ -127,9 +130,11 @@ class mesh_peer final : public list_hook<has_unread>, public list_hook<is_unused
   mesh_inbox inbox_;
   std::unique_ptr<mesh_handshake> handshake_;
   std::array<std::unique_ptr<peer_channel>, mesh_pairing::most_channels> channels_;
-  std::chrono::milliseconds paused_for_{0};  // in all, since the last channel or failure
+  mesh_redial redial_;
   timer pause_{callback::to<&mesh_peer::on_pause_over>(this)};
   timer time_limit_{callback::to<&mesh_peer::on_time_limit>(this)};  // for leaving
+  timer unread_check_{callback::to<&mesh_peer::on_unread_check>(this)};
+  int unread_checks_ = 0;  // in a row, with sends behind unread messages and none of those taken
   deferred_call next_advance_{callback::to<&mesh_peer::on_ready>(this)};
   error loss_;
 };

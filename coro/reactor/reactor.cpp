@@ -137,10 +137,12 @@ class detail::task_registry : immovable {
         if (owner_.stopping_) request_stop();
         return task_access::start(work_, token_, *this);
       }
-      if (auto escaped = task_access::exception_of(work_))
-        owner_.scheduler_.report(std::move(escaped));
+      std::exception_ptr escaped = task_access::exception_of(work_);
+      // In run(), the first exception stops the other tasks, and theirs only follow from that.
+      if (escaped && owner_.is_failing()) escaped = nullptr;
       unlink();  // first, as the task's frame may own the reactor
       delete this;
+      if (escaped) std::rethrow_exception(escaped);
     }
 
     std::coroutine_handle<> on_task_end() noexcept override {
@@ -158,12 +160,13 @@ class detail::task_registry : immovable {
     task<> work_;
   };
 
+  bool is_failing() const { return running_ && (escaped_ || scheduler_.has_exception()); }
+
   bool run_is_over() {
     if (main_ != nullptr && !scheduler_.has_exception()) [[likely]] {
       return false;
     }
-    if (auto escaped = scheduler_.take_exception(); escaped && !escaped_)
-      escaped_ = std::move(escaped);
+    if (!escaped_) escaped_ = scheduler_.take_exception();
     if (!stopping_ && (main_ == nullptr || escaped_)) {
       stopping_ = true;
       for (member& each : members_) each.request_stop();

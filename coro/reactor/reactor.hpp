@@ -32,7 +32,8 @@ class reactor {
 
   // Runs the loop on this thread until the task ends, then stops spawned tasks, and waits for them
   // and for closing connections. An exception from any of the tasks stops the others and is
-  // rethrown. It may be called again, but not from inside itself.
+  // rethrown. So is one from an Asio handler; if several throw, the rest leave the calls that run
+  // the loop next, one each. It may be called again, but not from inside itself.
   template <class T>
   T run(task<T> main) {
     if constexpr (std::is_void_v<T>) {

@@ -85,6 +85,12 @@ bool mesh_directory::is_on_this_host(const socket_address& ip) const {
          std::ranges::any_of(own_(), [&](const auto& own) { return own.host() == host; });
 }
 
+bool mesh_directory::is_on_this_host(const address& where) const {
+  if (where.scheme == "shm") return true;
+  const auto place = without_look_up(where);
+  return place && (plain(place->ip).is_wildcard() || is_on_this_host(plain(place->ip)));
+}
+
 void mesh_directory::add(number peer, const address& where, std::span<const endpoint> places) {
   const auto add_key = [&](const std::string& key) {
     if (numbers_.emplace(key, peer).second) keys_.emplace(peer, key);

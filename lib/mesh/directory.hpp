@@ -32,6 +32,9 @@ class mesh_directory {
   // Returns nothing if we know no route to it. Errors: invalid_argument.
   result<std::optional<address>> locate_client(std::string claimed, std::string_view seen) const;
 
+  // False also for a host name, which would need a look-up.
+  bool is_on_this_host(const address& where) const;
+
  private:
   std::optional<number> find_key(const std::string& key) const;
   std::optional<number> find_place(const endpoint& place) const;

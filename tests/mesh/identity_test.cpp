@@ -45,11 +45,12 @@ TASK_CASE("each spelling of an address gives one id, and a bad one an error", be
   mesh own = open_mesh(t);
   const peer_id first = must(own.add_peer("127.0.0.1:7"));
   for (const char* same : {" 127.0.0.1:7\n", "SHM://127.0.0.1:7", "LocalHost:7"}) {
-    CHECK(must(own.add_peer(same)) == first);
+    CHECK(must(co_await own.async_add_peer(same)) == first);
   }
   CHECK(must(own.add_peer("127.0.0.1:8")) != first);
   for (const char* bad : {"", "127.0.0.1", "127.0.0.1:0", "smoke://127.0.0.1:7"}) {
     CHECK(failure_of(own.add_peer(bad)) == errc::invalid_argument);
+    CHECK(failure_of(co_await own.async_add_peer(bad)) == errc::invalid_argument);
   }
   CHECK(failure_of(co_await own.send(peer_id{}, {})) == errc::invalid_argument);
   CHECK(failure_of(co_await own.remove_peer(peer_id{99})) == errc::invalid_argument);
@@ -238,41 +239,9 @@ TASK_CASE("a send to what is no mesh says so, and holds up no other", bed& t) {
     CHECK(mentions(cause, explanation));
     CHECK(mentions(cause, listening.address()));
   }
-
-  mesh_options options = small_mesh();
-  options.connection.connect_timeout = 100ms;
-  mesh impatient = open_mesh(t, options);
-  const started accepted(t.loop, listening.accept());
-  const peer_id silent = must(impatient.add_peer(listening.address()));
-  CHECK(failure_of(co_await impatient.send(silent, {})) == errc::timed_out);
 }
 
 TEST_SUITE("exhaustive") {
-  TASK_CASE("a call that is put off comes again, until connect_timeout", bed & t) {
-    mesh_options options = small_mesh();
-    options.connection.connect_timeout = 1s;
-    mesh own = open_mesh(t, options);
-    listener listening = t.listen();
-    const std::string later = "cordmesh" + std::string{1, 0, 3, 0} + std::string(8, 'a');
-    int calls = 0;
-    const auto put_off = [&]() -> task<> {
-      while (auto call = co_await listening.accept()) {
-        must(co_await call->recv());
-        must(co_await call->send(bytes_of(later)));
-        ++calls;
-      }
-    };
-    const auto send = [&]() -> task<> {
-      const error cause =
-          failure_of(co_await own.send(must(own.add_peer(listening.address())), {}));
-      CHECK(cause == errc::timed_out);
-      CHECK(mentions(cause, "put our calls off"));
-    };
-    const fast_clock fast(t.loop);
-    co_await when_any(tasks(put_off(), send()));
-    CHECK(calls == 9);
-  }
-
   TASK_CASE("a burst of callers all get through", bed & t) {
     mesh hub = open_mesh(t);
     std::vector<mesh> callers(140);

@@ -1,11 +1,17 @@
 // The loser of a race takes nothing: with Asio's `||`, on the reactor's thread and on another.
+#include <boost/asio/bind_cancellation_slot.hpp>
+#include <boost/asio/bind_executor.hpp>
 #include <boost/asio/co_spawn.hpp>
+#include <boost/asio/detached.hpp>
 #include <boost/asio/experimental/awaitable_operators.hpp>
 #include <boost/asio/steady_timer.hpp>
+#include <boost/asio/strand.hpp>
 #include <boost/asio/thread_pool.hpp>
 
 #include <array>
 #include <numeric>
+#include <stdexcept>
+#include <thread>
 
 #include <cordma/asio.hpp>
 #include <cordma/mesh.hpp>
@@ -21,6 +27,7 @@ namespace {
 // Each source gives numbers, which count up from 0. A failure gives -1.
 using source = std::function<asio::awaitable<int>()>;
 using numbers = std::vector<int>;
+using numbers_by_source = std::array<numbers, 5>;
 constexpr int failed = -1, time_is_up = -2;
 
 asio::awaitable<int> after(std::chrono::microseconds delay) {
@@ -28,6 +35,8 @@ asio::awaitable<int> after(std::chrono::microseconds delay) {
   co_await timer.async_wait(asio::use_awaitable);
   co_return time_is_up;
 }
+
+asio::awaitable<int> far_timer() { return after(1h); }
 
 // The time limit turns a lost message into a failure, in place of a hang.
 template <class T, class Reader>
@@ -75,17 +84,21 @@ struct race_bed {
                             t.allocate(size), count));
   }
 
-  // Races two sources, or three, until the first two have each given `count` numbers or any fails.
+  // Races up to five sources, until they have given `total` numbers or any fails.
   static asio::awaitable<void> collect(std::vector<source> sources, std::size_t total,
-                                       std::array<numbers, 3>& got) {
+                                       numbers_by_source& got) {
     const auto number_of = [](int given) { return given; };
     for (int last = 0; total != 0 && last != failed;) {
       std::size_t winner = 0;
       if (sources.size() == 2) {
         const auto won = co_await (sources[0]() || sources[1]());
         winner = won.index(), last = std::visit(number_of, won);
-      } else {
+      } else if (sources.size() == 3) {
         const auto won = co_await (sources[0]() || sources[1]() || sources[2]());
+        winner = won.index(), last = std::visit(number_of, won);
+      } else {
+        const auto won =
+            co_await (sources[0]() || sources[1]() || sources[2]() || sources[3]() || sources[4]());
         winner = won.index(), last = std::visit(number_of, won);
       }
       if (last == time_is_up) continue;
@@ -94,27 +107,35 @@ struct race_bed {
     }
   }
 
-  task<> run_race(std::vector<source> sources, std::size_t total, std::array<numbers, 3>& got) {
+  task<> run_race(std::vector<source> sources, std::size_t total, numbers_by_source& got) {
     std::stop_source over;
-    asio::co_spawn(
-        on_another_thread ? asio::any_io_executor(pool.get_executor()) : io.get_executor(),
-        collect(std::move(sources), total, got),
-        [over](const std::exception_ptr&) mutable { over.request_stop(); });
+    asio::any_io_executor racing = io.get_executor();
+    if (on_another_thread) racing = pool.get_executor();
+    if (on_a_strand) racing = asio::make_strand(racing);
+    asio::co_spawn(racing, collect(std::move(sources), total, got),
+                   [over](const std::exception_ptr&) mutable { over.request_stop(); });
     const auto waited = co_await loop.sleep_for(1h).stop_on(over.get_token());
     CHECK(failure_of(waited) == errc::cancelled);
   }
 
   // The first `busy` of the sources must each give the numbers up to `count`, once and in order.
   void expect_no_loss(std::vector<source> sources, int count, std::size_t busy = 2) {
-    std::array<numbers, 3> got;
-    loop.run(run_race(std::move(sources), busy * count, got));
+    numbers places(busy);
+    std::iota(places.begin(), places.end(), 0);
+    expect_no_loss_at(std::move(sources), count, places);
+  }
+
+  // The same for the sources at these places.
+  void expect_no_loss_at(std::vector<source> sources, int count, const numbers& places) {
+    numbers_by_source got;
+    loop.run(run_race(std::move(sources), places.size() * count, got));
     pool.join();
     numbers all(count);
     std::iota(all.begin(), all.end(), 0);
-    for (std::size_t each = 0; each < busy; ++each) CHECK(got[each] == all);
+    for (const int each : places) CHECK(got[each] == all);
   }
 
-  bool on_another_thread = false;
+  bool on_another_thread = false, on_a_strand = false;
   asio::io_context io;
   asio::thread_pool pool{1};
   asio_reactor loop{io};
@@ -148,6 +169,13 @@ asio::awaitable<int> byte_from(asio_stream& stream) {
   co_return std::to_integer<int>(next);
 }
 
+task<int> permits_left(semaphore& permits) {
+  for (int count = 0;; ++count) {
+    const auto taken = co_await permits.acquire().timeout(0s);
+    if (!taken) co_return count;
+  }
+}
+
 task<> take_into(connection& peer, numbers& got) {
   const auto next = co_await peer.recv();
   if (next) got.push_back(number_in(next->bytes()));
@@ -171,8 +199,7 @@ RACE_CASE("a race of a connection and a timer loses no message") {
   r.expect_no_loss({messages_of(both.server), timer}, 200, 1);
 }
 
-TEST_CASE("a race of three busy connections loses no message") {
-  race_bed r;
+RACE_CASE("a race of three busy connections loses no message") {
   std::array<ends, 3> all;
   std::vector<source> sources;
   for (ends& each : all) each = r.loop.run(r.t.connect());
@@ -183,18 +210,98 @@ TEST_CASE("a race of three busy connections loses no message") {
   r.expect_no_loss(sources, 100, 3);
 }
 
-TEST_CASE("a race of three loses nothing where an idle one has a stop token") {
-  race_bed r;
+RACE_CASE("a race of three loses nothing where an idle one has a stop token") {
   ends first = r.loop.run(r.t.connect()), last = r.loop.run(r.t.connect());
   event never(r.loop);
   const std::stop_source unused;
   r.feed(first.client, 100);
   r.feed(last.client, 100);
   const source idle = count_of([&] { return never.wait().stop_on(unused.get_token()); });
-  std::array<numbers, 3> got;
-  r.loop.run(r.run_race({messages_of(first.server), idle, messages_of(last.server)}, 200, got));
-  CHECK(got[0].size() == 100);
-  CHECK(got[2] == got[0]);
+  r.expect_no_loss_at({messages_of(first.server), idle, messages_of(last.server)}, 100, {0, 2});
+}
+
+RACE_CASE("a race with a timer between two connections loses no message") {
+  ends first = r.loop.run(r.t.connect()), last = r.loop.run(r.t.connect());
+  r.feed(first.client, 100);
+  r.feed(last.client, 100);
+  r.expect_no_loss_at({messages_of(first.server), far_timer, messages_of(last.server)}, 100,
+                      {0, 2});
+}
+
+RACE_CASE("a race of five on a strand loses nothing while its timers end one after another") {
+  r.on_a_strand = true;
+  semaphore first(r.loop, 50), last(r.loop, 50);
+  r.expect_no_loss_at({count_of([&] { return first.acquire(); }), far_timer, far_timer, far_timer,
+                       count_of([&] { return last.acquire(); })},
+                      50, {0, 4});
+}
+
+RACE_CASE("a timer that comes last takes no message from the race within") {
+  ends first = r.loop.run(r.t.connect()), second = r.loop.run(r.t.connect());
+  r.feed(first.client, 200);
+  r.feed(second.client, 200);
+  int round = 0;
+  const source timer = [&] { return after(std::chrono::microseconds(round++ % 8 * 20)); };
+  r.expect_no_loss({messages_of(first.server), messages_of(second.server), timer}, 200);
+}
+
+TEST_CASE("a race across two reactors loses no permit") {
+  race_bed r{.on_another_thread = true};
+  uring_reactor other;
+  event finished(other);
+  semaphore near(r.loop, 50), far(other, 50);
+  const auto serve = [&]() -> task<> { must(co_await finished.wait()); };
+  const std::jthread other_thread([&] { other.run(serve()); });
+  r.expect_no_loss_at({count_of([&] { return near.acquire(); }), far_timer,
+                       count_of([&] { return far.acquire(); })},
+                      50, {0, 2});
+  finished.set();
+}
+
+TEST_CASE("receives that are joined with && do not wait for each other") {
+  race_bed r;
+  semaphore first(r.loop, 1), second(r.loop, 1);
+  int taken = 0;
+  const auto take_both = [&]() -> asio::awaitable<void> {
+    const auto [left, right] =
+        co_await (first.acquire()(asio::use_awaitable) && second.acquire()(asio::use_awaitable));
+    taken = (left ? 1 : 0) + (right ? 1 : 0);
+  };
+  asio::co_spawn(r.io, take_both(), asio::detached);
+  r.io.run();
+  CHECK(taken == 2);
+}
+
+TEST_CASE("racing receives go on after one of their handlers has thrown") {
+  race_bed r;
+  std::array<semaphore, 2> permits{semaphore(r.loop, 1), semaphore(r.loop, 1)};
+  std::array<asio::cancellation_signal, 2> signals;
+  for (std::size_t each = 0; each < permits.size(); ++each) {
+    permits[each].acquire()(asio::bind_cancellation_slot(
+        signals[each].slot(), [](const result<>&) { throw std::runtime_error("handler"); }));
+  }
+  CHECK_THROWS_WITH(r.io.run(), "handler");
+  CHECK_THROWS_WITH(r.io.run(), "handler");
+  CHECK_NOTHROW(r.io.run());
+}
+
+TEST_CASE("a receive that waits for a race to unwind is freed with its executor") {
+  uring_reactor loop;
+  std::array<semaphore, 2> permits{semaphore(loop, 1), semaphore(loop, 1)};
+  std::array<asio::cancellation_signal, 2> signals;
+  const auto calls = std::make_shared<int>(0);
+  {
+    asio::io_context io;
+    for (std::size_t each = 0; each < permits.size(); ++each) {
+      permits[each].acquire()(asio::bind_cancellation_slot(
+          signals[each].slot(), asio::bind_executor(io, [calls](const result<>&) { ++*calls; })));
+    }
+    loop.poll();
+    io.poll_one();
+  }
+  CHECK(*calls == 1);
+  CHECK(calls.use_count() == 1);
+  CHECK(loop.run(permits_left(permits[1])) == 1);
 }
 
 RACE_CASE("a race of two channels loses no short message") {

@@ -182,6 +182,8 @@ static_assert(std::same_as<std::underlying_type_t<peer_id>, uint32_t>);
 GIVES((envelope{.from = peer_id(), .body = message()}), envelope);
 GIVES(a<envelope>().body, result<message>);
 GIVES(mesh::open(a<context>(), "", {}), result<mesh>);
+GIVES(mesh::async_open(a<context>(), "", {}), op<mesh>);
+GIVES(a<mesh>().async_add_peer(""), op<peer_id>);
 GIVES(a<const mesh>().address(), string);
 GIVES(a<mesh>().add_peer(""), result<peer_id>);
 GIVES(a<const mesh>().address_of(peer_id()), result<string>);
