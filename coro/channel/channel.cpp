@@ -96,6 +96,8 @@ template <class Half>
 void channel_state::cancel(Half& half, operation& pending, urgency how) {
   if (!half.is_posted(pending)) {
     half.stop(pending);
+  } else if (half.try_withdraw(pending)) {
+    // It has ended, with no need of the peer.
   } else if (how == urgency::gracefully) {
     half.stop(pending);
     life_.begin_grace(pending);

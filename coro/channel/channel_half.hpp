@@ -15,6 +15,11 @@ class channel_half : immovable {
     const slice* own = slice_of(pending);
     return own != nullptr && slice_access::extent_of(*own) == &memory;
   }
+  void for_each_buffer(const buffer_visitor& visit) {
+    for (const operation& each : waiting_) {
+      if (const slice* own = slice_of(each)) visit(slice_access::extent_of(*own));
+    }
+  }
   // Why the whole channel must end, if this half has found a reason.
   const error& fault() const { return fault_; }
 

@@ -42,6 +42,10 @@ class channel_state final : public owned_state, upper_protocol {
 
  private:
   void close_in_background() override;
+  void for_each_buffer(const buffer_visitor& visit) override {
+    sender_.for_each_buffer(visit);
+    receiver_.for_each_buffer(visit);
+  }
   void release_memory(const extent& memory) override;
 
   void advance();

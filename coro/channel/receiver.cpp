@@ -134,6 +134,7 @@ bool channel_receiver::continue_read() {
   if (is_reading()) {
     if (!finish_read()) return false;
     if (whole.filled == whole.size) {
+      if (!claim()) return decline(), true;
       protocol_.answer(offer_answer::taken);
       if (discarding_ && whole.stored) assembly_.reset();
     } else if (stopping_) {
@@ -186,6 +187,14 @@ void channel_receiver::stop(operation& pending) {
   pending.fail(pending.stop_reason());
 }
 
+// The piece that was being read is read again later.
+bool channel_receiver::try_withdraw(operation& pending) {
+  if (!connection_.withdraw(assembly_->read)) return false;
+  assembly_->reading = 0;
+  stop(pending);
+  return true;
+}
+
 void channel_receiver::discard(const error& cause) {
   if (!std::exchange(discarding_, true)) cause_ = cause;
   while (!frames_.empty()) drop_last();
@@ -196,7 +205,8 @@ void channel_receiver::discard(const error& cause) {
 
 void channel_receiver::end(const error& cause) {
   if (!is_set(cause_)) cause_ = cause;
-  const bool was_read = is_reading() && finish_read() && assembly_->filled == assembly_->size;
+  const bool was_read =
+      is_reading() && finish_read() && assembly_->filled == assembly_->size && claim();
   if (!was_read && protocol_.is_within_message()) {
     drop_message_under_way();
     if (stopping_) fail_stopped(cause);

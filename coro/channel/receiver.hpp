@@ -55,6 +55,8 @@ class channel_receiver final : public channel_half {
   bool is_reading() const { return assembly_ && assembly_->reading != 0; }
   // Cancels the receive, at once unless it is posted. What it has received stays for the next one.
   void stop(operation& pending);
+  // The same for one that is posted. False if a device has its memory.
+  bool try_withdraw(operation& pending);
 
   // Nothing more is delivered: what waits, and all that comes, fails with the cause.
   void discard(const error& cause);
@@ -109,6 +111,7 @@ class channel_receiver final : public channel_half {
   void begin_message(operation& first);
   void deliver(operation& first);
   bool finish_read();
+  bool claim() { return connection_.claim(protocol_.granted_region()); }
   void decline();
   void drop_message_under_way();
 

@@ -20,7 +20,7 @@ void channel_sender::add(operation& started) {
 }
 
 void channel_sender::advance() {
-  while (!waiting_.empty() && step(waiting_.front())) {
+  while (settle_recalled() && !waiting_.empty() && step(waiting_.front())) {
   }
 }
 
@@ -67,8 +67,7 @@ bool channel_sender::advance_offer(operation& first, const slice& memory) {
   if (is_posted(first)) return false;
   if (protocol_.was_taken()) {
     forget_first();
-    ++totals_.messages_sent;
-    totals_.bytes_sent += memory.size();
+    count_taken(first);
     first.succeed();
     return true;
   }
@@ -104,7 +103,7 @@ bool channel_sender::expose(const slice& memory) {
 
 bool channel_sender::send_end() {
   if (protocol_.has_ended()) return true;
-  if (!frames_.write(frame_kind::end)) return false;
+  if (recalled_ || !frames_.write(frame_kind::end)) return false;
   close();
   return true;
 }
@@ -138,11 +137,44 @@ void channel_sender::stop(operation& pending) {
   pending.fail(pending.stop_reason());
 }
 
-void channel_sender::forget_first() {
-  if (exposure_) {
-    if (error failure = connection_.revoke(*exposure_); is_set(failure)) fault_ = failure;
+bool channel_sender::try_withdraw(operation& pending) {
+  const recall_result outcome = connection_.recall(*exposure_);
+  if (outcome == recall_result::impossible) return false;
+  recalled_ = std::exchange(exposure_, std::nullopt);
+  short_below_ = 0;
+  forget_first();
+  if (outcome == recall_result::claimed) {
+    count_taken(pending);
+    pending.succeed();
+  } else {
+    protocol_.withdraw_offer();
+    pending.fail(pending.stop_reason());
   }
-  exposure_.reset();
+  return true;
+}
+
+// False while the answer to a recalled grant is outstanding.
+bool channel_sender::settle_recalled() {
+  if (!recalled_) return true;
+  if (protocol_.outgoing() != channel_protocol::offer_state::none) return false;
+  revoke(recalled_);
+  if (!is_set(life_.refusal())) short_below_ = protocol_.max_short_message() + 1;
+  return true;
+}
+
+void channel_sender::count_taken(const operation& send) {
+  ++totals_.messages_sent;
+  totals_.bytes_sent += bytes_of(send).size();
+}
+
+void channel_sender::revoke(std::optional<grant>& granted) {
+  if (!granted) return;
+  if (error failure = connection_.revoke(*granted); is_set(failure)) fault_ = failure;
+  granted.reset();
+}
+
+void channel_sender::forget_first() {
+  revoke(exposure_);
   stage_ = stage::fresh;
   sent_ = 0;
   stopping_ = false;

@@ -81,6 +81,8 @@ class channel_sender final : public channel_half {
   bool is_posted(const operation& pending) const;
   // Cancels the operation, at once unless it is posted.
   void stop(operation& pending);
+  // Ends one that is posted, with its real result. False if a device serves its memory.
+  bool try_withdraw(operation& pending);
 
   // The lifecycle refuses new sends from now on.
   void close() { short_below_ = 0; }
@@ -110,12 +112,17 @@ class channel_sender final : public channel_half {
 
   void send_due(frame_kind kind);
   error refusal_after_shutdown() const;
+  void count_taken(const operation& send);
+  void revoke(std::optional<grant>& granted);
+  bool settle_recalled();
   void forget_first();
 
   lifecycle& life_;
   frame_writer frames_;
   std::size_t short_below_ = protocol_.max_short_message() + 1;
   connection_access::ticket last_data_ = 0;
+  // The grant of a send that has ended. No message may follow until the peer has answered it.
+  std::optional<grant> recalled_;
 
   // The progress of the first operation.
   stage stage_ = stage::fresh;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <charconv>
 #include <cstddef>
 
 #include <cordma/coro/core/operation.hpp>
@@ -11,6 +13,21 @@ namespace cordma::detail {
 inline error too_large(std::size_t size, std::size_t most, const char* options) {
   return {errc::message_too_large, text("it has ", size, " bytes, but max_message_size is ", most,
                                         "; raise that in the ", options, " of both sides")};
+}
+
+inline error too_large_for_peer(std::size_t size, std::size_t most) {
+  return {errc::message_too_large,
+          text("it has ", size, " bytes, but the peer's max_message_size is ", most,
+               "; raise that in the peer's connection_options")};
+}
+
+// The same error, with the place in its batch of the transfer that it is about.
+inline error at_transfer(std::size_t index, const remote_region& remote, const error& cause) {
+  std::array<char, 16> digits{};
+  char* const end = std::to_chars(digits.begin(), digits.end(), remote.key, 16).ptr;
+  return concerning(text("at index ", index, " of the batch, with key ", remote.key, " (0x",
+                         std::string_view(digits.data(), end), ")"),
+                    cause);
 }
 
 inline error too_short(std::size_t size, const slice& into) {
@@ -31,8 +48,11 @@ inline error read_only_slice() {
 // not, and it was given an operation, it fails that.
 struct checker {
   [[gnu::always_inline]] bool message_size(std::size_t size) const {
-    return require(size <= max_message_size,
-                   [&] { return too_large(size, max_message_size, "connection_options"); });
+    return require(size <= max_message_size, [&] {
+      return link.peer_max_message_size != 0
+                 ? too_large_for_peer(size, max_message_size)
+                 : too_large(size, max_message_size, "connection_options");
+    });
   }
   [[gnu::always_inline]] bool memory(const slice& given) const {
     return require(slice_access::is_registered(given), bad_slice);
@@ -63,13 +83,19 @@ struct checker {
   const link_traits& link;
   std::size_t max_message_size;
   operation* to_fail = nullptr;
+  // Set while a transfer of a batch is checked.
+  const remote_region* batch_region = nullptr;
+  std::size_t batch_index = 0;
 
  private:
   [[gnu::always_inline]] bool support(bool is_there, const char* lack) const {
     return require(is_there, [&] { return error(errc::unsupported, lack); });
   }
   [[gnu::always_inline]] bool require(bool is_good, auto cause) const {
-    if (!is_good && to_fail != nullptr) to_fail->fail(cause());
+    if (!is_good && to_fail != nullptr) {
+      to_fail->fail(batch_region != nullptr ? at_transfer(batch_index, *batch_region, cause())
+                                            : cause());
+    }
     return is_good;
   }
 };

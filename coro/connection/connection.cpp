@@ -12,16 +12,14 @@ template <class Verb>
 constexpr outbound_type type_of{
     {.name = Verb::name,
      .start = [](operation& started) { state_of(started).sends().start<Verb>(started); },
-     .cancel =
-         [](operation& pending, urgency how) {
-           state_of(pending).cancel(pending, outbound::is_posted(pending), how);
-         },
+     .cancel = [](operation& pending, urgency how) { state_of(pending).cancel_send(pending, how); },
      .on_alarm = on_target<&connection_state::on_grace_over>,
      .attempt =
          [](operation& started) { return state_of(started).sends().attempt<Verb>(started); }},
     Verb::add,
     Verb::complete,
-    uses_memory<Verb>,
+    for_each_buffer_of<Verb>,
+    Verb::locate,
     Verb::carries_data};
 
 constexpr op_type receive_type{
@@ -120,7 +118,11 @@ void connection::abort() {
 
 std::string_view connection::transport() const { return traits_of(state_).transport; }
 
-connection_info connection::info() const { return traits_of(state_).info; }
+connection_info connection::info() const {
+  connection_info facts = traits_of(state_).info;
+  if (state_) facts.max_message_size = state_.get<connection_state>()->max_send_size();
+  return facts;
+}
 
 std::string connection::peer_address() const { return traits_of(state_).peer_address; }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,11 +37,15 @@ class connection_access;
 class outbound;
 enum class submit_result : std::uint8_t;
 
+using buffer_visitor = std::function<void(const extent*)>;
+
 // The type of an operation that goes out on a link, with what `outbound` needs once it has waited.
 struct outbound_type : op_type {
   submit_result (*add)(outbound&, operation&);
   void (*complete)(outbound&, operation&);
-  bool (*uses)(const operation&, const extent&);
+  void (*for_each_buffer)(const operation&, const buffer_visitor&);
+  // For a batch, adds to the cause the transfer that is so many requests before the next.
+  error (*locate)(const outbound&, const operation&, std::uint64_t requests_back, const error&);
   bool carries_data;
 };
 
@@ -100,7 +105,7 @@ class connection {
   // Errors: `closed` after the peer's last message; invalid_argument with recv_depth 0.
   op<message> recv() { return {detail::recv_type, state_.target()}; }
   // Copies the next message out; if it does not fit, gives message_too_large, and it stays.
-  // With recv_depth 0 the slice itself is posted, and one that is too short ends the connection.
+  // With recv_depth 0 one that is too short ends the connection, and a device has the slice posted.
   op<received> recv(slice into) { return {detail::recv_into_type, state_.target(), into}; }
 
   // Posted; resumes when done at the peer. Errors: access_denied, which ends the connection.
@@ -109,7 +114,8 @@ class connection {
   }
   // Copied like a send, but of any size. A failure shows on a later operation, flush() or close().
   send_op write(std::span<const std::byte> from, remote_region to);
-  // Any number, and one resume. An immediate goes with the last.
+  // Any number, and one resume. An immediate goes with the last. Cancelling withdraws those that
+  // are not posted yet. An error names the index and the key of the first that is not done.
   send_op write(std::span<const transfer> batch);
 
   // Posted; resumes when the data is here. Errors: access_denied; unsupported if read_depth is 0.

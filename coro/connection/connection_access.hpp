@@ -58,12 +58,12 @@ class connection_access : immovable {
   submit_result expose(const slice& memory, grant& granted) {
     return add([&] { return link_.expose(memory, rights::read, {}, granted); });
   }
-  // It blocks while a peer that broke the protocol is in a copy. An error must end the connection.
-  error revoke(const grant& granted) {
-    result<bool> revoked;
-    block_until([&] { return !(revoked = link_.revoke(granted)) || *revoked; });
-    return revoked.error();
-  }
+  // An error must end the connection.
+  error revoke(const grant& granted) { return link_.revoke(granted).error(); }
+  // As those of `link`.
+  bool withdraw(ticket request) { return link_.withdraw(request); }
+  recall_result recall(const grant& granted) { return link_.recall(granted); }
+  bool claim(const remote_region& read) { return link_.claim(read.key); }
   ticket last_ticket() const { return link_.counters.added; }
   bool has_finished(ticket request) const { return request <= link_.counters.finished; }
   bool was_delivered(ticket request) const { return has_finished(request) && !link_.counters.lost; }

@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cassert>
+#include <vector>
 
 #include <cordma/coro/connection/connection_state.hpp>
 #include <cordma/lib/error/explain.hpp>
@@ -8,6 +10,10 @@ namespace {
 
 // The event that says the peer has left can overtake its confirmation of our last request.
 constexpr std::chrono::milliseconds linger_after_hang_up{100};
+
+error cut_short_by(errc reason, std::string_view why = "it was cut short") {
+  return {reason, text(why, ", and may have been carried out in part or whole")};
+}
 
 error closed_here() { return {errc::closed, "the connection was closed on this side"}; }
 
@@ -56,7 +62,6 @@ void connection_state::follow_link() {
   }
   outbound_.advance();
   inbound_.advance();
-  exposures_.advance();
   if (life_.is_closing() && !outbound_.has_undelivered()) finish_closing();
   schedule_flush();
 }
@@ -90,6 +95,7 @@ void connection_state::finish_handshake(const error& failure) {
     end(failure);
   } else {
     life_.open();
+    outbound_.limit_messages_to(max_send_size());
     schedule_service();  // It may have ended already, too.
   }
   on_handshake_();
@@ -115,11 +121,9 @@ void connection_state::begin_closing() {
   schedule_flush();
 }
 
-// All is delivered. What may be left is a copy of the peer's, whose wait the link bounds.
+// All is delivered.
 void connection_state::finish_closing() {
-  life_.stop_timeout();
-  exposures_.try_revoke_all();
-  if (!exposures_.empty()) return;
+  exposures_.revoke_all();
   link_->shut_down();
   end(link_->counters.lost ? link_->fault() : closed_here());
 }
@@ -157,6 +161,15 @@ void connection_state::on_abort() {
   end(cause);
 }
 
+void connection_state::cancel_send(operation& pending, urgency how) {
+  const bool posted = outbound::is_posted(pending);
+  if (posted && how != urgency::if_harmless) {
+    schedule_service();  // It may have held up those behind it.
+    if (outbound_.cut_short(pending, cut_short_by(pending.stop_reason()))) return;
+  }
+  cancel(pending, posted, how);
+}
+
 void connection_state::cancel(operation& pending, bool posted, urgency how) {
   if (!posted) {
     pending.fail(pending.stop_reason());
@@ -177,18 +190,36 @@ void connection_state::on_grace_over(operation& pending) {
   if (pending.has_failed()) pending.set_failure({pending.stop_reason(), why});
 }
 
+void connection_state::index_buffers() {
+  indexed_buffers_.clear();
+  std::vector<const extent*> all;
+  const buffer_visitor add = [&](const extent* memory) { all.push_back(memory); };
+  for_each_operation([&](operation& pending, auto& half) { half.for_each_buffer(pending, add); });
+  if (upper_ != nullptr) upper_->for_each_buffer(add);
+  std::ranges::sort(all);
+  all.erase(std::ranges::unique(all).begin(), all.end());
+  for (const extent* memory : all) {
+    context().buffer_uses().add(indexed_buffers_.emplace_front(*this), memory);
+  }
+}
+
 void connection_state::release_memory(const extent& memory) {
   if (upper_ != nullptr) upper_->release_memory(memory);
   bool posted = false, withdrawn = false;
-  for_each_operation([&](operation& pending, auto& half) {
-    if (!half.uses(pending, memory)) return;
-    (half.is_posted(pending) ? posted : withdrawn) = true;
-    if (!half.is_posted(pending)) pending.fail({errc::cancelled, "its buffer was destroyed"});
+  for_each_operation([&]<class Half>(operation& pending, Half& half) {
+    bool uses_it = false;
+    half.for_each_buffer(pending, [&](const extent* each) { uses_it |= each == &memory; });
+    if (!uses_it) return;
+    withdrawn = true;
+    if (!half.is_posted(pending))
+      return pending.fail({errc::cancelled, "its buffer was destroyed"});
+    posted |=
+        !std::is_same_v<Half, outbound> ||
+        !outbound_.cut_short(pending, cut_short_by(errc::cancelled, "its buffer was destroyed"));
   });
   if (posted)
     end({errc::cancelled, "the connection was aborted, as a posted buffer was destroyed"});
   if (withdrawn) life_.has_ended() ? inbound_.advance() : schedule_service();
-  exposures_.release_memory(memory);
 }
 
 void connection_state::fail_revocation() {
@@ -203,7 +234,7 @@ void connection_state::end(const error& cause) {
   link_->on_ready = {};
   outbound_.end();
   inbound_.end(life_.cause());
-  exposures_.try_revoke_all();
+  exposures_.revoke_all();
   life_.complete_closers();
   time_limit_.cancel();
   if (upper_ != nullptr) upper_call_.request(get_scheduler());

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <forward_list>
 #include <memory>
 
 #include <cordma/coro/connection/exposure_set.hpp>
@@ -20,6 +21,8 @@ class upper_protocol {
   virtual void on_ready() = 0;
   // The context is closing.
   virtual void close_in_background() = 0;
+  // The buffers of its pending operations.
+  virtual void for_each_buffer(const buffer_visitor&) {}
   // It must be done with that memory on return.
   virtual void release_memory(const extent&) {}
 
@@ -39,6 +42,10 @@ class connection_state final : public owned_state, public context_connection {
   // From any thread, while the handle lives.
   const link_traits& traits() const { return link_->traits(); }
   const connection_options& options() const { return options_; }
+  std::size_t max_send_size() const {
+    return traits().peer_max_message_size != 0 ? traits().peer_max_message_size
+                                               : options_.max_message_size;
+  }
   void request_abort();
   bool was_aborted() const { return abort_requested_; }
 
@@ -56,6 +63,7 @@ class connection_state final : public owned_state, public context_connection {
   void end(const error& cause);
 
   // The `cancel` of sends and receives, and their alarm, which ends the grace.
+  void cancel_send(operation& pending, urgency how);
   void cancel(operation& pending, bool posted, urgency how);
   void on_grace_over(operation& pending);
 
@@ -63,12 +71,21 @@ class connection_state final : public owned_state, public context_connection {
   const native_handles& native() const { return link_->native(); }
 
  private:
+  // Stands in the context's index for the operations that were pending on one buffer.
+  struct indexed_buffer final : buffer_use {
+    explicit indexed_buffer(connection_state& user) : owner(user) {}
+    void release(const extent& memory) override { owner.release_memory(memory); }
+
+    connection_state& owner;
+  };
+
   ~connection_state() override;
 
   void on_ready() override;
   void flush() override;
   void close_in_background() override;
   void release_memory(const extent& memory) override;
+  void index_buffers() override;
   void on_handle_released() override { close_in_background(); }
 
   void follow_link();
@@ -92,8 +109,8 @@ class connection_state final : public owned_state, public context_connection {
                      callback::to<&connection_state::on_close_timeout>(this)};
   outbound outbound_{*this, *link_, life_, options_.max_message_size};
   inbound inbound_{*this, *link_, callback::to<&connection_state::settle>(this)};
-  exposure_set exposures_{get_scheduler(), *link_,
-                          callback::to<&connection_state::on_revoked>(this)};
+  exposure_set exposures_{context(), *link_, callback::to<&connection_state::on_revoked>(this)};
+  std::forward_list<indexed_buffer> indexed_buffers_;
   upper_protocol* upper_ = nullptr;
   deferred_call upper_call_{callback::to<&connection_state::tell_upper_protocol>(this)};
   callback on_handshake_;

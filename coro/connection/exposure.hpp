@@ -22,16 +22,15 @@ class exposure {
     state_.swap(other.state_);
     return *this;
   }
-  // Revokes, blocking.
+  // Revokes.
   ~exposure();
 
   // What the peer needs for read, write and atomics.
   remote_region region() const;
 
   // Once it succeeds, the peer cannot touch the memory, and trying ends the connection. It ignores
-  // an inherited stop, and revoking again is harmless. On verbs the peer cannot delay it. On shared
-  // memory it waits for a copy under way; a peer that is stopped in one gives timed_out after
-  // close_timeout, which ends the connection.
+  // an inherited stop, and revoking again is harmless. A stopped peer cannot delay it. An error,
+  // which is device_error or timed_out, ends the connection.
   op<void> revoke();
 
  private:

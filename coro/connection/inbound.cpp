@@ -64,12 +64,16 @@ receive_slot* inbound::await_answer() {
   return lent;
 }
 
-void inbound::advance() {
+void inbound::fill_posted() {
   while (!posted_.empty()) {
     const receive_slot* next = link_.peek();
     if (next == nullptr) break;
     copy_out(posted_.front(), *next);
   }
+}
+
+void inbound::advance() {
+  fill_posted();
   if (discarding_) {
     // Bounded, as on some transports each message dropped makes room for the peer to send more.
     for (std::size_t left = return_jobs_.size(); left != 0 && link_.peek() != nullptr; --left) {
@@ -98,6 +102,8 @@ bool inbound::serve(operation& first) {
 }
 
 bool inbound::post(operation& first) {
+  const bool posts_ahead = link_.traits().posts_receives_ahead;
+  if (!posts_ahead && (link_.peek() == nullptr || !first.claim())) return false;
   const submit_result outcome = link_.post_receive(*destination_of(first));
   if (outcome == submit_result::no_room) return false;
   if (outcome == submit_result::refused) {
@@ -105,6 +111,7 @@ bool inbound::post(operation& first) {
   } else {
     first.progress<bool>() = true;
     posted_.push_back(first);
+    if (!posts_ahead) fill_posted();
   }
   return true;
 }

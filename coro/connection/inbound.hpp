@@ -45,9 +45,8 @@ class inbound final : lease_owner {
   void end(const error& cause);
 
   static bool is_posted(const operation& pending) { return pending.progress<bool>(); }
-  static bool uses(const operation& pending, const extent& memory) {
-    const slice* into = destination_of(pending);
-    return into != nullptr && slice_access::extent_of(*into) == &memory;
+  static void for_each_buffer(const operation& pending, const buffer_visitor& visit) {
+    if (const slice* into = destination_of(pending)) visit(slice_access::extent_of(*into));
   }
   const error& cause() const { return cause_; }
   std::uint64_t messages() const { return messages_; }
@@ -102,6 +101,7 @@ class inbound final : lease_owner {
   receive_slot* await_answer();
   bool serve(operation& first);
   bool post(operation& first);
+  void fill_posted();
   void copy_out(operation& first, const receive_slot& next);
 
   // The counts are not side by side, or GCC adds them as a vector, in twice the instructions.

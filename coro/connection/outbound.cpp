@@ -31,7 +31,8 @@ submit_result outbound::add_in_pieces(operation& pending, one_sided_kind kind, c
 // the part that the link has.
 bool outbound::place(operation& pending, submit_result outcome) {
   if (outcome == submit_result::no_room) return false;
-  if (outcome == submit_result::refused) pending.set_failure(link_.take_refusal());
+  if (outcome == submit_result::refused)
+    pending.set_failure(at_next_transfer(pending, link_.take_refusal()));
   if (outcome == submit_result::borrowed) progress_of(pending).ticket = last_ticket();
   outcome == submit_result::copied || is_finished(pending) ? complete(pending)
                                                            : await_finish(pending);
@@ -54,6 +55,19 @@ void outbound::advance() {
   }
 }
 
+// Only the first that waits can have been added in part.
+bool outbound::cut_short(operation& pending, const error& cause) {
+  const bool is_whole = !waiting_.starts_with(pending);
+  if (is_whole && is_finished(pending)) return complete(pending), true;
+  const bool is_released = is_finished(pending) || link_.withdraw(progress_of(pending).ticket);
+  if (is_released) return pending.fail(at_unfinished_transfer(pending, cause)), true;
+  if (!is_whole) {
+    await_finish(pending);
+    pending.set_failure(at_next_transfer(pending, cause));
+  }
+  return false;
+}
+
 void outbound::stop(const error& cause) {
   life_.refuse(cause);
   is_stopped_ = true;
@@ -64,8 +78,9 @@ void outbound::end() {
   stop(life_.cause());
   advance();
   if (has_undelivered() || link_.counters.lost) life_.record_loss();
-  in_flight_.finish_all(life_.cause());
-  waiting_.finish_all(life_.cause());
+  for (operation_queue* left : {&in_flight_, &waiting_}) {
+    while (!left->empty()) left->front().fail(at_unfinished_transfer(left->front(), life_.cause()));
+  }
 }
 
 }  // namespace cordma::detail

@@ -76,6 +76,10 @@ class outbound : immovable {
 
   // After an event of the link, or after an operation has left.
   void advance();
+  // Cancels a posted operation as far as the link allows. False if a device still has a part of it,
+  // and it then ends once that has finished.
+  bool cut_short(operation& pending, const error& cause);
+  void limit_messages_to(std::size_t size) { max_message_size_ = size; }
   // The peer is gone, so nothing more is added to the link.
   void stop(const error& cause);
   // After the link is shut down and the lifecycle has ended. All that is left fails.
@@ -91,8 +95,8 @@ class outbound : immovable {
   static bool is_posted(const operation& pending) {
     return progress_of(pending).ticket != 0 && type_of(pending).carries_data;
   }
-  static bool uses(const operation& pending, const extent& memory) {
-    return type_of(pending).uses(pending, memory);
+  static void for_each_buffer(const operation& pending, const buffer_visitor& visit) {
+    type_of(pending).for_each_buffer(pending, visit);
   }
 
   // For the verbs.
@@ -156,6 +160,15 @@ class outbound : immovable {
   [[gnu::noinline]] submit_result add_in_pieces(operation& pending, one_sided_kind kind,
                                                 const transfer& one, immediate_value immediate,
                                                 std::size_t longest_piece);
+  // For a batch these name a transfer: the first that was not added, or that has not finished.
+  error at_next_transfer(const operation& pending, const error& cause) const {
+    return type_of(pending).locate(*this, pending, 0, cause);
+  }
+  error at_unfinished_transfer(const operation& pending, const error& cause) const {
+    const std::uint64_t back =
+        is_finished(pending) ? 0 : progress_of(pending).ticket - link_.counters.finished;
+    return type_of(pending).locate(*this, pending, back, cause);
+  }
   bool place(operation& pending, submit_result outcome);
   void place_or_queue(operation& started, submit_result outcome);
   void complete(operation& done) {

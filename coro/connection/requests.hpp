@@ -22,15 +22,18 @@ struct verb_of {
     return pending.has_immediate() ? pending.immediate() : immediate_value();
   }
   static void for_each_slice(const Payload&, auto /*visit*/) {}
+  static error locate(const outbound&, const operation&, std::uint64_t, const error& cause) {
+    return cause;
+  }
 };
 
 template <class Verb>
-bool uses_memory(const operation& pending, const extent& memory) {
-  bool found = false;
+void for_each_buffer_of(const operation& pending, const buffer_visitor& visit) {
+  const extent* last = nullptr;
   Verb::for_each_slice(Verb::given(pending), [&](const slice& each) {
-    found |= slice_access::extent_of(each) == &memory;
+    if (std::exchange(last, slice_access::extent_of(each)) != slice_access::extent_of(each))
+      visit(last);
   });
-  return found;
 }
 
 // One item, or a span of them.
@@ -90,11 +93,16 @@ struct move_slices : verb_of<Transfers> {
 
   [[gnu::always_inline]] static bool check(const Transfers& batch, checker is_good) {
     for (const transfer& each : as_span(batch)) {
+      if constexpr (!std::is_same_v<Transfers, transfer>) {
+        is_good.batch_region = &each.remote;
+        is_good.batch_index = &each - batch.data();
+      }
       if (!is_good.memory(each.local) || !is_good.region(each.local.size(), each.remote)) {
         return false;
       }
       if (Kind == one_sided_kind::read && !is_good.writable(each.local)) return false;
     }
+    is_good.batch_region = nullptr;
     return Kind == one_sided_kind::write || is_good.reads();
   }
   static void for_each_slice(const Transfers& batch, auto visit) {
@@ -118,6 +126,20 @@ struct move_slices : verb_of<Transfers> {
       }
       return submit_result::borrowed;
     }
+  }
+  static error locate(const outbound& out, const operation& pending, std::uint64_t back,
+                      const error& cause) {
+    if (std::is_same_v<Transfers, transfer>) return cause;
+    const std::span<const transfer> batch = as_span(given(pending));
+    const std::size_t longest = out.target().traits().max_transfer;
+    const outbound::progress& reached = outbound::progress_of(pending);
+    back -= std::min<std::uint64_t>(back, reached.offset / longest);
+    std::size_t index = reached.item;
+    while (back != 0 && index != 0) {
+      const std::size_t size = std::max<std::size_t>(batch[--index].local.size(), 1);
+      back -= std::min<std::uint64_t>(back, round_up(size, longest) / longest);
+    }
+    return index < batch.size() ? at_transfer(index, batch[index].remote, cause) : cause;
   }
   static void complete(outbound& out, operation& done) {
     auto& moved = Kind == one_sided_kind::read ? out.totals.bytes_read : out.totals.bytes_written;
@@ -207,7 +229,11 @@ struct flush_sends : verb_of<bool> {
   static constexpr bool carries_data = false;
 
   static bool check(payload, checker) { return true; }
-  static submit_result add(outbound&, operation&) { return submit_result::borrowed; }
+  // After a loss it waits for the end, which follows, and which has the cause.
+  static submit_result add(outbound& out, operation&) {
+    out.target().check_delivery();
+    return out.target().counters.lost ? submit_result::no_room : submit_result::borrowed;
+  }
   static void complete(outbound& out, operation& done) { done.finish(out.life().loss()); }
 };
 

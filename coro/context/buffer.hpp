@@ -13,9 +13,10 @@ namespace cordma {
 // Registered memory, for every context of the process. From register_memory() it owns only the
 // registration.
 //
-// Destroying it revokes its exposures, cancels the operations that wait to use it, and aborts each
-// connection that has it posted. Any thread may destroy an allocated buffer. For the caller's own
-// memory all that is over when the destructor returns, so it waits for the reactors that used it.
+// Destroying it revokes its exposures, cancels the operations that use it, and aborts each
+// connection whose device has it posted. Any thread may destroy an allocated buffer. For the
+// caller's own memory all that is over when the destructor returns, so it waits for the reactors
+// that used it.
 class buffer {
  public:
   buffer() = default;

@@ -118,7 +118,7 @@ void context_state::close() {
 }
 
 context_connection::context_connection(context_state& context)
-    : context_(context.shared_from_this()), user_bit_(context.bit_) {
+    : context_(context.shared_from_this()) {
   context.connections_.push_back(*this);
 }
 
@@ -130,11 +130,17 @@ void context_connection::retire() {
   context_->ended_.push_back(*this);
 }
 
+// A connection that has used any buffer since the last release is simply asked. One that has not
+// moves to the index, and is left alone from then on. So operations pay for no index, and each pays
+// for at most two visits.
 void context_state::release_memory(const extent& memory) {
   if ((memory.users & bit_) == 0) return;
-  for (auto* each : {&ended_, &connections_}) {
-    for_each_removable(*each, [&](context_connection& one) { one.release_memory(memory); });
-  }
+  for_each_removable(to_index_, [&](context_connection& each) {
+    if (std::exchange(each.user_bit_, 0) != 0) return each.release_memory(memory);
+    each.list_hook<needs_indexing>::unlink();
+    each.index_buffers();
+  });
+  buffer_uses_.release(memory);
 }
 
 bool context_state::poll() {

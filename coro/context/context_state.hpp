@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include <cordma/coro/context/buffer_index.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/flow/spin_timer.hpp>
 #include <cordma/lib/memory/pool.hpp>
@@ -27,27 +28,28 @@ class context_member : public list_hook<context_member> {
 class context_state;
 struct needs_service;
 struct needs_flush;
+struct needs_indexing;
 
 // The interface through which a context drives one of its connections.
 class context_connection : public list_hook<context_connection>,
                            public list_hook<needs_service>,
-                           public list_hook<needs_flush> {
+                           public list_hook<needs_flush>,
+                           public list_hook<needs_indexing> {
  public:
   virtual void on_ready() = 0;
   virtual void flush() = 0;
   virtual void close_in_background() = 0;
   virtual void release_memory(const extent& memory) = 0;
+  // Enters the buffers of its pending operations in the context's index.
+  virtual void index_buffers() = 0;
 
   context_state& context() const { return *context_; }
   // These have `on_ready` called in the next poll, and `flush` at the end of this turn. Once it has
   // retired they do nothing, and the second gives false.
   void schedule_service();
   bool schedule_flush();
-  // Marks the buffer as used here, so that `release_memory` is called before it is destroyed.
-  void record_use_of(const slice& memory) const {
-    std::atomic<std::uint64_t>& users = slice_access::extent_of(memory)->users;
-    if ((users.load(std::memory_order_relaxed) & user_bit_) == 0) users |= user_bit_;
-  }
+  // An operation calls it before it uses a buffer, so that destroying the buffer will find it.
+  void record_use_of(const slice& memory);
 
  protected:
   explicit context_connection(context_state& context);
@@ -56,8 +58,10 @@ class context_connection : public list_hook<context_connection>,
   void retire();
 
  private:
+  friend context_state;
+
   std::shared_ptr<context_state> context_;
-  std::uint64_t user_bit_;
+  std::uint64_t user_bit_ = 0;  // the context's, if it has used a buffer since the last release
   bool has_retired_ = false;
 };
 
@@ -101,6 +105,8 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   // Polls, and says whether no other connection has events, or work to post.
   bool is_quiet_but_for(const context_connection& connection);
 
+  buffer_index& buffer_uses() { return buffer_uses_; }
+  // Ends all that uses the memory here.
   void release_memory(const extent& memory);
 
  private:
@@ -125,6 +131,8 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   list<context_connection, context_connection> connections_, ended_;
   list<context_connection, needs_service> to_serve_;
   list<context_connection, needs_flush> to_flush_;
+  list<context_connection, needs_indexing> to_index_;
+  buffer_index buffer_uses_;
   spin_timer spin_;
   std::uint64_t bit_ = 0;  // in extent::users
   bool closed_ = false;
@@ -133,6 +141,15 @@ class context_state final : public std::enable_shared_from_this<context_state>,
 
 // The contexts that may have used the memory. Any thread may call it.
 std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memory);
+
+inline void context_connection::record_use_of(const slice& memory) {
+  std::atomic<std::uint64_t>& users = slice_access::extent_of(memory)->users;
+  if ((users.load(std::memory_order_relaxed) & user_bit_) != 0) [[likely]] {
+    return;
+  }
+  if (!list_hook<needs_indexing>::is_linked()) context_->to_index_.push_back(*this);
+  users |= user_bit_ = context_->bit_;
+}
 
 inline void context_connection::schedule_service() {
   if (!has_retired_ && !list_hook<needs_service>::is_linked()) context_->to_serve_.push_back(*this);

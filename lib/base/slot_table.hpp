@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -18,11 +20,13 @@ class slot_table {
 
   static std::uint32_t index_of(id key) { return key & index_mask; }
 
+  // Takes the lowest free slot, so that a past burst leaves no trace in the indexes.
   id insert(T value) {
     if (unused_.empty()) {
       unused_.push_back(static_cast<std::uint32_t>(slots_.size()));
       slots_.push_back({slots_.size(), std::nullopt});
     }
+    std::ranges::pop_heap(unused_, std::greater());
     slot& chosen = slots_[unused_.back()];
     unused_.pop_back();
     chosen.value.emplace(std::move(value));
@@ -45,6 +49,7 @@ class slot_table {
     found.value.reset();
     found.key = (key + index_mask + 1) & ((id{1} << id_bits) - 1);
     unused_.push_back(index_of(key));
+    std::ranges::push_heap(unused_, std::greater());
   }
 
   bool empty() const { return unused_.size() == slots_.size(); }
@@ -65,7 +70,7 @@ class slot_table {
     std::optional<T> value;
   };
   std::vector<slot> slots_;
-  std::vector<std::uint32_t> unused_;
+  std::vector<std::uint32_t> unused_;  // a heap
 };
 
 }  // namespace cordma::detail

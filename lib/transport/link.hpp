@@ -2,13 +2,11 @@
 // coroutines. It is used on its context's strand.
 #pragma once
 
-#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <utility>
 #include <vector>
 
@@ -30,12 +28,11 @@ struct grant {
   std::uint64_t id = 0;
 };
 
-inline constexpr std::chrono::microseconds revocation_retry{50};
-
-// For a revocation that cannot suspend.
-void block_until(auto is_revoked) {
-  while (!is_revoked()) std::this_thread::sleep_for(revocation_retry);
-}
+enum class recall_result : std::uint8_t {
+  impossible,  // A device serves the peer's reads.
+  recalled,    // The peer's claim will fail.
+  claimed,     // The peer has read it all, and claimed it.
+};
 
 // What follows the first bytes of a message that is sent in parts. Only one of the two is given.
 struct message_tail {
@@ -77,6 +74,9 @@ struct link_traits {
   connection_info info{};
   std::size_t max_copied_write = 0;  // in one request, like the next
   std::size_t max_transfer = 0;
+  std::size_t peer_max_message_size = 0;  // 0 unless it is known, and less than our own
+  // If false, a receive with recv_depth 0 is posted only once its message is there.
+  bool posts_receives_ahead = true;
   // After a fault of `closed`, requests that the peer got may still be seen to finish.
   bool confirms_after_hang_up = true;
   bool has_found_listener = false;  // A connect that has begun is known to have reached one.
@@ -95,7 +95,7 @@ struct link_counters {
   std::uint64_t last_probe = 0;
   std::uint64_t posts = 0;
   std::uint64_t completions = 0;
-  bool lost = false;  // `shut_down` found that finished requests went to a dead peer.
+  bool lost = false;  // Finished requests were found to have gone to a dead peer.
 };
 
 // A link notices a dead peer by itself, with a timer of its own, unless `keepalive` is zero.
@@ -114,10 +114,9 @@ class link : immovable {
                                grant& granted) = 0;
   error take_refusal() { return std::move(refusal_); }
 
-  // True once the peer can no longer touch the memory. False while a copy of the peer's is under
-  // way; the link then notifies when it is worth asking again. After an error the link must be shut
-  // down. It may also be asked after `shut_down`, how that went for this grant.
-  virtual result<bool> revoke(const grant& granted) = 0;
+  // After it, the peer cannot touch the memory. After an error the link must be shut down. It may
+  // also be asked after `shut_down`, how that went for this grant.
+  virtual result<> revoke(const grant& granted) = 0;
 
   // With recv_depth 0: where the next message without a place goes. One too large is a fault.
   virtual submit_result post_receive(const slice& into) = 0;
@@ -146,6 +145,18 @@ class link : immovable {
   // Ends it at once. It takes in what has finished or arrived, revokes all grants, and is done with
   // the caller's memory and with its transport. Messages can still be taken afterwards.
   virtual void shut_down() = 0;
+
+  // These four are for a link that moves the bytes itself. The defaults suit an adapter.
+  //
+  // Gives up the caller's memory of the operation that ends with this request. False if it cannot.
+  virtual bool withdraw(std::uint64_t /*last_request*/) { return false; }
+  // Takes back the memory of a readable grant, with no harm to the connection: until the grant is
+  // revoked, reads of it give any bytes. So a reader claims what it has read, and of the claim and
+  // the recall exactly one succeeds. Only one such grant may be open at a time.
+  virtual recall_result recall(const grant&) { return recall_result::impossible; }
+  virtual bool claim(std::uint64_t /*key*/) { return true; }
+  // Sets `counters.lost`, and a fault, if the peer has died without what counts as finished.
+  virtual void check_delivery() {}
 
   bool is_established() const { return established_; }
   // Why it cannot go on.

@@ -24,7 +24,7 @@ struct connection_options {
   std::span<const std::byte> private_data = {};
   std::chrono::milliseconds connect_timeout{5000};
   std::chrono::milliseconds close_timeout{5000};
-  // How long a cancelled operation that is posted may take before the connection is aborted.
+  // How long a cancelled operation that a device has may take before the connection is aborted.
   std::chrono::milliseconds cancel_grace{1000};
   std::chrono::milliseconds keepalive{5000};  // 0: off
   std::string_view source_address = {};       // an IP address, which picks the local device
@@ -46,6 +46,8 @@ struct connection_info {
   // A send of more than max_gather slices is copied. max_private_data is what connect() takes.
   std::size_t max_inline, max_gather, max_private_data, read_depth;
   bool has_immediates, has_atomics, has_memory_windows;
+  // The longest message that this side may send. Off verbs it is the lesser of the two sides'.
+  std::size_t max_message_size = 0;
 };
 
 // Null on other transports, and once the connection has ended. Query and tune through them, but

@@ -110,6 +110,14 @@ struct granted_send {
     });
   }
 
+  // The cancelled one is not delivered, and the channel goes on.
+  task<> expect_next_message() {
+    started next(t.loop, near.send(bytes_of("next")));
+    co_await far.run_until(t.loop, [&] { return received.has_value(); });
+    must(co_await next.outcome());
+    CHECK(text_of(must(std::move(*received)).bytes()) == "next");
+  }
+
   bed& t;
   std::optional<result<message>> received;
   stepped_peer far;
@@ -125,20 +133,23 @@ TASK_CASE("a send that is being read ends as its receiver says", bed& t) {
   co_await scene.begin({.cancel_grace = 1h});
   scene.sending->request_stop();
   must(co_await t.loop.sleep_for(20ms));
-  CHECK_FALSE(scene.sending->done());
+  CHECK(scene.sending->done() == can_withdraw(scene.near));
   co_await scene.far.run_until(t.loop, [&] { return scene.sending->done(); });
   CHECK(failure_of(co_await scene.sending->outcome()) == errc::cancelled);
   scene.memory = {};
-  must(co_await scene.near.send(bytes_of("next")));
-  co_await scene.far.run_until(t.loop, [&] { return scene.received.has_value(); });
-  CHECK(text_of(must(std::move(*scene.received)).bytes()) == "next");
+  co_await scene.expect_next_message();
 }
 
-TASK_CASE("a granted send whose receiver is stuck aborts after cancel_grace", bed& t) {
+TASK_CASE("a granted send whose receiver is stuck ends at once, or on a device after cancel_grace",
+          bed& t) {
   granted_send scene(t);
   co_await scene.begin({.cancel_grace = 30ms});
   scene.sending->request_stop();
   const error cause = failure_of(co_await scene.sending->outcome());
+  if (can_withdraw(scene.near)) {
+    CHECK(cause == errc::cancelled);
+    co_return co_await scene.expect_next_message();
+  }
   CHECK(cause == errc::peer_lost);
   CHECK(mentions(cause, "cancel_grace (30 ms), and may have received it"));
   CHECK(failure_of(co_await scene.near.recv()) == errc::peer_lost);
@@ -155,6 +166,10 @@ TASK_CASE("destroying a granted send, or its buffer, takes the memory from the p
       CHECK(failure_of(co_await scene.sending->outcome()) == errc::cancelled);
     } else {
       scene.sending->destroy();
+    }
+    if (can_withdraw(scene.near)) {
+      co_await scene.expect_next_message();
+      continue;
     }
     co_await scene.far.run_until(t.loop, [&] { return scene.received.has_value(); });
     CHECK(failure_of(*scene.received) == errc::peer_lost);

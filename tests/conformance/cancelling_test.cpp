@@ -10,6 +10,15 @@ namespace {
 // A peer with recv_depth 0 that does not read leaves a zero-copy send posted.
 constexpr connection_options unread{.recv_depth = 0};
 
+// The server's cancelled receives have left that memory alone, and the next one gets the message.
+task<> expect_withdrawn(bed& t, ends& both, const buffer& earlier) {
+  co_await send_patterns(both.client, 1, 50);
+  const buffer into = t.allocate(50);
+  must(co_await both.server.recv(into));
+  CHECK(holds_pattern(into.bytes(), 50, 0));
+  CHECK(is_zero(earlier.bytes()));
+}
+
 }  // namespace
 
 TASK_CASE("operations that are stopped before they start have no effect", bed& t) {
@@ -90,7 +99,8 @@ TASK_CASE("a posted operation that is cancelled ends with its real result", bed&
   const buffer into = t.allocate(4000);
   started receiving(t.loop, both.server.recv(into).timeout(1ms));
   must(co_await t.loop.sleep_for(20ms));
-  CHECK_FALSE(receiving.done());
+  REQUIRE(receiving.done() == can_withdraw(both.server));
+  if (receiving.done()) co_return co_await expect_withdrawn(t, both, into);
   const buffer from = t.allocate_pattern(4000, 0);
   started sending(t.loop, both.client.send(from));
   sending.request_stop();
@@ -99,12 +109,17 @@ TASK_CASE("a posted operation that is cancelled ends with its real result", bed&
   CHECK(holds_pattern(into.bytes(), 4000, 0));
 }
 
-TASK_CASE("a posted operation that outlasts cancel_grace aborts the connection", bed& t) {
+TASK_CASE("a posted operation that outlasts cancel_grace on a device aborts the connection",
+          bed& t) {
   ends both = co_await t.connect({.recv_depth = 0, .cancel_grace = 30ms});
   const buffer canary = t.allocate(100);
   started bystander(t.loop, both.server.recv(canary));
   const error cause = failure_of(co_await both.server.recv(canary).timeout(1ms));
   CHECK(cause == errc::timed_out);
+  if (can_withdraw(both.server)) {
+    bystander.destroy();
+    co_return co_await expect_withdrawn(t, both, canary);
+  }
   CHECK(mentions(cause, "cancel_grace (30 ms)"));
   CHECK(mentions(failure_of(co_await bystander.outcome()), "the connection was aborted"));
   (void)co_await both.client.send(bytes_of("too late"));
@@ -123,6 +138,12 @@ TASK_CASE("destroying a posted operation, or its buffer, stops the device first"
       registered = {};
     } else {
       receiving.destroy();
+    }
+    if (can_withdraw(both.server)) {
+      const buffer next = t.allocate(1);
+      co_await expect_withdrawn(t, both, next);
+      CHECK(is_zero(canary));
+      continue;
     }
     (void)co_await both.client.send(bytes_of("too late"));
     const buffer scratch = t.allocate(1);
@@ -161,6 +182,21 @@ TASK_CASE("destroying the buffer of a waiting recv cancels only that", bed& t) {
   started receiving(t.loop, both.server.recv(memory));
   memory = {};
   CHECK(failure_of(co_await receiving.outcome()) == errc::cancelled);
+  co_await expect_healthy(both);
+}
+
+TASK_CASE("destroying a buffer finds its users, however long ago they began", bed& t) {
+  ends both = co_await t.connect();
+  for (int others = 0; others < 4; ++others) {
+    buffer memory = t.allocate(100);
+    started receiving(t.loop, both.server.recv(memory));
+    for (int each = 0; each < others; ++each) {
+      const buffer passing = t.allocate(8);
+      CHECK(failure_of(co_await both.client.recv(passing).timeout(0s)) == errc::timed_out);
+    }
+    memory = {};
+    CHECK(failure_of(co_await receiving.outcome()) == errc::cancelled);
+  }
   co_await expect_healthy(both);
 }
 

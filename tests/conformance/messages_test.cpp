@@ -50,9 +50,19 @@ TASK_CASE("an oversized message fails alone, and names the limit", bed& t) {
   must(co_await both.client.close());
 }
 
-TASK_CASE("a message that is too large for the peer ends the connection", bed& t) {
-  auto [client, server] = co_await t.connect({}, {.max_message_size = 100});
+TASK_CASE("a message that is too large for the peer fails alone, or on verbs ends the connection",
+          bed& t) {
+  ends both = co_await t.connect({}, {.max_message_size = 100});
+  auto& [client, server] = both;
   const auto bytes = pattern(101, 0);
+  if (client.transport() != "rdma") {
+    CHECK(client.info().max_message_size == 100);
+    CHECK(server.info().max_message_size == 100);
+    const error cause = failure_of(co_await client.send(bytes));
+    CHECK(cause == errc::message_too_large);
+    CHECK(mentions(cause, "the peer's max_message_size is 100"));
+    co_return co_await expect_healthy(both);
+  }
   must(co_await client.send(bytes));
   CHECK(failure_of(co_await server.recv()).code());
   CHECK(failure_of(co_await client.flush()).code());

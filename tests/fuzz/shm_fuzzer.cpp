@@ -26,6 +26,16 @@ void require(bool condition, const char* promise) {
   std::abort();
 }
 
+std::vector<std::byte> mutated(FuzzedDataProvider& input, shm::step kind) {
+  auto bytes = shm::encode({kind, test::raw_peer::max_message_size});
+  for (int changes = input.ConsumeIntegralInRange(0, 9) - 6; changes > 0; --changes) {
+    bytes.resize(input.ConsumeIntegralInRange<std::size_t>(1, 600));
+    bytes[input.ConsumeIntegralInRange<std::size_t>(0, bytes.size() - 1)] =
+        std::byte{input.ConsumeIntegral<std::uint8_t>()};
+  }
+  return bytes;
+}
+
 class session {
  public:
   session(FuzzedDataProvider& input, shm::shm_transport& transport, test::raw_peer& peer,
@@ -83,14 +93,16 @@ class session {
         ++request.asked;
         break;
       case 1:
-        for (shm::word* each : {&entry.key, &entry.rights, &entry.address, &entry.length,
-                                &entry.block_offset, &entry.block_size, &entry.offset_in_block}) {
+        for (shm::word* each :
+             {&entry.key, &entry.rights, &entry.direct_rights, &entry.address, &entry.length,
+              &entry.block_offset, &entry.block_size, &entry.offset_in_block}) {
           *each = value();
         }
         break;
       case 2:
         *input_.PickValueInArray({&shared.wanted, &shared.ended, &shared.consumed,
-                                  &shared.key_in_use, &request.asked, &request.answered}) = value();
+                                  &shared.key_in_use, &shared.settled_key, &request.asked,
+                                  &request.answered}) = value();
         break;
       case 3:
         peer_.put_header(below<std::size_t>(256) * shm::line, shm::record_header::unpack(value()));
@@ -107,13 +119,15 @@ class session {
   }
 
   void use_link() {
-    switch (below(5)) {
+    switch (below(6)) {
       case 0:
         return take_message();
       case 1:
         return (void)victim_.revoke(granted_);
       case 2:
         return (void)transport_.arm();
+      case 3:
+        return (void)victim_.withdraw(victim_.counters.added);
       default:
         add_requests();
     }
@@ -176,19 +190,17 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   listening->on_ready = callback::to<[](acceptor*) {}>(listening.get());
 
   test::raw_peer peer(name);
-  auto hello = shm::encode({shm::step::hello, test::raw_peer::max_message_size});
-  for (int changes = input.ConsumeIntegralInRange(0, 9) - 6; changes > 0; --changes) {
-    hello.resize(input.ConsumeIntegralInRange<std::size_t>(1, 600));
-    hello[input.ConsumeIntegralInRange<std::size_t>(0, hello.size() - 1)] =
-        std::byte{input.ConsumeIntegral<std::uint8_t>()};
-  }
-  peer.send_with_files(hello);
+  peer.send_with_files(mutated(input, shm::step::hello));
   watcher.look_at_sockets();  // the connection
   watcher.look_at_sockets();  // the hello
   if (!listening->has_client()) return 0;
   const auto victim = transport.accept(listening->take(), wanted);
-  if (!victim) {
-    require(victim.error() == errc::protocol_error, "a bad hello is a protocol error");
+  require(victim.has_value(), "a hello that was let through can be answered");
+  if (input.ConsumeIntegralInRange(0, 9) == 9) {
+    peer.send_with_files(mutated(input, shm::step::confirmation));
+    watcher.look_at_sockets();
+    require((*victim)->is_established() || (*victim)->fault() == errc::protocol_error,
+            "a bad confirmation is a protocol error");
     return 0;
   }
   peer.finish_handshake().value();

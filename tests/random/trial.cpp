@@ -188,7 +188,7 @@ effect trial::effect_of(const activity& act) {
   found_.require(cause != errc::invalid_argument && cause != errc::protocol_error &&
                      cause != errc::message_too_large && cause != errc::resource_limit,
                  "the wrong cause: " + cause.message());
-  return withdrawn ? effect::none : effect::unknown;
+  return withdrawn && !says(cause, "may have been carried out") ? effect::none : effect::unknown;
 }
 
 }  // namespace test

@@ -82,7 +82,45 @@ const role another_user("another_user", [](const std::string& name) {
   const raw_peer intruder(name);
   const auto hear = [&]() -> task<> { must(co_await loop.readable(intruder.socket.descriptor())); };
   loop.run(hear());
-  expect_in(intruder.socket.receive().error().message(), "closed");
+  if (must(shm::decode(must(intruder.socket.receive())->bytes)).kind != shm::step::wrong_user) {
+    throw std::runtime_error("the listener did not refuse another user");
+  }
+});
+
+// Listens as root, and then serves a client as the user that it has become.
+const role dropping_root("dropping_root", [](const std::string& address) {
+  uring_reactor loop;
+  shm_bed t(loop);
+  listener listening = must(t.context.listen(address));
+  if (setuid(65534) != 0) throw std::runtime_error("this test needs root");
+  const auto serve = [&]() -> task<> {
+    ends both = co_await t.connect_to(listening);
+    must(co_await both.client.send(bytes_of("hello")));
+    expect_in(text_of(must(co_await both.server.recv()).bytes()), "hello");
+  };
+  loop.run(serve());
+});
+
+// The kernel lets a user have only as many descriptors in flight as the sender may have open.
+const role crowded_out("crowded_out", [](const std::string&) {
+  set_soft_limit(RLIMIT_NOFILE, 128);
+  run_on(
+      reactor_kind::uring, +[](shm_bed& t) -> task<> {
+        shm::listening_socket sink;
+        must(sink.open("cordma/" + t.name + "-unread", 1));
+        const raw_peer hoarder(t.name + "-unread");
+        shm::packet_socket unread = sink.accept();
+        const std::array passed{hoarder.files[0].get(), hoarder.files[1].get()};
+        result<> sent;
+        while (sent) sent = hoarder.socket.send(bytes_of("x"), passed);
+        expect_in(sent.error().message(), "ETOOMANYREFS");
+        started dialing(t.loop, t.context.connect(t.listening.address()));
+        started accepting(t.loop, t.listening.accept());
+        must(co_await t.loop.sleep_for(20ms));
+        unread = {};
+        must(co_await dialing.outcome());
+        must(co_await accepting.outcome());
+      });
 });
 
 }  // namespace
@@ -238,7 +276,18 @@ TEST_CASE("a forked child neither reuses nor frees its parent's buffers") {
   CHECK(is_zero(later.bytes()));
 }
 
+TASK_CASE("a handshake waits while its user has too many descriptors in flight", reactor& loop) {
+  child crowded(crowded_out, "");
+  CHECK(co_await crowded.exit_status(loop) == 0);
+}
+
 TEST_SUITE("as_root") {
+  TEST_CASE("a listener that has dropped root serves the user that it has become") {
+    const std::string path = "/tmp/" + fresh_name();
+    CHECK(child(dropping_root, "shm://" + fresh_name()).wait() == 0);
+    CHECK(child(dropping_root, "shm://" + path).wait() == 0);
+    files::remove(path);
+  }
   TASK_CASE("each side refuses another user", shm_bed & t) {
     started accepting(t.loop, t.listening.next_request());
     child stranger(another_user, t.name);

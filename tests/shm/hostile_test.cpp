@@ -77,7 +77,7 @@ TASK_CASE("an exposure that lies outside the peer's own memory is a protocol err
     raw_peer peer(t.name);
     connection victim = co_await accept_raw(t, peer);
     shm::grant_entry& entry = peer.own().grants[1];
-    entry.key = 1, entry.rights = 1, entry.length = 64;
+    entry.key = 1, entry.rights = 1, entry.direct_rights = 1, entry.length = 64;
     entry.block_size = block_size, entry.offset_in_block = offset;
     const buffer near = t.allocate(64);
     CHECK(failure_of(co_await victim.read(near, {0, 64, 1})) == errc::protocol_error);
@@ -90,7 +90,9 @@ TASK_CASE("memory that could shrink is refused, and ours cannot be shrunk", shm_
   REQUIRE(ftruncate(cheat.files[0].get(), 1 << 20) == 0);
   cheat.say_hello();
   connection_request request = must(co_await t.listening.next_request());
-  const error cause = failure_of(co_await request.accept());
+  started accepting(t.loop, request.accept());
+  must(cheat.finish_handshake());
+  const error cause = failure_of(co_await accepting.outcome());
   CHECK(cause == errc::protocol_error);
   CHECK(mentions(cause, "sealed against shrinking"));
   CHECK(cheat.finish_handshake().error() == errc::rejected);
@@ -114,7 +116,7 @@ TASK_CASE("a version mismatch names both versions, whichever side is the other",
   must(server.send(of_version_7(shm::step::rejection)));
   const error cause = failure_of(co_await dialing.outcome());
   CHECK(cause == errc::protocol_error);
-  CHECK(mentions(cause, "speaks version 7 of the shared-memory protocol, and we version 1"));
+  CHECK(mentions(cause, "speaks version 7 of the shared-memory protocol, and we version 2"));
 
   const raw_peer client(t.name);
   client.send_with_files(of_version_7(shm::step::hello));
@@ -130,37 +132,17 @@ TASK_CASE("silent and babbling clients do not disturb a listener", shm_bed& t) {
   co_await expect_healthy(both);
 }
 
-TASK_CASE("revoke waits for a copy under way, until it ends or its peer does", shm_bed& t) {
-  for (const bool peer_dies : {false, true}) {
-    raw_peer peer(t.name);
-    connection owner = co_await accept_raw(t, peer, {.close_timeout = 1h});
-    shared_memory far = co_await t.share(owner, 64, rights::write);
-    peer.other().key_in_use = far.region.key;
-    started revoking(t.loop, far.right.revoke());
-    must(co_await t.loop.sleep_for(20ms));
-    CHECK_FALSE(revoking.done());
-    CHECK(peer.other().grants[0].key == 0);
-    if (peer_dies) {
-      peer.socket = {};
-    } else {
-      peer.other().key_in_use = 0;
-    }
-    must(co_await revoking.outcome());
-  }
-}
-
-TASK_CASE("close waits for a copy under way without blocking, and reports a stuck one",
+TASK_CASE("a writer that is not running is not waited for, and its system call is emptied",
           shm_bed& t) {
-  for (const bool stuck : {false, true}) {
-    raw_peer peer(t.name);
-    connection owner = co_await accept_raw(t, peer, {.close_timeout = stuck ? 20ms : 1h});
-    const shared_memory far = co_await t.share(owner, 64, rights::write);
-    peer.other().key_in_use = far.region.key;
-    started closing(t.loop, owner.close());
-    CHECK_FALSE(closing.done());
-    if (!stuck) peer.other().key_in_use = 0;
-    CHECK(failure_of(co_await closing.outcome()) == (stuck ? errc::timed_out : errc{}));
-  }
+  raw_peer peer(t.name);
+  connection owner = co_await accept_raw(t, peer);
+  shared_memory far = co_await t.share(owner, 64, rights::write);
+  peer.other().kernel_write.length = 64;
+  peer.other().key_in_use = far.region.key;
+  must(co_await far.right.revoke());
+  CHECK(peer.other().grants[0].key == 0);
+  CHECK(peer.other().kernel_write.length == 0);
+  must(co_await owner.close());
 }
 
 TASK_CASE("close says so if its messages went to a peer that had died", shm_bed& t) {
@@ -171,14 +153,17 @@ TASK_CASE("close says so if its messages went to a peer that had died", shm_bed&
   CHECK(failure_of(co_await sender.close()) == errc::closed);
 }
 
-TASK_CASE("a peer that never leaves its copy cannot hang us, or reach later buffers", shm_bed& t) {
+TASK_CASE("a writer that runs and never leaves its copy ends its connection", shm_bed& t) {
+  std::atomic<bool> has_started = false;
+  const std::jthread running([&](const std::stop_token& stop) {
+    for (has_started = true; !stop.stop_requested();) {
+    }
+  });
+  co_await until(t.loop, [&] { return has_started.load(); });
   raw_peer peer(t.name);
-  connection owner = co_await accept_raw(t, peer, {.close_timeout = 20ms});
+  connection owner = co_await accept_raw(t, peer);
   shared_memory far = co_await t.share(owner, 64, rights::write);
   peer.other().key_in_use = far.region.key;
   CHECK(failure_of(co_await far.right.revoke()) == errc::timed_out);
   CHECK(failure_of(co_await owner.recv()) == errc::timed_out);
-  const std::byte* const at_risk = far.memory.bytes().data();
-  far = {};
-  CHECK(t.allocate(64).bytes().data() != at_risk);
 }

@@ -13,15 +13,6 @@ namespace {
 constexpr std::size_t mebibyte = 1 << 20;
 constexpr rights all_rights = rights::read | rights::write | rights::atomic;
 
-task<> advertise(connection& peer, const exposure& right) {
-  const auto bytes = right.region().to_bytes();
-  must(co_await peer.send(bytes));
-}
-
-task<remote_region> next_region(connection& peer) {
-  co_return must(remote_region::from_bytes(must(co_await peer.recv()).bytes()));
-}
-
 task<> write_and_read_back(bed& t, connection& peer, remote_region region) {
   const buffer from = t.allocate_pattern(mebibyte, 1);
   const buffer into = t.allocate(mebibyte);
@@ -29,21 +20,6 @@ task<> write_and_read_back(bed& t, connection& peer, remote_region region) {
   must(co_await peer.read(into, region));
   if (!holds_pattern(into.bytes(), mebibyte, 1)) throw std::runtime_error("the data differs");
 }
-
-// Exposes allocated memory and memory of its own, and then never runs again.
-const role frozen_target("frozen_target", [](const std::string& address) {
-  run_as_client(address, [](bed& t, connection& peer) -> task<> {
-    std::vector<std::byte> own(mebibyte);
-    const buffer allocated = t.allocate(mebibyte);
-    const buffer registered = must(t.context.register_memory(own));
-    const exposure first = must(co_await peer.expose(allocated, all_rights));
-    const exposure second = must(co_await peer.expose(registered, all_rights));
-    co_await advertise(peer, first);
-    co_await advertise(peer, second);
-    must(co_await t.loop.schedule());
-    pause();
-  });
-});
 
 // The argument is 'r' or 'w', for the call that it forbids itself, and the address.
 const role confined_initiator("confined_initiator", [](const std::string& argument) {
@@ -68,6 +44,20 @@ const role endless_writer("endless_writer", [](const std::string& address) {
 });
 
 }  // namespace
+
+const role test::frozen_target("frozen_target", [](const std::string& address) {
+  run_as_client(address, [](bed& t, connection& peer) -> task<> {
+    std::vector<std::byte> own(mebibyte);
+    const buffer allocated = t.allocate(mebibyte);
+    const buffer registered = must(t.context.register_memory(own));
+    const exposure first = must(co_await peer.expose(allocated, all_rights));
+    const exposure second = must(co_await peer.expose(registered, all_rights));
+    co_await advertise(peer, first);
+    co_await advertise(peer, second);
+    must(co_await t.loop.schedule());
+    pause();
+  });
+});
 
 TASK_CASE("one-sided operations need nothing of the target's reactor", shm_bed& t) {
   const child target(frozen_target, t.listening.address());
@@ -122,6 +112,15 @@ TASK_CASE("exposures beyond the shared table work too, and are checked", shm_bed
   CHECK(text_of(far.bytes()) == std::string(1100, 'x'));
   CHECK(failure_of(co_await both.client.read(far.subslice(0, 1), exposures.back().region())) ==
         errc::access_denied);
+}
+
+TASK_CASE("after a burst of exposures, the next is in the shared table again", shm_bed& t) {
+  ends both = co_await t.connect_to(t.listening);
+  const buffer far = t.allocate(1);
+  std::vector<exposure> burst;
+  while (burst.size() < 2000) burst.push_back(must(co_await both.server.expose(far, rights::read)));
+  for (exposure& each : burst) must(co_await each.revoke());
+  CHECK(must(co_await both.server.expose(far, rights::read)).region().key % 65536 == 0);
 }
 
 TASK_CASE("keys fit in 32 bits, and one exposure too many fails alone", shm_bed& t) {

@@ -1,4 +1,4 @@
-// Version 1 of the shared-memory protocol. The test plays the client with numbers that are written
+// Version 2 of the shared-memory protocol. The test plays the client with numbers that are written
 // out, and with none of the library's structs, so that any change to those shows here.
 #include <sys/stat.h>
 
@@ -21,14 +21,15 @@ using detail::shm::packet_socket;
 // Where things are in a segment, in an entry of its grants, and in a doorbell.
 namespace at {
 constexpr std::size_t wanted = 0, ended = 8, consumed = 128, taken = 256, key_in_use = 384;
+constexpr std::size_t kernel_write_length = 400;
 constexpr std::size_t asked = 512, kind = 520, key = 528, address = 536, length = 544;
 constexpr std::size_t operand = 552, desired = 560, answered = 640, old_value = 648, data = 768;
-constexpr std::size_t grants = 33'536, ring = 90'880;
+constexpr std::size_t grants = 33'536, ring = 107'264;
 constexpr std::size_t asleep = 0, summary = 128, doorbell_bits = 256;
 }  // namespace at
-constexpr std::size_t grant_size = 56, least_ring = 131'072;
+constexpr std::size_t grant_size = 72, least_ring = 131'072;
 
-const std::string version_1 = "cordmash\1\0\0\0"s;
+const std::string version_2 = "cordmash\2\0\0\0"s;
 
 // A file of the handshake, mapped whole.
 struct shared_file {
@@ -63,22 +64,28 @@ struct wire_bed : shm_bed {
   using shm_bed::shm_bed;
 
   task<> shake_hands(connection_options options = {}) {
-    // Messages of 64 KiB, a depth of 1, doorbell bit 67, no proof, and private data.
-    const std::string hello =
-        version_1 + "\1\0\0\0\0\0\1\0\1\0\0\0\x43\0\0\0"s + std::string(16, '\0') + "hi";
-    must(socket.send(bytes_of(hello),
-                     std::array{own.file.get(), bell.file.get(), arena.file.get()}));
+    must(socket.send(bytes_of(version_2 + "\1\0\0\0"s + std::string(44, '\0') + "hi")));
     connection_request request = must(co_await listening.next_request());
     CHECK(text_of(request.private_data()) == "hi");
     started accepting(loop, request.accept(options));
     auto answer = must(socket.receive()).value();
     reply = text_of(answer.bytes);
-    REQUIRE(answer.files.size() == 3);
+    REQUIRE(answer.files.size() == 2);
     far.emplace(std::move(answer.files[0]));
     far_bell.emplace(std::move(answer.files[1]));
-    far_arena = std::move(answer.files[2]);
-    must(socket.send(bytes_of(version_1 + "\3\0\0\0"s + std::string(28, '\0'))));
+
+    // Messages of 64 KiB, a depth of 1, doorbell bit 67, no proof, and the arena.
+    struct stat facts{};
+    REQUIRE(fstat(arena.file.get(), &facts) == 0);
+    std::string confirmation =
+        version_2 + "\5\0\0\0\0\0\1\0\1\0\0\0\x43\0\0\0"s + std::string(32, '\0');
+    const int descriptor = arena.file.get();
+    std::memcpy(&confirmation[44], &descriptor, 4);
+    std::memcpy(&confirmation[48], &facts.st_ino, 8);
+    must(socket.send(bytes_of(confirmation), std::array{own.file.get(), bell.file.get()}));
     server = must(co_await accepting.outcome());
+    CHECK(text_of(must(socket.receive()).value().bytes) ==
+          version_2 + "\3\0\0\0"s + std::string(44, '\0'));
   }
 
   void ring() const {
@@ -98,25 +105,32 @@ struct wire_bed : shm_bed {
   // Its ring has two records of 65,600 bytes, and a line.
   shared_file own{at::ring + 131'264}, bell{4096}, arena{8192};
   std::optional<shared_file> far, far_bell;
-  detail::file_descriptor far_arena;
   std::string reply;
   connection server;
 };
 
 }  // namespace
 
-TEST_CASE("a handshake message of version 1 has these bytes") {
+TEST_CASE("a handshake message of version 2 has these bytes") {
   using enum detail::shm::step;
-  for (const auto& [step, code] :
-       {std::pair{hello, '\1'}, {reply, '\2'}, {ready, '\3'}, {rejection, '\4'}}) {
-    const std::string wire = version_1 + code + "\0\0\0\4\3\2\0\6\5\0\0\x0a\x09\x08\7"s +
-                             "\x18\x17\x16\x15\x14\x13\x12\x11\x28\x27\x26\x25\x24\x23\x22\x21!";
+  for (const auto& [step, code] : {std::pair{hello, '\1'},
+                                   {reply, '\2'},
+                                   {ready, '\3'},
+                                   {rejection, '\4'},
+                                   {confirmation, '\5'},
+                                   {wrong_user, '\6'}}) {
+    const std::string wire = version_2 + code + "\0\0\0\4\3\2\0\6\5\0\0\x0a\x09\x08\7"s +
+                             "\x18\x17\x16\x15\x14\x13\x12\x11\x28\x27\x26\x25\x24\x23\x22\x21"s +
+                             "\x34\x33\x32\x31\x48\x47\x46\x45\x44\x43\x42\x41\x54\x53\x52\x51!";
     const detail::shm::handshake_message said{step,
                                               0x020304,
                                               0x0506,
                                               0x0708090a,
                                               0x1112131415161718,
                                               0x2122232425262728,
+                                              0x31323334,
+                                              0x4142434445464748,
+                                              0x51525354,
                                               {std::byte{'!'}}};
     CHECK(text_of(encode(said)) == wire);
     CHECK(text_of(encode(must(detail::shm::decode(bytes_of(wire))))) == wire);
@@ -131,11 +145,12 @@ TASK_CASE("a port's socket has this name", shm_bed& t) {
   co_return;
 }
 
-TASK_CASE("the reply to a hello brings a segment, a doorbell and an arena", wire_bed& t) {
+TASK_CASE("the reply to a hello brings a segment and a doorbell, and only names the arena",
+          wire_bed& t) {
   co_await t.shake_hands(
       {.max_message_size = 0x2000, .recv_depth = 32, .private_data = bytes_of("ok")});
-  CHECK(t.reply.substr(0, 24) == version_1 + "\2\0\0\0\0\x20\0\0\x20\0\0\0"s);
-  CHECK(t.reply.substr(44) == "ok");
+  CHECK(t.reply.substr(0, 24) == version_2 + "\2\0\0\0\0\x20\0\0\x20\0\0\0"s);
+  CHECK(t.reply.substr(60) == "ok");
   std::array<const std::uint64_t*, 2> proof{};
   std::memcpy(static_cast<void*>(proof.data()), &t.reply[28], 16);
   CHECK(*proof[0] == reinterpret_cast<std::uintptr_t>(proof[1]));
@@ -206,35 +221,37 @@ TASK_CASE("its exposures have these entries", wire_bed& t) {
   const exposure second =
       must(co_await t.server.expose(registered, rights::write, {.from_zero = true}));
   const auto entry_of = [&](const exposure& right) {
-    std::array<std::uint64_t, 7> words{};
+    std::array<std::uint64_t, 9> words{};
     std::memcpy(words.data(), &far[at::grants + right.region().key % 65'536 * grant_size],
                 grant_size);
     return words;
   };
 
-  const auto [key, access, address, length, block, block_size, offset] = entry_of(first);
+  const auto [key, access, direct, address, length, real, block, block_size, offset] =
+      entry_of(first);
   CHECK(remote_region{address, length, key} == first.region());
-  CHECK(access == 5);
-  const detail::mapping pages = must(detail::map_from_peer(t.far_arena.get(), block, block_size));
+  CHECK(std::array{access, direct, real} == std::array<std::uint64_t, 3>{5, 5, address});
+  int far_arena = 0;  // The server is this process.
+  std::memcpy(&far_arena, &t.reply[44], sizeof far_arena);
+  const detail::mapping pages = must(detail::map_from_peer(far_arena, block, block_size));
   CHECK(text_of(pages.bytes().subspan(offset, 4)) == "pool");
   auto words = entry_of(second);
-  words[5] = 0;  // The block's size means nothing outside the arena.
-  CHECK(words == std::array<std::uint64_t, 7>{second.region().key, 2, 0, 16, ~0ULL, 0,
-                                              reinterpret_cast<std::uintptr_t>(plain.data())});
+  words[7] = words[8] = 0;  // Those mean nothing outside the arena.
+  CHECK(words == std::array<std::uint64_t, 9>{second.region().key, 2, 2, 0, 16,
+                                              reinterpret_cast<std::uintptr_t>(plain.data()),
+                                              ~0ULL});
 
   far[at::key_in_use] = key;
-  started revoking(t.loop, first.revoke());
-  co_await t.expect_word(far, at::grants + key % 65'536 * grant_size, 0);
-  must(co_await t.loop.sleep_for(5ms));
-  CHECK_FALSE(revoking.done());
-  far[at::key_in_use] = 0;
-  must(co_await revoking.outcome());
+  far[at::kernel_write_length] = 8;
+  must(co_await first.revoke());
+  CHECK(far[at::grants + key % 65'536 * grant_size] == 0);
+  CHECK(far[at::kernel_write_length] == 0);
 }
 
 TASK_CASE("it uses the last entry, and asks for what is beyond in these words", wire_bed& t) {
   co_await t.shake_hands();
   const buffer near = t.allocate(4);
-  const std::array<std::uint64_t, 7> entry{0x103ff, 1, 500, 8, 0, 8192, 4100};
+  const std::array<std::uint64_t, 9> entry{0x103ff, 1, 1, 500, 8, 0, 0, 8192, 4100};
   std::memcpy(&t.own[at::grants + 1023 * grant_size], entry.data(), grant_size);
   t.arena.put(4102, "abcd");
   must(co_await t.server.read(near, {502, 4, 0x103ff}));

@@ -1,5 +1,7 @@
 #include "tests/shm_peer/raw_peer.hpp"
 
+#include <sys/stat.h>
+
 #include <array>
 
 #include <cordma/lib/memory/memory_file.hpp>
@@ -19,12 +21,10 @@ raw_peer::raw_peer(const std::string& name)
 }
 
 void raw_peer::send_with_files(std::span<const std::byte> bytes) const {
-  socket.send(bytes, std::array{files[0].get(), files[1].get(), files[2].get()}).value();
+  socket.send(bytes, std::array{files[0].get(), files[1].get()}).value();
 }
 
-void raw_peer::say_hello() const {
-  send_with_files(shm::encode({.kind = shm::step::hello, .max_message_size = max_message_size}));
-}
+void raw_peer::say_hello() const { socket.send(shm::encode({.kind = shm::step::hello})).value(); }
 
 result<> raw_peer::finish_handshake() {
   shm::packet answer = socket.receive().value().value();
@@ -36,7 +36,13 @@ result<> raw_peer::finish_handshake() {
                               shm::segment_size(said.max_message_size, said.recv_depth))
                     .value();
   other_doorbell = map_from_peer(other_files[1].get(), 0, sizeof(shm::doorbell)).value();
-  return socket.send(shm::encode({.kind = shm::step::ready}));
+  struct stat arena{};
+  fstat(files[2].get(), &arena);
+  send_with_files(shm::encode({.kind = shm::step::confirmation,
+                               .max_message_size = max_message_size,
+                               .arena_descriptor = static_cast<std::uint32_t>(files[2].get()),
+                               .arena_inode = arena.st_ino}));
+  return {};
 }
 
 void raw_peer::ring() const {

@@ -21,7 +21,7 @@ struct raw_peer {
 
   void send_with_files(std::span<const std::byte> bytes) const;
   void say_hello() const;
-  // Takes the reply, maps the other end's memory, and says that it is ready.
+  // Takes the reply, maps the other end's memory, and sends its own.
   cordma::result<> finish_handshake();
   // Has the other end look at the connection, as after any change.
   void ring() const;

@@ -16,6 +16,12 @@ std::string setting(const char* name);
 // Put `needs_back_pressure *` before the title of a case that waits for a sender to be held back.
 inline const doctest::test_suite needs_back_pressure("back_pressure");
 
+// Whether cordma itself moves the bytes, so that it can end any operation at once.
+template <class Peer>
+bool can_withdraw(const Peer& peer) {
+  return peer.transport() == "shm";
+}
+
 struct ends {
   connection client, server;
 };

@@ -58,6 +58,14 @@ void child::signal(int number) const {
   if (id_ > 0) kill(id_, number);
 }
 
+cordma::task<> child::stop(cordma::reactor& loop) const {
+  signal(SIGSTOP);
+  for (siginfo_t state{};
+       waitid(P_PID, id_, &state, WSTOPPED | WNOHANG) == 0 && state.si_pid == 0;) {
+    (co_await loop.sleep_for(std::chrono::microseconds(100))).value();
+  }
+}
+
 int wait_for_exit(pid_t process) {
   int status = 0;
   while (waitpid(process, &status, 0) < 0 && errno == EINTR) {

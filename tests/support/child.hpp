@@ -25,6 +25,8 @@ class child {
   ~child();
 
   void signal(int number) const;
+  // Sends SIGSTOP, and ends when that has taken effect.
+  cordma::task<> stop(cordma::reactor& loop) const;
   // Both give the exit status.
   int wait();
   cordma::task<int> exit_status(cordma::reactor& loop);

@@ -117,9 +117,9 @@ submit_result exchange::expose(const slice& memory, rights access, exposure_opti
   return submit_result::copied;
 }
 
-result<bool> exchange::revoke(const grant& granted) {
+result<> exchange::revoke(const grant& granted) {
   peer_requests_.exposures().erase(granted.id);
-  return true;
+  return {};
 }
 
 // Messages.
@@ -220,6 +220,7 @@ result<> exchange::take_record(const record& next) {
     return bad_packet("its handshake is out of order");
   }
   peer_message_size_ = next.total;
+  if (next.total < max_message_size_) traits_.peer_max_message_size = next.total;
   if (traits_.is_initiator) {
     traits_.peer_private_data.assign(next.bytes.begin(), next.bytes.end());
     established_ = true;

@@ -30,7 +30,7 @@ class exchange : public link, message_sink {
                           immediate_value immediate = {}) final;
   submit_result expose(const slice& memory, rights access, exposure_options options,
                        grant& granted) final;
-  result<bool> revoke(const grant& granted) final;
+  result<> revoke(const grant& granted) final;
   submit_result post_receive(const slice& into) final;
   receive_slot* next_message(receive_mode mode) final;
   void consume() final;

@@ -1,21 +1,20 @@
-#include <cstring>
+#include <chrono>
+#include <thread>
 
-#include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/disconnect_reason.hpp>
+#include <cordma/lib/transport/exposed_access.hpp>
 #include <cordma/lib/transport/shm/grant_table.hpp>
+#include <cordma/lib/transport/shm/peer_process.hpp>
 
 namespace cordma::detail::shm {
 namespace {
 
+// An honest write is of 1 MiB at most, and takes a thousandth of this.
+constexpr std::chrono::milliseconds longest_write{100};
+
 std::uint64_t address_of(const slice& memory) {
   return reinterpret_cast<std::uintptr_t>(memory.bytes().data());
-}
-
-// A stuck peer may yet finish its copy, so the pool must never hand this memory out again.
-void quarantine(const slice& memory) {
-  const std::shared_ptr<block>& owner = slice_access::extent_of(memory)->owner_block;
-  if (!owner->is_borrowed()) keep_for_ever(owner);
 }
 
 }  // namespace
@@ -24,63 +23,77 @@ result<grant> grant_table::add(slice memory, rights access, exposure_options opt
   const auto id = exposed_.add(memory, access, options.from_zero);
   if (!id) return id.error();
   const exposed& added = *exposed_.find(*id);
-  if (index_of_key(added.region.key) < own_.grants.size()) publish(added);
+  if (grant_entry* entry = entry_of(added.region.key)) publish(added, *entry);
   return grant{added.region, *id};
 }
 
-void grant_table::publish(const exposed& added) {
-  grant_entry& entry = own_.grants[index_of_key(added.region.key)];
+grant_entry* grant_table::entry_of(std::uint64_t key) const {
+  return index_of_key(key) < own_.grants.size() ? &own_.grants[index_of_key(key)] : nullptr;
+}
+
+void grant_table::publish(const exposed& added, grant_entry& entry) {
   const block& owner = slice_access::block_of(added.memory);
   const bool mappable =
       owner.shared_part() != nullptr && owner.shared_part()->owner_arena.get() == &buffers_;
-  entry.rights.store(static_cast<std::uint64_t>(added.access), relaxed);
+  // A peer that finds these words must also find that the entry's last key is gone.
+  std::atomic_thread_fence(std::memory_order_release);
+  const auto all = static_cast<std::uint64_t>(added.access);
+  entry.rights.store(all, relaxed);
+  // A revocation must be able to see whether a writer is running.
+  entry.direct_rights.store(peer_ != 0 ? all : all & static_cast<std::uint64_t>(rights::read),
+                            relaxed);
   entry.address.store(added.region.address, relaxed);
   entry.length.store(added.memory.size(), relaxed);
+  entry.virtual_address.store(address_of(added.memory), relaxed);
   entry.block_offset.store(mappable ? owner.shared_part()->offset : grant_entry::not_in_arena,
                            relaxed);
   entry.block_size.store(owner.bytes().size(), relaxed);
-  entry.offset_in_block.store(
-      mappable ? added.memory.bytes().data() - owner.bytes().data() : address_of(added.memory),
-      relaxed);
+  entry.offset_in_block.store(added.memory.bytes().data() - owner.bytes().data(), relaxed);
   entry.key.store(added.region.key, std::memory_order_release);
 }
 
-void grant_table::withdraw(exposed& target) {
-  target.revoked = true;
-  const std::size_t index = index_of_key(target.region.key);
-  if (index < own_.grants.size()) own_.grants[index].key = 0;
+// A reader is never waited for: it looks at the key again after its copy, and fails if that is
+// gone.
+//
+// We clear the key and then load `key_in_use`. A writer stores `key_in_use` and then loads the key.
+// So either we see that its write is under way, or it sees that the key is gone.
+result<> grant_table::revoke(std::uint64_t id) {
+  if (const exposed* target = exposed_.find(id)) {
+    const std::uint64_t key = target->region.key;
+    if (grant_entry* entry = entry_of(key)) entry->key = 0;
+    const bool is_being_written =
+        own_.key_in_use == key && target->access != rights::read && peer_ != 0;
+    if (is_being_written && !stuck_grant_ && !outwait_write(key)) stuck_grant_ = id;
+    if (recalled_key_ == key) recalled_key_.reset();
+    exposed_.erase(id);
+  }
+  if (stuck_grant_ != id) return {};
+  return error(errc::timed_out,
+               text("the peer kept running for ", longest_write.count(),
+                    " ms without finishing one write, and may still touch the memory"));
 }
 
-// We clear the grant's key and then load `key_in_use`. The peer stores `key_in_use` and then loads
-// the grant's key. All four accesses are seq_cst, so either we see that its copy is under way, or
-// it sees that the key is gone.
-result<bool> grant_table::try_revoke(const grant& granted) {
-  if (exposed* target = exposed_.find(granted.id)) {
-    withdraw(*target);
-    if (own_.key_in_use == target->region.key && !socket_.has_hung_up()) {
-      if (std::exchange(awaited_key_, target->region.key) != target->region.key && !stuck_grant_) {
-        deadline_ = after(clock::now(), timeout_);
-      }
-      if (clock::now() < deadline_) return false;
-      quarantine(target->memory);
-      stuck_grant_ = granted.id;
-    }
-    exposed_.erase(granted.id);
+// Only a writer that is running needs waiting for, and it ends within microseconds. One that is
+// stopped checks the key again when it goes on, or finds the target of its system call empty.
+bool grant_table::outwait_write(std::uint64_t key) {
+  own_.kernel_write.length = 0;
+  const auto deadline = std::chrono::steady_clock::now() + longest_write;
+  for (;; std::this_thread::yield()) {
+    const bool is_late = std::chrono::steady_clock::now() > deadline;
+    if (own_.key_in_use != key || socket_.has_hung_up() || !may_be_running(peer_)) return true;
+    if (is_late) return false;
   }
-  if (stuck_grant_ != granted.id) return true;
-  return error(errc::timed_out,
-               text("the peer has been in one copy for over close_timeout (", timeout_.count(),
-                    " ms), and may still touch the memory; it is probably stopped"));
 }
 
 void grant_table::revoke_all() {
-  exposed_.for_each([this](std::uint64_t, exposed& each) { withdraw(each); });
-  exposed_.for_each([this](std::uint64_t id, exposed&) {
-    block_until([&] {
-      const result<bool> done = try_revoke({.id = id});
-      return !done || *done;
-    });
-  });
+  exposed_.for_each([this](std::uint64_t id, exposed&) { (void)revoke(id); });
+}
+
+recall_result grant_table::recall(const grant& granted) {
+  const std::uint64_t key = granted.region.key;
+  if (grant_entry* entry = entry_of(key)) entry->direct_rights = 0;
+  recalled_key_ = key;
+  return own_.settled_key.exchange(key) == key ? recall_result::claimed : recall_result::recalled;
 }
 
 result<> grant_table::serve_request() {
@@ -92,21 +105,26 @@ result<> grant_table::serve_request() {
       length > request.data.size()) {
     return error(errc::protocol_error, "the peer asked for a malformed one-sided operation");
   }
-  std::byte* place =
-      exposed_.place_for(kind, request.key.load(relaxed), request.address.load(relaxed), length);
+  const std::uint64_t key = request.key.load(relaxed);
+  std::byte* place = exposed_.place_for(kind, key, request.address.load(relaxed), length);
   if (place == nullptr) return forbidden_access();
-
-  if (kind == one_sided_kind::write) {
-    std::memcpy(place, request.data.data(), length);
-  } else if (kind == one_sided_kind::read) {
-    std::memcpy(request.data.data(), place, length);
-  } else {
-    request.old_value.store(
-        apply_atomic(kind, place, request.operand.load(relaxed), request.desired.load(relaxed)),
-        relaxed);
+  if (recalled_key_ != key && !carry_out(kind, {place, length})) {
+    return error(errc::access_denied,
+                 "the peer reached for exposed memory that this process has unmapped or protected");
   }
   request.answered.store(asked, std::memory_order_release);
   return {};
+}
+
+bool grant_table::carry_out(one_sided_kind kind, std::span<std::byte> place) {
+  one_sided_request& request = own_.request;
+  if (kind == one_sided_kind::write) return write_exposed(request.data.data(), place);
+  if (kind == one_sided_kind::read) return read_exposed(place, request.data.data());
+  if (!is_writable(place.data())) return false;
+  request.old_value.store(apply_atomic(kind, place.data(), request.operand.load(relaxed),
+                                       request.desired.load(relaxed)),
+                          relaxed);
+  return true;
 }
 
 }  // namespace cordma::detail::shm

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <chrono>
+#include <sys/types.h>
+
 #include <cstdint>
 #include <optional>
 
-#include <cordma/lib/base/time.hpp>
 #include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/transport/exposure_table.hpp>
 #include <cordma/lib/transport/link.hpp>
@@ -17,15 +17,15 @@ namespace cordma::detail::shm {
 // It publishes the table in its segment, but trusts only its private copy.
 class grant_table : immovable {
  public:
-  grant_table(segment& own, const arena& buffers, const packet_socket& socket,
-              std::chrono::milliseconds timeout)
-      : own_(own), buffers_(buffers), socket_(socket), timeout_(timeout) {}
+  // `peer` is 0 for a process that this one cannot see.
+  grant_table(segment& own, const arena& buffers, const packet_socket& socket, pid_t peer)
+      : own_(own), buffers_(buffers), socket_(socket), peer_(peer) {}
 
   result<grant> add(slice memory, rights access, exposure_options options);
 
-  // As link::revoke. It fails if the peer stays in one copy for longer than the timeout.
-  result<bool> try_revoke(const grant& granted);
-  // Blocks while a copy is under way.
+  // As those of `link`.
+  result<> revoke(std::uint64_t id);
+  recall_result recall(const grant& granted);
   void revoke_all();
 
   bool has_request() const {
@@ -37,17 +37,18 @@ class grant_table : immovable {
  private:
   using exposed = exposure_table::entry;
 
-  void publish(const exposed& added);
-  void withdraw(exposed& target);
+  grant_entry* entry_of(std::uint64_t key) const;
+  void publish(const exposed& added, grant_entry& entry);
+  bool outwait_write(std::uint64_t key);
+  bool carry_out(one_sided_kind kind, std::span<std::byte> place);
 
   segment& own_;
   const arena& buffers_;
   const packet_socket& socket_;
-  std::chrono::milliseconds timeout_;
+  pid_t peer_;
   exposure_table exposed_;
   std::uint64_t requests_served_ = 0;
-  std::uint64_t awaited_key_ = 0;
-  time_point deadline_;
+  std::optional<std::uint64_t> recalled_key_;
   std::optional<std::uint64_t> stuck_grant_;
 };
 

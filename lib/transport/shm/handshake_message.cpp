@@ -19,6 +19,9 @@ struct wire_form {
   std::array<char, 8> magic;
   boost::endian::little_uint32_buf_t version, kind, max_message_size, recv_depth, doorbell_bit;
   boost::endian::little_uint64_buf_t proof_address, proof;
+  boost::endian::little_uint32_buf_t arena_descriptor;
+  boost::endian::little_uint64_buf_t arena_inode;
+  boost::endian::little_uint32_buf_t user;
 };
 
 }  // namespace
@@ -32,6 +35,9 @@ std::vector<std::byte> encode(const handshake_message& message) {
   wire.doorbell_bit = message.doorbell_bit;
   wire.proof_address = message.proof_address;
   wire.proof = message.proof;
+  wire.arena_descriptor = message.arena_descriptor;
+  wire.arena_inode = message.arena_inode;
+  wire.user = message.user;
   std::vector<std::byte> bytes(sizeof wire + message.private_data.size());
   std::memcpy(bytes.data(), &wire, sizeof wire);
   std::ranges::copy(message.private_data, bytes.begin() + sizeof wire);
@@ -46,12 +52,12 @@ result<handshake_message> decode(std::span<const std::byte> bytes) {
     return error(errc::protocol_error, "the peer does not speak cordma's shared-memory protocol");
   }
   if (wire.version.value() != protocol_version) {
-    return error(errc::protocol_error,
-                 text("the peer speaks version ", wire.version.value(),
-                      " of the shared-memory protocol, and we version ", protocol_version));
+    return error(errc::protocol_error, text("the peer speaks version ", wire.version.value(),
+                                            " of the shared-memory protocol, and we version ",
+                                            protocol_version, "; upgrade the older one"));
   }
   const auto kind = static_cast<step>(wire.kind.value());
-  if (bytes.size() < sizeof wire || kind < step::hello || kind > step::rejection ||
+  if (bytes.size() < sizeof wire || kind < step::hello || kind > step::wrong_user ||
       !is_possible_ring(wire.max_message_size.value(), wire.recv_depth.value())) {
     return error(errc::protocol_error, "the peer's handshake is malformed");
   }
@@ -61,6 +67,9 @@ result<handshake_message> decode(std::span<const std::byte> bytes) {
                            wire.doorbell_bit.value(),
                            wire.proof_address.value(),
                            wire.proof.value(),
+                           wire.arena_descriptor.value(),
+                           wire.arena_inode.value(),
+                           wire.user.value(),
                            {bytes.begin() + sizeof wire, bytes.end()}};
 }
 

@@ -10,12 +10,12 @@
 
 namespace cordma::detail::shm {
 
-inline constexpr std::uint32_t protocol_version = 1;
+inline constexpr std::uint32_t protocol_version = 2;
 
-enum class step : std::uint32_t { hello = 1, reply, ready, rejection };
+enum class step : std::uint32_t { hello = 1, reply, ready, rejection, confirmation, wrong_user };
 
-// A hello and its reply each pass these files, in this order.
-enum file_role : std::size_t { segment_file, doorbell_file, arena_file, file_count };
+// A reply and its confirmation each pass these files, in this order.
+enum file_role : std::size_t { segment_file, doorbell_file, file_count };
 
 struct handshake_message {
   step kind;
@@ -25,6 +25,10 @@ struct handshake_message {
   // Finding this value at this address proves that a process id is the sender's.
   std::uint64_t proof_address = 0;
   std::uint64_t proof = 0;
+  // The sender's arena, for a peer that may open it through /proc.
+  std::uint32_t arena_descriptor = 0;
+  std::uint64_t arena_inode = 0;
+  std::uint32_t user = 0;  // in `wrong_user`, the sender's
   std::vector<std::byte> private_data;
 };
 

@@ -7,7 +7,8 @@
 #include <span>
 
 #include <cordma/lib/transport/link.hpp>
-#include <cordma/lib/transport/shm/peer_memory.hpp>
+#include <cordma/lib/transport/shm/peer_arena.hpp>
+#include <cordma/lib/transport/shm/peer_process.hpp>
 #include <cordma/lib/transport/shm/segment.hpp>
 
 namespace cordma::detail::shm {
@@ -38,9 +39,15 @@ class remote_access : immovable {
   // Takes the peer's answer, if it has come, and requests the next piece. Returns whether it had
   // come.
   result<bool> advance();
+  // Drops the rest of the pending access, and the answer to the piece that the peer has.
+  void withdraw() { pending_ = access{one_sided_kind::write, {}, 0, 0}; }
 
  private:
+  // Each is false if the access is not done, and the peer must be asked.
   result<bool> try_directly(const access& wanted, const grant_entry& entry);
+  result<bool> use_entry(const access& wanted, const grant_entry& entry);
+  bool use_mapping(const access& wanted, const grant_entry& entry, std::byte* place);
+  result<bool> use_kernel(const access& wanted, const grant_entry& entry, std::uint64_t address);
   void ask();
 
   segment& peer_;

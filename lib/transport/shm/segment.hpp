@@ -30,10 +30,16 @@ inline constexpr std::uint64_t wants_control = 4;
 struct grant_entry {
   static constexpr std::uint64_t not_in_arena = ~std::uint64_t{0};
 
-  word key, rights, address, length;
-  // Its place in the owner's arena. If it is outside the arena and `address` is 0,
-  // `offset_in_block` holds its virtual address.
-  word block_offset, block_size, offset_in_block;
+  word key, rights;
+  word direct_rights;    // Those that the peer may use without asking the owner.
+  word address, length;  // as in its remote_region
+  word virtual_address;
+  word block_offset, block_size, offset_in_block;  // its place in the owner's arena
+};
+
+// A struct iovec that two processes share.
+struct shared_iovec {
+  word address, length;
 };
 
 // A one-sided operation that the peer asks the owner to carry out, one at a time.
@@ -48,10 +54,13 @@ struct one_sided_request {
 // One end's segment. The ring of the messages that this end receives follows it.
 struct segment {
   alignas(line_pair) word wanted;
-  word ended;                          // an `disconnect_reason`
+  word ended;                          // a `disconnect_reason`
   alignas(line_pair) word consumed;    // bytes of the ring
-  alignas(line_pair) word taken;       // the same but exact, so read only after the owner's death
-  alignas(line_pair) word key_in_use;  // by the peer, in a copy under way
+  alignas(line_pair) word taken;       // the same but exact, so read only by a flush or at the end
+  alignas(line_pair) word key_in_use;  // by the peer, in a write or an atomic under way
+  shared_iovec kernel_write;           // the target of that write, if it is a system call
+  word
+      settled_key;  // Whichever end first stores an exposure's key here has recalled or claimed it.
   one_sided_request request;
   // Indexed by `index_of_key`. Any further exposure is reached through `request`.
   alignas(line_pair) std::array<grant_entry, 1024> grants;

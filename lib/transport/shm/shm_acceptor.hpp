@@ -1,6 +1,8 @@
 // The listener of the shared-memory transport, on a Unix socket, and its connection requests.
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <list>
@@ -32,7 +34,7 @@ struct shm_incoming final : incoming {
   bool has_left() const override { return socket.has_hung_up(); }
 
   packet_socket socket;
-  handshake_message hello{};  // still queued on the socket
+  handshake_message hello{};
   std::string address;
 };
 
@@ -73,7 +75,10 @@ class shm_acceptor final : public acceptor {
           return;
         continue;
       }
-      if (!client.trusted_peer()) continue;
+      if (!client.trusted_client()) {
+        (void)client.send(encode({.kind = step::wrong_user, .user = ::geteuid()}));
+        continue;
+      }
       if (pending_clients_.size() == backlog) pending_clients_.pop_back();  // the oldest
       pending_client& added =
           pending_clients_.emplace_front(pending_client{this, {}, std::move(client)});
@@ -89,7 +94,7 @@ class shm_acceptor final : public acceptor {
   }
 
   void read_hello(std::list<pending_client>::iterator pending) {
-    auto taken = pending->socket.peek();
+    auto taken = pending->socket.receive();
     if (taken && !*taken) return;
     pending->watch.reset();
     auto client = std::make_unique<shm_incoming>();

@@ -1,4 +1,11 @@
-// The handshake of a shm_link: hello, reply, ready.
+// The handshake of a shm_link: hello, reply, confirmation, ready.
+//
+// The kernel limits the descriptors that a user has in flight. So a hello, which may wait long for
+// an accept, carries none, and the two packets that do are sent only to a peer that awaits them.
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
 
 #include <cordma/lib/error/explain.hpp>
@@ -7,6 +14,8 @@
 
 namespace cordma::detail::shm {
 namespace {
+
+constexpr std::chrono::milliseconds longest_resend_delay{32};
 
 error out_of_turn() { return {errc::protocol_error, "the peer's handshake is out of order"}; }
 
@@ -41,6 +50,7 @@ shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
                       .has_memory_windows = false},
              .max_copied_write = sizeof(one_sided_request::data),
              .max_transfer = std::size_t{1} << 20,  // which bounds the wait of a revocation
+             .posts_receives_ahead = false,
              .has_found_listener = true,
              .peer_address = std::move(peer_address)};
 }
@@ -48,28 +58,29 @@ shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
 result<> shm_link::connect() {
   traits_.is_initiator = true;
   if (auto fits = check_private_data(wanted_, max_connect_data); !fits) return fits;
-  if (auto trusted = socket_.trusted_peer(); !trusted) return trusted.error();
-  auto sent = send_handshake(step::hello);
-  if (sent.error() == errc::closed) return error(errc::refused, "the listener has closed");
-  return sent;
+  if (auto opened = open_own_memory(socket_.trusted_listener()); !opened) return opened;
+  const auto sent =
+      socket_.send(encode({.kind = step::hello, .private_data = wanted_.private_data}));
+  return sent.error() == errc::closed ? continue_handshake() : sent;  // It may have said why.
 }
 
 result<> shm_link::accept(const handshake_message& hello) {
-  awaited_step_ = step::ready;
+  awaited_step_ = step::confirmation;
+  traits_.peer_private_data = hello.private_data;
   result<> answered = check_private_data(wanted_, max_accept_data);
-  auto queued = socket_.receive();
-  if (answered && !queued) answered = queued.error();
-  if (answered) answered = map_peer_memory(hello, std::move(*queued).value_or(packet{}).files);
-  if (answered) answered = send_handshake(step::reply);
-  if (!answered) {
-    (void)socket_.send(
-        encode({.kind = step::rejection, .private_data = rejection_reason(answered.error())}));
-  }
+  if (answered) answered = open_own_memory(socket_.trusted_client());
+  if (answered) answered = send_own_memory();
+  if (!answered) reject(answered.error());
   return answered;
 }
 
-// Creates this end's segment, and sends it to the peer.
-result<> shm_link::send_handshake(step kind) {
+void shm_link::reject(const error& cause) const {
+  (void)socket_.send(encode({.kind = step::rejection, .private_data = rejection_reason(cause)}));
+}
+
+result<> shm_link::open_own_memory(const result<pid_t>& peer) {
+  if (!peer) return peer.error();
+  peer_id_ = *peer;
   const connection_options& options = wanted_.options;
   if (!is_possible_ring(options.max_message_size, options.recv_depth)) {
     return error(
@@ -77,7 +88,7 @@ result<> shm_link::send_handshake(step kind) {
         "shared memory allows a max_message_size of at most 512 MiB, and at most 4 GiB for "
         "recv_depth + 1 of them");
   }
-  const auto file = make_memory_file("cordma-connection");
+  auto file = make_memory_file("cordma-connection");
   if (!file) return file.error();
   auto pages =
       allocate_in(file->get(), 0, segment_size(options.max_message_size, options.recv_depth));
@@ -91,51 +102,75 @@ result<> shm_link::send_handshake(step kind) {
       each.data = &slot_pages_.bytes()[each.slot * stride];
       release(each);
     }
-  } else {
-    posted_sizes_.set_capacity(std::min(options.send_depth, 8192U));
   }
   auto watch = owner_.sockets().watch(socket_.descriptor(),
                                       callback::to<&shm_link::on_socket_readable>(this));
   if (!watch) return watch.error();
   socket_watch_ = std::move(*watch);
 
+  unsent_file_ = std::move(*file);
   own_pages_ = std::move(*pages);
   segment& own = segment::in(own_pages_);
   inbox_.emplace(segment::ring_in(own_pages_), own.consumed, options.max_message_size);
   receive_disabled_ = false;
-  grants_.emplace(own, owner_.buffers(), socket_, options.close_timeout);
+  grants_.emplace(own, owner_.buffers(), socket_, peer_id_);
   slot_id_ = owner_.add(*this);
-  const handshake_message offer{kind,
-                                static_cast<std::uint32_t>(options.max_message_size),
-                                options.recv_depth,
-                                shm_transport::doorbell_bit_of(slot_id_),
-                                reinterpret_cast<std::uintptr_t>(&proof_),
-                                proof_,
-                                wanted_.private_data};
-  return socket_.send(encode(offer), std::array{file->get(), owner_.doorbell_descriptor(),
-                                                owner_.buffers().descriptor()});
+  // A little before the handshake's own time limit, whose error would not name the cause.
+  last_resend_ = after(clock::now(), options.connect_timeout / 10 * 9);
+  return {};
+}
+
+// Sends the reply or the confirmation. Nothing tells when the user has fewer descriptors in flight,
+// so a timer tries again.
+result<> shm_link::send_own_memory() {
+  struct stat arena_status{};
+  ::fstat(owner_.buffers().descriptor(), &arena_status);
+  const handshake_message offer{
+      .kind = traits_.is_initiator ? step::confirmation : step::reply,
+      .max_message_size = static_cast<std::uint32_t>(wanted_.options.max_message_size),
+      .recv_depth = wanted_.options.recv_depth,
+      .doorbell_bit = shm_transport::doorbell_bit_of(slot_id_),
+      .proof_address = reinterpret_cast<std::uintptr_t>(&proof_),
+      .proof = proof_,
+      .arena_descriptor = static_cast<std::uint32_t>(owner_.buffers().descriptor()),
+      .arena_inode = arena_status.st_ino,
+      .private_data = traits_.is_initiator ? std::vector<std::byte>() : wanted_.private_data};
+  auto sent =
+      socket_.send(encode(offer), std::array{unsent_file_.get(), owner_.doorbell_descriptor()});
+  if (sent.error() != errc::resource_limit || clock::now() >= last_resend_) {
+    unsent_file_ = {};
+    return sent;
+  }
+  owner_.timers().set_after(resend_, resend_delay_);
+  resend_delay_ = std::min(2 * resend_delay_, longest_resend_delay);
+  return {};
+}
+
+void shm_link::on_resend() {
+  if (const result<> sent = send_own_memory(); !sent) fail_handshake(sent.error());
 }
 
 result<> shm_link::map_peer_memory(const handshake_message& received,
-                                   std::vector<file_descriptor> files) {
+                                   const std::vector<file_descriptor>& files) {
   if (files.size() != file_count) {
     return error(errc::protocol_error, "the peer's handshake lacks its shared memory");
   }
-  const auto process = socket_.trusted_peer();
-  if (!process) return process.error();
   auto pages = map_from_peer(files[segment_file].get(), 0,
                              segment_size(received.max_message_size, received.recv_depth));
   if (!pages) return pages.error();
   auto bell = map_from_peer(files[doorbell_file].get(), 0, sizeof(doorbell));
   if (!bell) return bell.error();
   peer_.emplace(std::move(*pages), std::move(*bell), received,
-                owner_.arena_behind(std::move(files[arena_file])), *process);
-  traits_.peer_private_data = received.private_data;
+                owner_.arena_of({peer_id_, received.arena_descriptor, received.arena_inode}),
+                peer_id_);
+  if (received.max_message_size < wanted_.options.max_message_size) {
+    traits_.peer_max_message_size = received.max_message_size;
+  }
   return {};
 }
 
 result<> shm_link::continue_handshake() {
-  const bool is_client = awaited_step_ == step::reply;
+  const bool is_client = traits_.is_initiator;
   auto taken = socket_.receive();
   if (taken.error() == errc::closed && is_client) {
     return error(errc::refused, "the listener closed without an answer");
@@ -147,12 +182,19 @@ result<> shm_link::continue_handshake() {
   if (is_client && received->kind == step::rejection) {
     return rejection("the listener said no", received->private_data);
   }
-  if (received->kind != awaited_step_) return out_of_turn();
-  if (is_client) {
-    if (auto mapped = map_peer_memory(*received, std::move((*taken)->files)); !mapped)
-      return mapped;
-    if (auto sent = socket_.send(encode({.kind = step::ready})); !sent) return sent;
+  if (is_client && received->kind == step::wrong_user) return other_user(received->user);
+  if (received->kind != awaited_step_ || resend_.is_set()) return out_of_turn();
+  if (awaited_step_ != step::ready) {
+    if (auto mapped = map_peer_memory(*received, (*taken)->files); !mapped) return mapped;
   }
+  if (awaited_step_ == step::reply) {
+    traits_.peer_private_data = received->private_data;
+    awaited_step_ = step::ready;
+    const result<> sent = send_own_memory();
+    return sent.error() == errc::closed ? continue_handshake() : sent;
+  }
+  // A client that has left is noticed as on any connection.
+  if (!is_client) (void)socket_.send(encode({.kind = step::ready}));
   established_ = true;
   keepalive_.set_running(true);
   owner_.keep_polling(*this);
@@ -160,9 +202,18 @@ result<> shm_link::continue_handshake() {
   return {};
 }
 
+void shm_link::fail_handshake(const error& cause) {
+  if (!traits_.is_initiator) reject(cause);
+  resend_.cancel();
+  fail(cause);
+}
+
 void shm_link::on_socket_readable() {
-  const result<> outcome = established_ ? socket_.take_wake_up() : continue_handshake();
-  if (!outcome && !(established_ && peer_has_ended())) fail(outcome.error());
+  if (!established_) {
+    if (const result<> outcome = continue_handshake(); !outcome) fail_handshake(outcome.error());
+  } else if (const result<> woken = socket_.take_wake_up(); !woken && !peer_has_ended()) {
+    fail(woken.error());
+  }
 }
 
 }  // namespace cordma::detail::shm

@@ -55,7 +55,7 @@ submit_result shm_link::send_slow(std::span<const std::byte> bytes, immediate_va
   const std::size_t size = size_of(bytes, tail);
   if (!can_add()) return hold_back();
   if (size > peer_->max_message_size) {
-    // It ends the connection, as on verbs, so that a program behaves alike on both.
+    // Only a protocol above gets here, since a user's send is checked against the agreed size.
     fail({errc::message_too_large, text("a message has ", size, " bytes, but the peer's ",
                                         "max_message_size is ", peer_->max_message_size)});
     ++counters.added;
@@ -85,6 +85,7 @@ submit_result shm_link::one_sided(one_sided_kind kind, const slice& local, remot
     // A peer that ends revokes its exposures, and that is the better explanation.
     if (!peer_has_ended()) fail(done.error());
   } else if (*done) {
+    if (kind == one_sided_kind::write && !immediate) last_write_ = counters.added;
     finish(immediate);
   } else {
     pending_immediate_ = immediate;
@@ -104,10 +105,14 @@ submit_result shm_link::expose(const slice& memory, rights access, exposure_opti
   return finish_at_once();
 }
 
-result<bool> shm_link::revoke(const grant& granted) {
-  const result<bool> revoked = grants_->try_revoke(granted);
-  if (revoked && !*revoked) owner_.timers().set_after(revocation_retry_, revocation_retry);
-  return revoked;
+// Nothing is added while a request is unanswered, so only the latest can be unfinished.
+bool shm_link::withdraw(std::uint64_t last_request) {
+  if (is_set(fault_) || !peer_) return false;
+  if (last_request == counters.added && peer_->memory.is_busy()) {
+    peer_->memory.withdraw();
+    pending_immediate_ = {};
+  }
+  return true;
 }
 
 // A failure or a finished request will wake the caller. If the peer cleared its `ended` word again,
@@ -176,7 +181,7 @@ receive_slot* shm_link::peek_at_ring() {
     if (socket_) owner_.keep_polling(*this);
     return nullptr;
   }
-  if (!posted_sizes_.empty() && next->size > posted_sizes_.front()) [[unlikely]] {
+  if (posted_size_ && next->size > *posted_size_) [[unlikely]] {
     receive_disabled_ = true;
     if (fault_ == errc::closed) fault_ = {};  // `closed` would claim that all was delivered.
     fail(error_for(disconnect_reason::too_large));
@@ -187,7 +192,7 @@ receive_slot* shm_link::peek_at_ring() {
 }
 
 void shm_link::consume() {
-  if (!posted_sizes_.empty()) posted_sizes_.pop_front();
+  posted_size_.reset();
   inbox_->pop(front_.size);
   record_taken();
 }
@@ -237,10 +242,8 @@ inline void shm_link::record_taken() {
 
 // The caller copies the message out of the ring, so only the size matters here.
 submit_result shm_link::post_receive(const slice& into) {
-  if (posted_sizes_.full()) return submit_result::no_room;
-  posted_sizes_.push_back(into.size());
-  awaiting_message_ = true;
-  owner_.keep_polling(*this);
+  if (posted_size_) return submit_result::no_room;
+  posted_size_ = into.size();
   return submit_result::borrowed;
 }
 
@@ -267,7 +270,7 @@ bool shm_link::poll() {
 }
 
 bool shm_link::poll_messages() {
-  if (discarding_ && posted_sizes_.empty()) [[unlikely]] {
+  if (discarding_ && !posted_size_) [[unlikely]] {
     int dropped = 0;
     for (; dropped < most_discarded_in_a_turn; ++dropped) {
       const auto next = inbox_->front();
@@ -321,14 +324,28 @@ void shm_link::fail(error cause) {
   notify();
 }
 
+// A write that ended after the peer was last known to live may have gone to a dead one.
+void shm_link::check_delivery() {
+  check_for_loss(!is_set(fault_) && std::exchange(last_write_, 0) == counters.added &&
+                 counters.added != 0);
+}
+
+// It makes its system call only while the peer has yet to read something.
+void shm_link::check_for_loss(bool counts_last_write) {
+  const auto is_unread = [&] {
+    return counts_last_write || peer_->shared.taken != peer_->ring.position();
+  };
+  // Asked again after the hang-up, since the peer may have read on until then.
+  if (!peer_ || !is_unread() || !socket_.has_hung_up() || !is_unread() || peer_->shared.ended != 0)
+    return;
+  counters.lost = true;
+  fail({errc::closed, "the peer's process ended before it had read all that was sent"});
+}
+
 // Our own segment stays mapped, for the messages that are still in it.
 void shm_link::shut_down() {
   if (!socket_) return;
-  if (peer_ && peer_->shared.taken != peer_->ring.position() && socket_.has_hung_up() &&
-      peer_->shared.ended == 0) {
-    counters.lost = true;
-    fail({errc::closed, "the peer's process ended with messages unread"});
-  }
+  check_for_loss(false);
   if (inbox_) {
     segment::in(own_pages_).ended = static_cast<std::uint64_t>(reason_for(fault_));
     events_for_peer_ |= wants_control;
@@ -337,7 +354,8 @@ void shm_link::shut_down() {
     owner_.remove(slot_id_);
   }
   keepalive_.set_running(false);
-  revocation_retry_.cancel();
+  resend_.cancel();
+  unsent_file_ = {};
   peer_.reset();
   socket_watch_.reset();
   socket_ = {};

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <boost/circular_buffer.hpp>
-
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -34,13 +33,19 @@ class shm_link final : public link, polled_link {
                           immediate_value immediate = {}) override;
   submit_result expose(const slice& memory, rights access, exposure_options options,
                        grant& granted) override;
-  result<bool> revoke(const grant& granted) override;
+  result<> revoke(const grant& granted) override { return grants_->revoke(granted.id); }
   submit_result post_receive(const slice& into) override;
   void post() override;
   receive_slot* next_message(receive_mode mode) override;
   void consume() override;
   void begin_close() override;
   void shut_down() override;
+  bool withdraw(std::uint64_t last_request) override;
+  recall_result recall(const grant& granted) override { return grants_->recall(granted); }
+  bool claim(std::uint64_t key) override {
+    return peer_ && peer_->shared.settled_key.exchange(key) != key;
+  }
+  void check_delivery() override;
 
   // For tests that play a hostile peer.
   std::span<std::byte> own_segment() const { return own_pages_.bytes(); }
@@ -60,9 +65,14 @@ class shm_link final : public link, polled_link {
   };
 
   // The handshake, in shm_handshake.cpp.
-  result<> send_handshake(step kind);
-  result<> map_peer_memory(const handshake_message& received, std::vector<file_descriptor> files);
+  result<> open_own_memory(const result<pid_t>& peer);
+  result<> send_own_memory();
+  void on_resend();
+  result<> map_peer_memory(const handshake_message& received,
+                           const std::vector<file_descriptor>& files);
   result<> continue_handshake();
+  void reject(const error& cause) const;
+  void fail_handshake(const error& cause);
   void on_socket_readable();
 
   // The keepalive. The socket already shows a dead peer; this recovers a wake-up that another peer
@@ -101,6 +111,7 @@ class shm_link final : public link, polled_link {
   bool advance_requests();
   bool poll_messages();
   bool peer_has_ended();
+  void check_for_loss(bool counts_last_write);
   void notify_peer();
   void fail(error cause);
 
@@ -113,7 +124,11 @@ class shm_link final : public link, polled_link {
   step awaited_step_ = step::reply;
   periodic_timer keepalive_{owner_.timers(), wanted_.options.keepalive,
                             callback::to<&shm_link::probe>(this)};
-  timer revocation_retry_{callback::to<&shm_link::notify>(this)};
+  pid_t peer_id_ = 0;
+  file_descriptor unsent_file_;  // the segment's, until the peer has been sent it
+  timer resend_{callback::to<&shm_link::on_resend>(this)};
+  std::chrono::milliseconds resend_delay_{1};
+  time_point last_resend_;
 
   mapping own_pages_;
   std::optional<ring_reader> inbox_;
@@ -122,12 +137,13 @@ class shm_link final : public link, polled_link {
 
   // A message is copied out of the ring as it is lent, so a held lease never blocks the ring.
   mapping slot_pages_;
-  boost::circular_buffer<std::size_t> posted_sizes_;  // with recv_depth 0
+  std::optional<std::size_t> posted_size_;  // with recv_depth 0
   receive_slot front_;
 
   std::uint64_t events_for_peer_ = 0;        // in the bits of segment::wanted
   std::optional<std::size_t> blocked_size_;  // of the message that found no room
   immediate_value pending_immediate_;
+  std::uint64_t last_write_ = 0;  // the number of a request that no message of its own confirms
   std::size_t moved_this_turn_ = 0;
   bool awaiting_message_ = false;  // The last attempt found no message.
   bool discarding_ = false;

@@ -1,5 +1,3 @@
-#include <sys/stat.h>
-
 #include <algorithm>
 
 #include <cordma/lib/base/random.hpp>
@@ -78,7 +76,7 @@ result<> find_listener(const endpoint& peer) {
   if (auto local = require_local(peer, errc::unsupported); !local) return local;
   const result<packet_socket> socket = reach_listener(peer);
   if (!socket) return socket.error();
-  if (auto trusted = socket->trusted_peer(); !trusted) return trusted.error();
+  if (auto trusted = socket->trusted_listener(); !trusted) return trusted.error();
   return {};
 }
 
@@ -201,13 +199,14 @@ bool shm_transport::arm() {
   return doorbell_->prepare_to_sleep();
 }
 
-std::shared_ptr<peer_arena> shm_transport::arena_behind(file_descriptor file) {
-  std::erase_if(peer_arenas_, [](const auto& each) { return each.second.expired(); });
-  struct stat status{};
-  ::fstat(file.get(), &status);
-  std::weak_ptr<peer_arena>& known = peer_arenas_[{status.st_dev, status.st_ino}];
+std::shared_ptr<peer_arena> shm_transport::arena_of(const arena_name& name) {
+  if (peer_arenas_.size() > 2 * arenas_after_sweep_) {
+    std::erase_if(peer_arenas_, [](const auto& each) { return each.second.expired(); });
+    arenas_after_sweep_ = peer_arenas_.size();
+  }
+  std::weak_ptr<peer_arena>& known = peer_arenas_[name];
   std::shared_ptr<peer_arena> shared = known.lock();
-  if (!shared) known = shared = std::make_shared<peer_arena>(std::move(file));
+  if (!shared) known = shared = std::make_shared<peer_arena>(name);
   return shared;
 }
 

@@ -1,8 +1,6 @@
 // The shared-memory transport, for processes of one user on this host.
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -12,7 +10,7 @@
 #include <cordma/lib/base/slot_table.hpp>
 #include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/transport/shm/doorbell.hpp>
-#include <cordma/lib/transport/shm/peer_memory.hpp>
+#include <cordma/lib/transport/shm/peer_arena.hpp>
 #include <cordma/lib/transport/shm/socket_set.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
@@ -68,7 +66,7 @@ class shm_transport final : public transport {
   const arena& buffers() const { return *buffers_; }
   int doorbell_descriptor() const { return doorbell_file_.get(); }
   // The links to one process share its arena's descriptor and mappings.
-  std::shared_ptr<peer_arena> arena_behind(file_descriptor file);
+  std::shared_ptr<peer_arena> arena_of(const arena_name& name);
 
   std::size_t polled_count() const { return polled_.size(); }
 
@@ -87,7 +85,8 @@ class shm_transport final : public transport {
   std::size_t polled_last_time_ = 0;
   slot_table<polled_link*> links_;
   list<polled_link, polled_link> polled_;
-  std::map<std::pair<dev_t, ino_t>, std::weak_ptr<peer_arena>> peer_arenas_;
+  std::map<arena_name, std::weak_ptr<peer_arena>> peer_arenas_;
+  std::size_t arenas_after_sweep_ = 0;
 };
 
 // Whether `connect` would reach a listener. The listener sees a client that leaves before its

@@ -1,5 +1,4 @@
 #include <poll.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/un.h>
 
@@ -50,8 +49,8 @@ result<file_descriptor> open_socket() {
 error hung_up() { return {errc::closed, "the peer closed the connection"}; }
 
 // A peer that closes with packets unread causes one ECONNRESET, ahead of what it had sent.
-ssize_t receive_past_reset(int socket, msghdr& message, int flags = 0) {
-  flags |= MSG_CMSG_CLOEXEC;
+ssize_t receive_past_reset(int socket, msghdr& message) {
+  constexpr int flags = MSG_CMSG_CLOEXEC;
   const ssize_t size = ::recvmsg(socket, &message, flags);
   return size < 0 && errno == ECONNRESET ? ::recvmsg(socket, &message, flags) : size;
 }
@@ -73,6 +72,23 @@ private_descriptor copy_of(int fd) {
   return private_descriptor(file_descriptor(::fcntl(fd, F_DUPFD_CLOEXEC, 0)));
 }
 
+// An open file description lock on one byte of the folder, at an offset that the name gives. A
+// folder takes only shared locks, so each listener sets its own and then looks for another's.
+result<file_descriptor> lock_path(const std::string& path) {
+  const std::size_t name_start = path.rfind('/') + 1;
+  file_descriptor folder(
+      ::open(path.substr(0, name_start).c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  const auto offset = static_cast<off_t>(std::hash<std::string>()(path.substr(name_start)) >> 2);
+  struct flock own{.l_type = F_RDLCK, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+  struct flock rival = own;
+  rival.l_type = F_WRLCK;
+  if (::fcntl(folder.get(), F_OFD_SETLK, &own) != 0 ||
+      ::fcntl(folder.get(), F_OFD_GETLK, &rival) != 0 || rival.l_type == F_UNLCK) {
+    return folder;
+  }
+  return error(errc::address_in_use, "another listener is opening that path at this moment");
+}
+
 bool is_abandoned_socket(const std::string& path) {
   struct stat status{};
   return ::lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode) &&
@@ -80,6 +96,11 @@ bool is_abandoned_socket(const std::string& path) {
 }
 
 }  // namespace
+
+error other_user(uid_t user) {
+  return {errc::access_denied, text("the peer runs as user ", user, " and we as user ", ::geteuid(),
+                                    "; shared memory needs the same user")};
+}
 
 result<packet_socket> packet_socket::connect(const std::string& place) {
   const auto target = address_of(place);
@@ -97,15 +118,14 @@ result<packet_socket> packet_socket::connect(const std::string& place) {
   return from_errno("connect", number);
 }
 
-result<pid_t> packet_socket::trusted_peer() const {
+result<pid_t> packet_socket::trusted_peer(bool or_root) const {
   ucred peer{};
   socklen_t size = sizeof peer;
   if (::getsockopt(descriptor(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     return from_errno("getsockopt(SO_PEERCRED)", errno);
   }
-  if (peer.uid == ::geteuid()) return peer.pid;
-  return error(errc::access_denied, text("the peer runs as user ", peer.uid, " and we as user ",
-                                         ::geteuid(), "; shared memory needs the same user"));
+  if (peer.uid == ::geteuid() || (or_root && peer.uid == 0)) return peer.pid;
+  return other_user(peer.uid);
 }
 
 result<> packet_socket::send(std::span<const std::byte> bytes, std::span<const int> files) const {
@@ -123,20 +143,21 @@ result<> packet_socket::send(std::span<const std::byte> bytes, std::span<const i
   }
   if (::sendmsg(descriptor(), &message, MSG_NOSIGNAL) >= 0) return {};
   if (errno == EPIPE || errno == ECONNRESET) return hung_up();
-  return from_errno("sendmsg", errno == ETOOMANYREFS ? EMFILE : errno);
+  if (errno != ETOOMANYREFS) return from_errno("sendmsg", errno);
+  return error(errc::resource_limit,
+               "sendmsg: this user has more descriptors in flight on Unix sockets than `ulimit -n` "
+               "allows (ETOOMANYREFS); raise that, or find the process that does not read them");
 }
 
-result<std::optional<packet>> packet_socket::read(int flags) const {
-  const bool wants_files = flags != MSG_PEEK;
+result<std::optional<packet>> packet_socket::receive() const {
   packet taken{std::vector<std::byte>(largest_packet)};
   iovec data{taken.bytes.data(), taken.bytes.size()};
   control_space control;
   msghdr message{.msg_iov = &data,
                  .msg_iovlen = 1,
                  .msg_control = control.bytes.data(),
-                 .msg_controllen = wants_files ? control.bytes.size() : 0};
-  const ssize_t size = receive_past_reset(descriptor(), message, flags);
-  if (!wants_files) message.msg_flags &= ~MSG_CTRUNC;
+                 .msg_controllen = control.bytes.size()};
+  const ssize_t size = receive_past_reset(descriptor(), message);
   if (size < 0 && errno == EAGAIN) return std::optional<packet>();
   if (size < 0) return hung_up();
   taken.files = files_in(message);
@@ -185,16 +206,9 @@ result<> listening_socket::open(const std::string& place, int backlog) {
   if (!made) return made.error();
 
   // The lock keeps two listeners that start at once from taking each other for abandoned.
-  file_descriptor folder;
-  if (is_path(place)) {
-    const std::string folder_path = place.substr(0, place.rfind('/') + 1);
-    folder = file_descriptor(::open(folder_path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    for (int tries = 0; tries < 100 && folder && ::flock(folder.get(), LOCK_EX | LOCK_NB) != 0;
-         ++tries) {
-      ::poll(nullptr, 0, 1);
-    }
-    if (is_abandoned_socket(place)) ::unlink(place.c_str());
-  }
+  result<file_descriptor> lock = is_path(place) ? lock_path(place) : file_descriptor();
+  if (!lock) return lock.error();
+  if (is_path(place) && is_abandoned_socket(place)) ::unlink(place.c_str());
   if (::bind(made->get(), local->native(), local->length) != 0) {
     if (errno == ENOENT) return error(errc::invalid_argument, "its folder does not exist");
     return from_errno("bind", errno);
@@ -202,6 +216,8 @@ result<> listening_socket::open(const std::string& place, int backlog) {
   if (struct stat status{}; is_path(place) && ::lstat(place.c_str(), &status) == 0) {
     path_ = place;
     inode_ = status.st_ino;
+    // Root may yet become the user that its clients run as. Each client's user is checked anyway.
+    if (::geteuid() == 0) ::fchmodat(AT_FDCWD, place.c_str(), 0666, AT_SYMLINK_NOFOLLOW);
   }
   if (::listen(made->get(), backlog) != 0) return from_errno("listen", errno);
   spare_ = copy_of(made->get());

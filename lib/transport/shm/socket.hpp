@@ -22,6 +22,9 @@ struct packet {
   std::vector<file_descriptor> files;
 };
 
+// The access_denied for a peer that runs as that user.
+error other_user(uid_t user);
+
 // A `place` is the path of a file if it starts with a slash, and otherwise an abstract name.
 class packet_socket {
  public:
@@ -33,16 +36,16 @@ class packet_socket {
   explicit operator bool() const { return static_cast<bool>(socket_); }
   int descriptor() const { return socket_.get(); }
 
-  // Returns the peer's process id, which is 0 in another namespace. Fails with access_denied for
-  // another user.
-  result<pid_t> trusted_peer() const;
+  // Both return the peer's process id, which is 0 in another namespace, and fail with access_denied
+  // for another user. A listener that root opened is trusted too: the kernel names the user who
+  // called listen, who may since have become us. If not, that listener refuses us.
+  result<pid_t> trusted_client() const { return trusted_peer(false); }
+  result<pid_t> trusted_listener() const { return trusted_peer(true); }
 
-  // Errors: `closed`.
+  // Errors: `closed`; resource_limit, which may pass.
   result<> send(std::span<const std::byte> bytes, std::span<const int> files = {}) const;
   // Returns nothing if no packet waits. Errors: `closed`, protocol_error, resource_limit.
-  result<std::optional<packet>> receive() const { return read(0); }
-  // Leaves the packet queued, and omits its files, which use no descriptors until it is received.
-  result<std::optional<packet>> peek() const { return read(MSG_PEEK); }
+  result<std::optional<packet>> receive() const;
 
   // Wake-ups are packets of one zero byte, and take no allocation.
   void send_wake_up() const;
@@ -52,7 +55,7 @@ class packet_socket {
   bool has_hung_up() const;
 
  private:
-  result<std::optional<packet>> read(int flags) const;
+  result<pid_t> trusted_peer(bool or_root) const;
 
   private_descriptor socket_;
 };

@@ -29,10 +29,10 @@ class window_table {
   }
 
   // Frees the window rather than post an invalidation, which a peer could stall.
-  result<bool> revoke(std::uint64_t id) {
+  result<> revoke(std::uint64_t id) {
     if (unrevoked_.contains(id)) return unrevoked_[id];
     binding* found = bindings_.find(id);
-    if (found == nullptr) return true;
+    if (found == nullptr) return {};
     const bool has_window = found->window != nullptr;
     const int number =
         has_window ? ::ibv_dealloc_mw(found->window.get()) : ::ibv_dereg_mr(found->region.get());
@@ -46,7 +46,7 @@ class window_table {
       std::ignore = found->region.release();
     }
     bindings_.erase(id);
-    return true;
+    return {};
   }
 
   // Call `revoke_all` before the queue pair is destroyed, and `close` after. `close` releases

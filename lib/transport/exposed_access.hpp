@@ -1,0 +1,16 @@
+// Accesses to exposed memory on a peer's behalf. The program may have unmapped or protected it, or
+// cut its file short, and that must fail the access and not raise a signal.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace cordma::detail {
+
+// Each is false if the exposed memory does not allow the access.
+bool read_exposed(std::span<const std::byte> exposed, std::byte* to);
+bool write_exposed(const std::byte* from, std::span<std::byte> exposed);
+// For an atomic, which no system call can carry out.
+bool is_writable(std::byte* place);
+
+}  // namespace cordma::detail
