@@ -36,7 +36,7 @@ def _test_attributes(tags, env = {}, cores = 0.5, timeout = "long", **others):
         "timeout": timeout,
     }
 
-def test_library(name, srcs = None, deps = [], optimise = True, tags = []):
+def test_library(name, srcs = None, deps = [], optimise = True, tags = [], linkopts = []):
     """Test code, compiled as one file, and linked whole into each program that uses it.
 
     Args:
@@ -45,12 +45,14 @@ def test_library(name, srcs = None, deps = [], optimise = True, tags = []):
       deps: the libraries that it uses.
       optimise: whether that is worth its time.
       tags: for cc_library.
+      linkopts: likewise.
     """
     joined_library(
         name = name,
         testonly = True,
         srcs = srcs,
         copts = ["-O1"] if optimise else [],
+        linkopts = linkopts,
         linkstatic = True,
         optimise = optimise,
         tags = tags,

@@ -13,6 +13,7 @@
 #include <boost/asio/recycling_allocator.hpp>
 #include <boost/asio/system_executor.hpp>
 
+#include <exception>
 #include <type_traits>
 #include <utility>
 
@@ -38,12 +39,27 @@ auto allocator_of(const Handler& handler) {
   return boost::asio::get_associated_allocator(handler, boost::asio::recycling_allocator<void>());
 }
 
+// For a function that `dispatch` may call within a reactor's turn. Asio would keep its exception
+// from the turn, and then merge it with the next one, or terminate.
+template <class Function>
+auto throwing_into_turn(Function function) {
+  return [function = std::move(function)]() mutable {
+    try {
+      function();
+    } catch (...) {
+      if (strand::current() == nullptr) throw;
+      static_cast<scheduler*>(strand::current())->interrupt_turn(std::current_exception());
+    }
+  };
+}
+
 // Submits functions to a handler's executor, with the handler's allocator.
 template <class Executor, class Allocator>
 struct handler_route {
   template <class Function>
   void dispatch(Function function) const {
-    boost::asio::dispatch(executor, boost::asio::bind_allocator(allocator, std::move(function)));
+    boost::asio::dispatch(
+        executor, boost::asio::bind_allocator(allocator, throwing_into_turn(std::move(function))));
   }
   template <class Function>
   void post(Function function) const {

@@ -20,6 +20,7 @@
 #include <mutex>
 #include <utility>
 
+#include <cordma/coro/asio/completion.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/list.hpp>
 
@@ -50,7 +51,7 @@ class race_gate : immovable {
   // The racer has a message to claim.
   static void add_offer(const executor& on, racer& offered) {
     if (runner fresh = add(on, offered, &race_gate::offers_)) {
-      boost::asio::dispatch(on, std::move(fresh));
+      boost::asio::dispatch(on, throwing_into_turn(std::move(fresh)));
     }
   }
 

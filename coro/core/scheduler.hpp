@@ -127,6 +127,7 @@ class scheduler final : public strand {
   // An exception that leaves a user's code ends the turn, and waits here until the loop throws it.
   // Several wait only while reactor::run, which can throw just one, lets its tasks end.
   void report(std::exception_ptr escaped);
+  void interrupt_turn(std::exception_ptr escaped);  // the same from within a turn
   bool has_exception() const { return static_cast<bool>(escaped_); }
   std::exception_ptr take_exception() { return escaped_ ? take_oldest_exception() : nullptr; }
   // Whether the host's loop should go on before the next turn, in place of a spin.
@@ -155,7 +156,6 @@ class scheduler final : public strand {
 
   void wake_reactor() override;
   void poll();
-  void interrupt_turn(std::exception_ptr escaped);
   std::exception_ptr take_oldest_exception();
   void destroy_disposed();
   void finish_closing_connections();

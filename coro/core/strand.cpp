@@ -1,6 +1,5 @@
 #include <pthread.h>
 
-#include <chrono>
 #include <utility>
 
 #include <cordma/coro/core/strand.hpp>
@@ -82,14 +81,7 @@ void strand::call_from_outside(callback action) {
     current_ = outer;
     return;
   }
-  const auto done = [&] { return !work.is_linked() && running_ != &work; };
-  // Two reactors may call each other at once, so a waiting one goes on reading its own mail.
-  while (!changed_.wait_for(lock, std::chrono::milliseconds(1), done)) {
-    if (current_ == nullptr) continue;
-    lock.unlock();
-    current_->read_mail();
-    lock.lock();
-  }
+  wait_reading_mail(changed_, lock, [&] { return !work.is_linked() && running_ != &work; });
 }
 
 void strand::withdraw(job& work) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstdint>
 #include <memory>
@@ -88,6 +89,18 @@ class strand : public std::enable_shared_from_this<strand>, immovable {
       action();
     } else {
       call_from_outside(callback::to<&Action::operator()>(&action));
+    }
+  }
+
+  // Waits on the condition variable. If this thread is running a reactor, it goes on running that
+  // one's mail, since the thread that it waits for may be waiting for just that.
+  static void wait_reading_mail(std::condition_variable& changed,
+                                std::unique_lock<std::mutex>& lock, auto is_done) {
+    if (current_ == nullptr) return changed.wait(lock, is_done);
+    while (!changed.wait_for(lock, std::chrono::milliseconds(1), is_done)) {
+      lock.unlock();
+      current_->read_mail();
+      lock.lock();
     }
   }
 

@@ -69,7 +69,10 @@ class mesh_opener : immovable {
 
  private:
   void on_listener() {
-    auto made = make_mesh(context_, listening_.finish(), terms_.options);
+    result<listener> listening = listening_.finish();
+    // The context may have closed between the listen and this turn.
+    if (listening && is_set(context_->refusal())) listening = context_->refusal();
+    auto made = make_mesh(context_, std::move(listening), terms_.options);
     made ? pending_->succeed(std::move(*made)) : pending_->fail(made.error());
   }
 

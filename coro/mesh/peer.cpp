@@ -279,36 +279,21 @@ bool mesh_peer::take_in() {
   }
   if (!pairing_.may_receive()) return false;
   peer_channel& oldest = *channels_[0];
-  // A broken channel holds little, and must be gone before the next can be made.
-  const bool is_broken = pairing_.is_broken(0);
-  const bool is_wanted = inbox_.empty() || (owner_.is_unread() && inbox_.has_room()) ||
-                         (is_broken && oldest.may_overfill);
-  // Where even that has no room, a send goes before the last messages of a peer that was lost.
-  const bool is_in_the_way = !is_wanted && is_broken && !inbox_.has_room() && !sends_.empty() &&
-                             !pairing_.is_open() &&
-                             !channel_access::protocol_of(oldest.handle).peer_has_ended();
   if (!oldest.incoming.is_started()) {
-    if (!is_wanted && !is_in_the_way && oldest.discarded == 0) return false;
+    // A broken channel holds little, and must be gone before the next can be made.
+    const bool is_wanted = inbox_.empty() || (owner_.is_unread() && inbox_.has_room()) ||
+                           (pairing_.is_broken(0) && oldest.may_overfill);
+    if (!is_wanted) return false;
     oldest.incoming.start(oldest.handle.recv());
   }
   if (!oldest.incoming.is_done()) return false;
   result<message> next = oldest.incoming.finish();
   if (next) {
-    if (is_in_the_way || oldest.discarded != 0) {
-      ++oldest.discarded;
-    } else if (!is_leaving()) {
-      inbox_.push(std::move(next));
-    }
+    if (!is_leaving()) inbox_.push(std::move(next));
     return true;
   }
   pairing_.on_drained();
-  if (next.error() == errc::closed) return true;
-  oldest.failure = with_address(
-      oldest.discarded == 0
-          ? next.error()
-          : concerning(text("its last ", oldest.discarded,
-                            " messages were dropped, as too many earlier ones were unread"),
-                       next.error()));
+  if (next.error() != errc::closed) oldest.failure = with_address(next.error());
   return true;
 }
 

@@ -85,8 +85,7 @@ class mesh_peer final : public list_hook<has_unread>, public list_hook<is_unused
     channel handle;
     inner_operation<void> outgoing;
     inner_operation<message> incoming;
-    error failure;              // reported after its last message
-    std::size_t discarded = 0;  // messages that had no room, of a peer that was lost
+    error failure;  // reported after its last message
     bool has_failed_a_send = false;
     bool may_overfill = false;  // Once broken, it may be drained into a full inbox.
     bool is_fresh = true;       // It has had no chance to send yet.

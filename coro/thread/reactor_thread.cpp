@@ -57,7 +57,7 @@ class blocked_caller : immovable {
   // False if the work was destroyed before its end. Rethrows its exception.
   bool wait() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return woken_; });
+    strand::wait_reading_mail(changed_, lock, [this] { return woken_; });
     if (escaped_) std::rethrow_exception(escaped_);
     return work_ended_;
   }
@@ -131,10 +131,11 @@ class reactor_thread::state : immovable {
     std::rethrow_exception(escaped_);
   }
 
-  void wait_for_end() {
+  // Gives the exception that stopped the thread, if one did.
+  std::exception_ptr wait_for_end() {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return ended_; });
-    if (escaped_) std::rethrow_exception(escaped_);
+    strand::wait_reading_mail(changed_, lock, [this] { return ended_; });
+    return escaped_;
   }
 
   // Spawns under the lock, so that an accepted task reaches the reactor before the reactor closes.
@@ -207,7 +208,12 @@ reactor_thread::~reactor_thread() {
     return;
   }
   request_stop();
-  state_->is_own_thread() ? state_->thread.detach() : state_->thread.join();
+  if (state_->is_own_thread()) {
+    state_->thread.detach();
+    return;
+  }
+  state_->wait_for_end();
+  state_->thread.join();
 }
 
 reactor& reactor_thread::reactor() const { return *state_->loop; }
@@ -218,7 +224,7 @@ void reactor_thread::request_stop() { state_->stop.request_stop(); }
 
 void reactor_thread::join() {
   state_->may_wait("join()").value();
-  state_->wait_for_end();
+  if (const auto escaped = state_->wait_for_end()) std::rethrow_exception(escaped);
 }
 
 result<> reactor_thread::run_and_wait(task<> work, std::stop_token token) {

@@ -25,6 +25,7 @@ bool can_touch(std::uintptr_t address, bool writing) {
 }
 
 bool copy_exposed(const iovec& own, const iovec& exposed, bool writing) {
+  if (own.iov_len == 0) return true;
   // The exposed memory is the call's local side, which the kernel copies without pinning it first.
   const ssize_t moved =
       (writing ? ::process_vm_readv : ::process_vm_writev)(::getpid(), &exposed, 1, &own, 1, 0);
@@ -53,6 +54,11 @@ bool write_exposed(const std::byte* from, std::span<std::byte> exposed) {
 
 bool is_writable(std::byte* place) {
   return can_touch(reinterpret_cast<std::uintptr_t>(place), true);
+}
+
+error exposed_memory_lost() {
+  return {errc::access_denied,
+          "the peer reached for exposed memory that this process has unmapped or protected"};
 }
 
 }  // namespace cordma::detail

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <span>
 
+#include <cordma/lib/error/error.hpp>
+
 namespace cordma::detail {
 
 // Each is false if the exposed memory does not allow the access.
@@ -12,5 +14,8 @@ bool read_exposed(std::span<const std::byte> exposed, std::byte* to);
 bool write_exposed(const std::byte* from, std::span<std::byte> exposed);
 // For an atomic, which no system call can carry out.
 bool is_writable(std::byte* place);
+
+// The owner's error after any of those has failed.
+error exposed_memory_lost();
 
 }  // namespace cordma::detail

@@ -26,7 +26,6 @@ class exposure_table {
     slice memory;
     rights access;
     remote_region region;  // as the peer names it
-    bool revoked = false;
   };
   using id = slot_table<entry>::id;
 
@@ -53,7 +52,7 @@ class exposure_table {
   std::byte* place_for(one_sided_kind kind, std::uint64_t key, std::uint64_t address,
                        std::uint64_t length) {
     const entry* target = entries_.at_index(index_of_key(key));
-    if (target == nullptr || target->region.key != key || target->revoked ||
+    if (target == nullptr || target->region.key != key ||
         !includes(target->access, rights_for(kind)) ||
         !lies_within(address, length, target->region.address, target->region.length)) {
       return nullptr;

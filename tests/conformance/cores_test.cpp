@@ -18,6 +18,7 @@
 #include <cordma/lib/base/file_descriptor.hpp>
 
 #include "tests/support/bed.hpp"
+#include "tests/support/sleep_check.hpp"
 
 using namespace test;
 
@@ -152,6 +153,7 @@ REACTOR_CASE("plain threads use connections through reactor_threads, whose end l
 }
 
 TASK_CASE("a reactor_thread that an exception has stopped leaves no peer waiting", bed& t) {
+  const deliberate_block for_the_worker;
   reactor_thread worker;
   listener listening = t.listen();
   started dialing(t.loop, t.dial(listening));
@@ -245,4 +247,29 @@ TEST_CASE("reactors on strands serve connections from an io_context with several
   threads.clear();
   for (std::future<void>& each : parts) each.get();
   for (const on_strand& each : servers) CHECK(each.counted == 2 * count * rounds_per_visit);
+}
+
+// The other thread's destructor waits for this reactor, which is waiting for that thread.
+TASK_CASE("a reactor that waits for another thread lets it destroy a buffer in use", bed& t) {
+  const auto destroy = [](reactor& loop, buffer doomed, std::chrono::hours delay) -> task<> {
+    (void)co_await loop.sleep_for(delay);
+    const deliberate_block block;
+    doomed = {};
+  };
+  for (const bool by_block_on : {true, false}) {
+    ends both = co_await t.connect();
+    std::vector<std::byte> own(100);
+    buffer memory = must(t.context.register_memory(own));
+    started receiving(t.loop, both.server.recv(memory));
+    {
+      const deliberate_block block;
+      reactor_thread other;
+      if (by_block_on) {
+        other.block_on(destroy(other.reactor(), std::move(memory), 0h));
+      } else {
+        other.reactor().spawn(destroy(other.reactor(), std::move(memory), 1h));
+      }
+    }
+    CHECK(failure_of(co_await receiving.outcome()) == errc::cancelled);
+  }
 }

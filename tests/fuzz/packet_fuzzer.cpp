@@ -103,7 +103,7 @@ class session {
     if (step == 12 && victim_.slots().empty()) victim_.post_receive(local);
     if (step == 13) take_arrival();
     if (step == 14) victim_.begin_close();
-    if (step == 15) revoked_ = victim_.revoke(grants_[0]).value(), open_.clear();
+    if (step == 15) revoked_ = victim_.revoke(grants_[0]).has_value(), open_.clear();
     if (step == 16) victim_.take(as_bytes(input_.ConsumeBytes<std::uint8_t>(64)));
     if (step >= 17) victim_.say(packet_room);
   }

@@ -1,4 +1,6 @@
 // The protocol with no I/O: its bytes, its credits, and what it refuses.
+#include <sys/mman.h>
+
 #include <cordma/lib/transport/exchange/dead_peer_detector.hpp>
 #include <cordma/lib/transport/ofi/connect_data.hpp>
 
@@ -180,7 +182,7 @@ TEST_CASE("a revocation stops a write or a read that is under way") {
            : both.client.one_sided(one_sided_kind::read, slice_access::whole(local), place);
     both.client.tell(both.server);
     both.server.tell(both.client);
-    CHECK(both.server.revoke(both.right).value());
+    CHECK(both.server.revoke(both.right).has_value());
     both.client.talk_with(both.server);
     const std::span<const std::byte> reached = writes ? both.target : own;
     CHECK_FALSE(is_zero(reached.first(100)));
@@ -250,4 +252,23 @@ TEST_CASE("a link is lost after three looks in a row at an answer that is overdu
   CHECK_FALSE(watch.is_lost({1s, true}));
   CHECK_FALSE(watch.is_lost({2s, true}));
   CHECK(watch.is_lost({3s, true}));
+}
+
+TEST_CASE("an access to exposed memory that has been protected fails, and gives no bytes") {
+  for (const auto kind : {one_sided_kind::read, one_sided_kind::write, one_sided_kind::fetch_add}) {
+    two_ends both;
+    const mapping page = must(mapping::anonymous(page_size()));
+    extent exposed(nullptr, page.bytes());
+    grant right;
+    both.server.expose(slice_access::whole(exposed), rights::read | rights::write | rights::atomic,
+                       {true}, right);
+    REQUIRE(mprotect(page.bytes().data(), page_size(), PROT_NONE) == 0);
+    atomic_operands own{};
+    both.client.one_sided(kind, own.as_slice(), {0, right.region.key});
+    both.client.talk_with(both.server);
+    CHECK(mentions(both.server.fault(), "unmapped or protected"));
+    both.client.take(both.server.say_disconnect());
+    CHECK(both.client.fault() == errc::access_denied);
+    CHECK(both.client.counters.finished == 0);
+  }
 }

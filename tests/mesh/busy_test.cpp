@@ -6,6 +6,7 @@
 #include <cordma/lib/transport/transport.hpp>
 
 #include "tests/mesh/meshes.hpp"
+#include "tests/support/process.hpp"
 
 using namespace test;
 
@@ -119,6 +120,7 @@ TEST_SUITE("exhaustive") {
 }
 
 TEST_CASE("a first send waits for room in the peer's backlog") {
+  const rlim_t usual = set_soft_limit(RLIMIT_NOFILE, 4096);  // The peer takes its backlog at once.
   uring_reactor busy_loop, loop;
   bed busy(busy_loop), t(loop);
   mesh hub = open_mesh_at(busy, "shm://127.0.0.1:0", {}),
@@ -141,6 +143,7 @@ TEST_CASE("a first send waits for room in the peer's backlog") {
   must(loop.run(sending.outcome()));
   while (!receiving.done()) loop.poll(), busy_loop.poll();
   CHECK(text_of(must(busy_loop.run(receiving.outcome())).body.value().bytes()) == "at last");
+  set_soft_limit(RLIMIT_NOFILE, usual);
 }
 
 TASK_CASE("a call that is put off, or has no room, comes again until it gets through", bed& t) {

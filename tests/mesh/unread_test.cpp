@@ -49,39 +49,29 @@ TEST_SUITE("exhaustive") {
   }
 }
 
-TASK_CASE("the unread messages of a lost peer do not hold up a send to its successor", bed& t) {
-  mesh publisher = open_mesh(t);
-  const std::string address = open_mesh(t).address();
-  const peer_id subscriber = must(publisher.add_peer(address));
-  co_await overfill(t, publisher, address);
-  (co_await live(t, publisher, address, 1, 3)).abort();
-  co_await send_until_failure(publisher, subscriber);
-
-  mesh last = open_mesh_at(t, address);
-  co_await tell(publisher, subscriber, "still here");
-  co_await expect_words(last, "still here");
-  co_await expect_numbered(publisher, 1, 66);
-  const error loss = must(co_await publisher.recv()).body.error();
-  CHECK(loss == errc::peer_lost);
-  CHECK(mentions(loss, "last 3 messages were dropped"));
-}
-
-TASK_CASE("those of a peer that closed are kept, and a send behind them says so", bed& t) {
+TASK_CASE("a send behind too many unread messages says so, and they are all kept", bed& t) {
   mesh_options options = small_mesh();
   options.connection.connect_timeout = 300ms;
-  mesh publisher = open_mesh(t, options);
-  const std::string address = open_mesh(t).address();
-  const peer_id subscriber = must(publisher.add_peer(address));
-  co_await overfill(t, publisher, address);
-  channel end = co_await live(t, publisher, address, 1, 3);
-  must(co_await end.close());
-  co_await send_until_failure(publisher, subscriber);
+  for (const bool is_lost : {false, true}) {
+    mesh publisher = open_mesh(t, options);
+    const std::string address = open_mesh(t).address();
+    const peer_id subscriber = must(publisher.add_peer(address));
+    co_await overfill(t, publisher, address);
+    channel end = co_await live(t, publisher, address, 1, 3);
+    if (is_lost) end.abort();
+    if (!is_lost) must(co_await end.close());
+    co_await send_until_failure(publisher, subscriber);
 
-  mesh last = open_mesh_at(t, address);
-  const error cause = failure_of(co_await publisher.send(subscriber, {}));
-  CHECK(cause == errc::resource_limit);
-  CHECK(mentions(cause, "call recv()"));
-  for (int left = 66 + 3; left != 0;) left -= must(co_await publisher.recv()).body ? 1 : 0;
-  co_await tell(publisher, subscriber, "room again");
-  co_await expect_words(last, "room again");
+    mesh last = open_mesh_at(t, address);
+    const error cause = failure_of(co_await publisher.send(subscriber, {}));
+    CHECK(cause == errc::resource_limit);
+    CHECK(mentions(cause, "call recv()"));
+    // An abort may overtake the last three.
+    for (int left = is_lost ? 66 : 66 + 3; left != 0;) {
+      const envelope next = must(co_await publisher.recv());
+      left -= next.body ? 1 : 0;
+    }
+    co_await tell(publisher, subscriber, "room again");
+    co_await expect_words(last, "room again");
+  }
 }

@@ -12,6 +12,7 @@
 #include "tests/names/fake_resolver.hpp"
 #include "tests/support/bed.hpp"
 #include "tests/support/child.hpp"
+#include "tests/support/sleep_check.hpp"
 
 using namespace test;
 
@@ -169,6 +170,7 @@ TASK_CASE("async_listen fails as listen does", bed& t) {
                                      std::string("unknown.test:0"), std::string("no://a.test:0")}) {
     const error cause = failure_of(co_await t.context.async_listen(address));
     CHECK(cause.code());
+    const deliberate_block block;
     CHECK(cause.message() == t.context.listen(address).error().message());
   }
   CHECK(mentions(failure_of(co_await t.context.async_listen("shm://a", {.send_depth = 0})),

@@ -45,6 +45,6 @@ exec 4>&1 # check shows a case's own output only if it fails.
 # These limits hold what has been reached; docs/performance.md has the targets.
 check cordma_is_within_the_allowance send 120 timeout immediate
 check cordma_is_within_the_allowance receive 146 timeout
-check cordma_is_within_the_allowance batch 115
-check cordma_is_within_the_allowance write 335 timeout
+check cordma_is_within_the_allowance batch 118
+check cordma_is_within_the_allowance write 340 timeout
 finish

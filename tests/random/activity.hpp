@@ -26,6 +26,7 @@ struct activity {
   std::function<void(activity&)> judge;
 
   std::stop_source stop;
+  activity* rival = nullptr;  // It is stopped when this one ends.
   bool may_be_stopped = false;
   std::optional<errc> expected_refusal;
   bool destroyed = false;

@@ -11,22 +11,34 @@ activity* trial::pending_activity() {
   return pending.empty() ? nullptr : dice_.one_of(pending);
 }
 
+// A turn of the outer reactor would have to wait for that thread's job on the inner one.
+bool trial::draws_other_thread(std::size_t one_in) {
+  return dice_.one_in(one_in) && !is_client_stoppable_;
+}
+
 void trial::dispose_of(std::shared_ptr<void> object) {
-  if (dice_.one_in(3)) other_.destroy(std::move(object));
+  if (draws_other_thread(3)) other_.destroy(std::move(object));
 }
 
 void trial::stop_one(side&) {
   activity* act = pending_activity();
   if (act == nullptr) return;
   note_stop(*act);
-  if (dice_.one_in(2)) return other_.run([stop = act->stop]() mutable { stop.request_stop(); });
+  if (draws_other_thread(2))
+    return other_.run([stop = act->stop]() mutable { stop.request_stop(); });
   act->stop.request_stop();
+}
+
+void trial::stop_peer(side&) {
+  if (!is_client_stoppable_) return;
+  stoppable_.stop_for(dice_.size_up_to(10'000) * 1us);
+  found_.count("peers stopped");
 }
 
 void trial::destroy_operation(side&) {
   activity* act = pending_activity();
-  if (act == nullptr || (gentle_ && act->can_be_posted)) return;
-  broken_ |= act->can_be_posted;
+  if (act == nullptr || (gentle_ && may_abort(*act))) return;
+  broken_ |= may_abort(*act);
   act->frame->destroy();
   act->destroyed = true;
   conclude(*act);
@@ -36,8 +48,8 @@ void trial::destroy_buffer(side&) {
   activity* act = pending_activity();
   if (act == nullptr || !act->memory || !act->memory->has_buffer()) return;
   // A copied operation has only the bytes, which must stay.
-  if (act->name.starts_with("copied") || (gentle_ && act->can_be_posted)) return;
-  broken_ |= act->can_be_posted;
+  if (act->name.starts_with("copied") || (gentle_ && may_abort(*act))) return;
+  broken_ |= may_abort(*act);
   act->may_be_stopped = true;
   auto doomed = std::make_shared<buffer>(act->memory->take_buffer());
   if (!act->memory->is_own()) return dispose_of(std::move(doomed));
@@ -67,7 +79,7 @@ void trial::abort(side& at) {
   if (gentle_) return;
   broken_ = at.gave_up = true;
   found_.count("aborts");
-  if (dice_.one_in(2)) return other_.run([peer = at.peer] { peer->abort(); });
+  if (draws_other_thread(2)) return other_.run([peer = at.peer] { peer->abort(); });
   at.peer->abort();
 }
 

@@ -64,6 +64,24 @@ void trial::receive(side& at) {
   start(act, at.peer->recv(act.memory->view()), &act.copied);
 }
 
+// One receive on each side, of which the first to end stops the other.
+void trial::race_receives(side& at) {
+  std::array<activity*, 2> racers{};
+  for (const std::size_t each : {0, 1}) {
+    side& reader = each == 0 ? at : opposite(at);
+    if (!reader.peer) return;
+    const std::size_t index = activities_.size();
+    receive(reader);
+    racers[each] = &activities_[index];
+    note_stop(*racers[each]);
+  }
+  for (const std::size_t each : {0, 1}) {
+    racers[each]->rival = racers[1 - each];
+    if (!racers[each]->is_pending()) racers[1 - each]->stop.request_stop();
+  }
+  found_.count("races of receives");
+}
+
 void trial::release_lease(side& at) {
   if (at.leases.empty()) return;
   std::swap(dice_.one_of(at.leases), at.leases.back());

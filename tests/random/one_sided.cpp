@@ -7,7 +7,7 @@
 namespace test {
 
 bool trial::window::is_in_use() const {
-  return takes_copied_writes || std::ranges::any_of(cells, &cell::busy);
+  return takes_copied_writes || has_stray_access || std::ranges::any_of(cells, &cell::busy);
 }
 
 void trial::expose(side& owner) {
@@ -73,10 +73,19 @@ std::optional<trial::aim> trial::take_aim(side& from) {
 
 void trial::end_access(const aim& target, const activity& act) {
   target.cell->busy = false;
+  target.at->has_stray_access |= act.what == effect::unknown;
   target.cell->known &= act.what != effect::unknown && target.at->state == window::phase::open;
   if (!target.late || act.name == "copied write") return;
   found_.require(act.what != effect::done, "a " + act.name + " reached a revoked exposure");
   found_.count("late accesses");
+}
+
+void trial::split_into_batch(activity& act, const remote_region& region) {
+  const slice whole = act.memory->view();
+  for (std::size_t at = 0; at != whole.size(); at += act.batch.back().local.size()) {
+    const std::size_t length = dice_.size_up_to(whole.size() - at);
+    act.batch.push_back({whole.subslice(at, length), region.subregion(at, length)});
+  }
 }
 
 void trial::write(side& from) {
@@ -98,10 +107,7 @@ void trial::write(side& from) {
   };
 
   const slice whole = act.memory->view();
-  for (std::size_t at = 0; at != size; at += act.batch.back().local.size()) {
-    const std::size_t length = dice_.size_up_to(size - at);
-    act.batch.push_back({whole.subslice(at, length), target->region.subregion(at, length)});
-  }
+  split_into_batch(act, target->region);
   send_op operation = copied            ? from.peer->write(whole.bytes(), target->region)
                       : dice_.one_in(2) ? from.peer->write(whole, target->region)
                                         : from.peer->write(act.batch);
@@ -120,7 +126,9 @@ void trial::read(side& from) {
     found_.require(std::memcmp(got.data(), source.cell->bytes.data(), got.size()) == 0,
                    "a read gave other bytes than were written");
   };
-  start(act, from.peer->read(act.memory->view(), target->region));
+  if (dice_.one_in(2)) return start(act, from.peer->read(act.memory->view(), target->region));
+  split_into_batch(act, target->region);
+  start(act, from.peer->read(act.batch));
 }
 
 void trial::add_atomically(side& from) {

@@ -28,6 +28,7 @@ std::optional<std::uint64_t> number_in(const char* variable) {
 task<> run_seed(bed& t, ends& bystander, std::uint64_t seed, verdict& found) {
   std::cout << "seed " << seed << '\n';  // first, as a crash could not say it
   alarm(120);
+  stoppable_reactor stoppable(t.loop);
   {
     other_thread other;
     dice seeds(seed);
@@ -35,10 +36,12 @@ task<> run_seed(bed& t, ends& bystander, std::uint64_t seed, verdict& found) {
     std::vector<task<>> all = tasks(send_patterns(bystander.client, 100, 1000),
                                     expect_patterns(bystander.server, 100, 1000));
     while (trials.size() < trials_at_once) {
-      all.push_back(trials.emplace_back(t, other, found, seeds.word()).run(steps_in_a_trial));
+      all.push_back(
+          trials.emplace_back(t, stoppable, other, found, seeds.word()).run(steps_in_a_trial));
     }
     co_await when_all(std::move(all));
   }
+  co_await stoppable.finish_closing();
   REQUIRE_MESSAGE(found.faults == 0, "with CORDMA_TEST_SEED=", seed, ":\n", found.report);
 }
 
@@ -70,7 +73,8 @@ TASK_CASE("random operations, stops and destructions keep every promise", bed& t
   for (const char* what :
        {"messages", "streams read to their end", "canaries", "write done", "copied write done",
         "read done", "fetch_add done", "exposures revoked", "close done", "recv withdrawn",
-        "recv cut short", "connections destroyed"}) {
+        "recv cut short", "connections destroyed", "races with a sleep", "races of receives",
+        "peers stopped", "batches cut short"}) {
     CHECK_MESSAGE(found.seen[what] != 0, "the seeds never got to: ", std::string(what));
   }
 }

@@ -14,8 +14,9 @@ bool says(const error& cause, std::string_view part) {
 
 }  // namespace
 
-trial::trial(bed& t, other_thread& other, verdict& found, std::uint64_t seed)
-    : bed_(t), other_(other), found_(found), dice_(seed) {}
+trial::trial(bed& t, stoppable_reactor& stoppable, other_thread& other, verdict& found,
+             std::uint64_t seed)
+    : bed_(t), stoppable_(stoppable), other_(other), found_(found), dice_(seed) {}
 
 task<> trial::run(std::size_t steps) {
   if (dice_.one_in(3)) co_await abandon_a_handshake();
@@ -50,14 +51,20 @@ task<> trial::abandon_a_handshake() {
 
 task<> trial::connect() {
   for (side& each : sides_) each.options = random_options();
-  if (dice_.one_in(3)) {
+  if (is_client_stoppable_) {
+    clients_own_ = std::make_unique<bed>(stoppable_.loop());
+  } else if (dice_.one_in(3)) {
     clients_own_ = std::make_unique<bed>(bed_.loop, context_options{dice_.below(2) * 50us});
   }
   listener listening = bed_.listen(sides_[1].options);
   started accepting(bed_.loop, listening.accept());
   bed& origin = clients_own_ ? *clients_own_ : bed_;
-  connection client = must(co_await origin.dial(listening, sides_[0].options));
+  started dialing(origin.loop, origin.dial(listening, sides_[0].options));
   connection server = must(co_await accepting.outcome());
+  co_await until(bed_.loop, [&] { return dialing.done(); });
+  connection client = must(co_await dialing.outcome());
+  must(co_await bed_.loop.schedule());
+  can_withdraw_ = can_withdraw(client);
   sides_[0].peer = std::make_shared<connection>(std::move(client));
   sides_[1].peer = std::make_shared<connection>(std::move(server));
   found_.count("connections");
@@ -72,7 +79,8 @@ void trial::step() {
       {30, &trial::add_atomically}, {40, &trial::stop_one},
       {8, &trial::destroy_buffer},  {10, &trial::destroy_operation},
       {1, &trial::close},           {1, &trial::destroy_connection},
-      {1, &trial::abort},           {1, &trial::destroy_context}};
+      {1, &trial::abort},           {1, &trial::destroy_context},
+      {30, &trial::race_receives},  {6, &trial::stop_peer}};
   // A connection that may have ended has less to show.
   steps_left_ -= std::min<std::size_t>(steps_left_, may_end() ? 4 : 1);
   std::size_t total = 0;
@@ -153,7 +161,19 @@ std::optional<std::chrono::microseconds> trial::random_timeout(activity& act) {
 
 void trial::note_stop(activity& act) {
   act.may_be_stopped = true;
-  broken_ |= impatient_ && act.can_be_posted;
+  broken_ |= impatient_ && may_abort(act);
+}
+
+// Now and then it must beat a sleep.
+task<> trial::maybe_raced(activity& act, task<> work) {
+  if (winding_up_ || !dice_.one_in(10)) return work;
+  note_stop(act);
+  found_.count("races with a sleep");
+  const auto sleep = [](reactor& loop, std::chrono::microseconds length) -> task<> {
+    (void)co_await loop.sleep_for(length);
+  };
+  const auto race = [](std::vector<task<>> all) -> task<> { co_await when_any(std::move(all)); };
+  return race(tasks(std::move(work), sleep(bed_.loop, dice_.size_up_to(2000) * 1us)));
 }
 
 void trial::launch(activity& act, task<> work) {
@@ -165,14 +185,17 @@ foreign trial::drive(activity& act, task<> work) {
   co_await work;
   ++act.resumes;
   conclude(act);
-  if (steps_left_ != 0 && dice_.one_in(4)) step();  // from inside a continuation
+  // From inside a continuation, unless that is of the reactor within the other's turn.
+  if (steps_left_ != 0 && dice_.one_in(4) && !stoppable_.is_in_turn()) step();
 }
 
 void trial::conclude(activity& act) {
   act.what = effect_of(act);
   static constexpr std::array names{"", " done", " withdrawn", " cut short"};
   found_.count(act.name + names[static_cast<std::size_t>(act.what)]);
+  if (!act.batch.empty() && says(act.failure, "of the batch")) found_.count("batches cut short");
   act.judge(act);
+  if (act.rival != nullptr) act.rival->stop.request_stop();
   if (act.memory) act.memory->seal();
 }
 

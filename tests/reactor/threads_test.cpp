@@ -110,9 +110,9 @@ REACTOR_CASE("a task's stop reaches it on whichever reactor it waits") {
       co_await travel(trip % 4, stop).stop_on(stop.get_token());
       must(co_await here->schedule());
     }
-    finished.set();
   };
   here->run(all_trips());
+  finished.set();
 }
 
 // Under ASan it shows that nothing of the outer task is touched.

@@ -118,3 +118,11 @@ TEST_CASE("an id from before its slot was reused finds nothing") {
   CHECK(back.is_receive);
   CHECK(back.number == 77);
 }
+
+TEST_CASE("after a burst, the lowest slots are used again first") {
+  slot_table<int> table;
+  std::vector<slot_table<int>::id> burst(10'000);
+  for (auto& each : burst) each = table.insert(0);
+  for (const auto each : burst) table.erase(each);
+  for (const std::uint32_t index : {0, 1, 2}) CHECK(table.index_of(table.insert(0)) == index);
+}

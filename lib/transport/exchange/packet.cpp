@@ -30,6 +30,13 @@ error bad_packet(std::string_view why) {
 }
 
 std::optional<std::size_t> packet_writer::add(const record& next) {
+  const auto place = reserve(next);
+  if (!place) return std::nullopt;
+  copy_bytes(next.bytes.first(place->size()), place->data());
+  return place->size();
+}
+
+std::optional<std::span<std::byte>> packet_writer::reserve(const record& next) {
   const std::size_t head = head_size(next.kind);
   const std::size_t left = room_.size() - used_;
   if (left < head + std::min(next.bytes.size(), unsplit)) return std::nullopt;
@@ -44,9 +51,8 @@ std::optional<std::size_t> packet_writer::add(const record& next) {
     store_little(out + address_at, next.address);
     store_little(out + key_at, next.key);
   }
-  copy_bytes(next.bytes.first(length), out + head);
   used_ += head + length;
-  return length;
+  return std::span(out + head, length);
 }
 
 std::size_t packet_writer::finish(const packet_header& header) {

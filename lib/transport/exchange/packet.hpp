@@ -72,6 +72,8 @@ class packet_writer {
   // Adds the record with as many of its bytes as fit, and returns their number. Returns nothing if
   // the packet is full.
   std::optional<std::size_t> add(const record& next);
+  // The same, but the caller copies the bytes, into the span that it returns.
+  std::optional<std::span<std::byte>> reserve(const record& next);
   bool has_records() const { return used_ != packet_header::size; }
   // Writes the header, and returns the packet's size.
   std::size_t finish(const packet_header& header);

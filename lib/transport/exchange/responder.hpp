@@ -2,13 +2,13 @@
 
 #include <boost/circular_buffer.hpp>
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 
 #include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/exchange/packet.hpp>
+#include <cordma/lib/transport/exposed_access.hpp>
 #include <cordma/lib/transport/exposure_table.hpp>
 
 namespace cordma::detail::ofi {
@@ -47,14 +47,20 @@ class responder {
   result<> pack(packet_writer& packet) {
     for (; !replies_.empty(); replies_.pop_front()) {
       auto& [read, old_value] = replies_.front();
-      std::array<std::byte, sizeof(std::uint64_t)> word{};
-      if (old_value) store_little(word.data(), *old_value);
-      const result<std::byte*> from = old_value ? word.data() : resolve(one_sided_kind::read, read);
+      const result<std::byte*> from = old_value ? reinterpret_cast<std::byte*>(&*old_value)
+                                                : resolve(one_sided_kind::read, read);
       if (!from) return from.error();
-      const auto taken = packet.add({record_kind::reply, {*from, read.length}});
-      if (!taken) break;
-      read.address += *taken;
-      read.length -= *taken;
+      packet_writer longer = packet;  // A failed copy must leave no record behind.
+      const auto place = longer.reserve({record_kind::reply, {*from, read.length}});
+      if (!place) break;
+      if (old_value) {
+        store_little(place->data(), *old_value);
+      } else if (!read_exposed({*from, place->size()}, place->data())) {
+        return exposed_memory_lost();
+      }
+      packet = longer;
+      read.address += place->size();
+      read.length -= place->size();
       if (read.length != 0) break;
     }
     return {};
@@ -96,7 +102,7 @@ class responder {
     if (!is_send) {
       const auto place = resolve(one_sided_kind::write, unfilled_);
       if (!place) return place.error();
-      copy_bytes(bytes, *place);
+      if (!write_exposed(bytes.data(), {*place, bytes.size()})) return exposed_memory_lost();
     } else if (message_place_ != nullptr) {
       copy_bytes(bytes, message_place_ + (transfer_.total - unfilled_.length));
     }
@@ -126,6 +132,7 @@ class responder {
     const auto place = resolve(kind, answer.read);
     if (!place) return place.error();
     if (!is_read) {
+      if (!is_writable(*place)) return exposed_memory_lost();
       const auto operand = load_little<std::uint64_t>(asked.bytes.data());
       const auto desired = load_little<std::uint64_t>(&asked.bytes[sizeof operand]);
       answer.old_value = apply_atomic(kind, *place, operand, desired);

@@ -108,10 +108,7 @@ result<> grant_table::serve_request() {
   const std::uint64_t key = request.key.load(relaxed);
   std::byte* place = exposed_.place_for(kind, key, request.address.load(relaxed), length);
   if (place == nullptr) return forbidden_access();
-  if (recalled_key_ != key && !carry_out(kind, {place, length})) {
-    return error(errc::access_denied,
-                 "the peer reached for exposed memory that this process has unmapped or protected");
-  }
+  if (recalled_key_ != key && !carry_out(kind, {place, length})) return exposed_memory_lost();
   request.answered.store(asked, std::memory_order_release);
   return {};
 }

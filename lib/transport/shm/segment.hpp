@@ -59,8 +59,8 @@ struct segment {
   alignas(line_pair) word taken;       // the same but exact, so read only by a flush or at the end
   alignas(line_pair) word key_in_use;  // by the peer, in a write or an atomic under way
   shared_iovec kernel_write;           // the target of that write, if it is a system call
-  word
-      settled_key;  // Whichever end first stores an exposure's key here has recalled or claimed it.
+  // Whichever end first stores an exposure's key here has recalled or claimed it.
+  word settled_key;
   one_sided_request request;
   // Indexed by `index_of_key`. Any further exposure is reached through `request`.
   alignas(line_pair) std::array<grant_entry, 1024> grants;

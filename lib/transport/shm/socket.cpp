@@ -217,7 +217,9 @@ result<> listening_socket::open(const std::string& place, int backlog) {
     path_ = place;
     inode_ = status.st_ino;
     // Root may yet become the user that its clients run as. Each client's user is checked anyway.
-    if (::geteuid() == 0) ::fchmodat(AT_FDCWD, place.c_str(), 0666, AT_SYMLINK_NOFOLLOW);
+    if (::geteuid() == 0) {
+      std::ignore = ::fchmodat(AT_FDCWD, place.c_str(), 0666, AT_SYMLINK_NOFOLLOW);
+    }
   }
   if (::listen(made->get(), backlog) != 0) return from_errno("listen", errno);
   spare_ = copy_of(made->get());
