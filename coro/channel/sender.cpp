@@ -66,6 +66,10 @@ bool channel_sender::send_part(operation& first, std::span<const std::byte> byte
 bool channel_sender::advance_offer(operation& first, const slice& memory) {
   if (is_posted(first)) return false;
   if (protocol_.was_taken()) {
+    if (exposure_ && connection_.prepare_revoke(*exposure_)) {
+      exposing_ = connection_.last_ticket();
+      return false;
+    }
     forget_first();
     count_taken(first);
     first.succeed();
@@ -187,6 +191,7 @@ error channel_sender::refusal_after_shutdown() const {
 
 void channel_sender::end() {
   // The peer may have taken the offer just before the connection ended.
+  exposing_ = 0;
   if (stage_ == stage::offered && protocol_.was_taken()) step(waiting_.front());
   close();
   protocol_.withdraw_offer();  // A grant that is due has lost its exposure.

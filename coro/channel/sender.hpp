@@ -128,7 +128,7 @@ class channel_sender final : public channel_half {
   stage stage_ = stage::fresh;
   std::size_t sent_ = 0;
   std::optional<grant> exposure_;
-  connection_access::ticket exposing_ = 0;
+  connection_access::ticket exposing_ = 0;  // of the request that opens or closes the exposure
 };
 
 }  // namespace cordma::detail

@@ -42,7 +42,7 @@ result<buffer> context::allocate(std::size_t size, memory_options options) {
   });
 }
 
-result<buffer> context::register_memory(std::span<std::byte> memory) {
+result<buffer> context::register_memory(std::span<std::byte> memory, registration_options options) {
   return context_access::attempt(
       "register_memory", *this, [&](context_state& state) -> result<buffer> {
         // Without a device nothing else would notice, until a receive crashed the process.
@@ -50,7 +50,9 @@ result<buffer> context::register_memory(std::span<std::byte> memory) {
           return error(errc::invalid_argument,
                        "the memory is mapped read-only; use register_read_only to send from it");
         }
-        return make_buffer(state, {std::make_shared<block>(memory), memory});
+        const auto borrowed = std::make_shared<block>(memory);
+        borrowed->has_relaxed_ordering = options.relaxed_ordering;
+        return make_buffer(state, {borrowed, memory});
       });
 }
 

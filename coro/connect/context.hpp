@@ -57,7 +57,7 @@ class context {
   result<buffer> allocate(std::size_t size, memory_options options = {});
   // From any thread. The memory must be writable, and stay mapped while the buffer lives.
   // Errors: resource_limit; invalid_argument if it is read-only, or a device cannot pin it.
-  result<buffer> register_memory(std::span<std::byte> memory);
+  result<buffer> register_memory(std::span<std::byte> memory, registration_options options = {});
   // The same for memory that need only be readable, such as a mapped file. It is a source only: to
   // receive or read into it, or to expose it for more than reading, gives invalid_argument.
   result<buffer> register_read_only(std::span<const std::byte> memory);

@@ -37,6 +37,8 @@ bool is_unavailable(const error& cause) {
   return cause == errc::no_device || cause == errc::unreachable || cause == errc::unsupported;
 }
 
+bool may_hold_tcp_port(const std::unique_ptr<acceptor>& open) { return open->may_hold_tcp_port(); }
+
 // Matches the clients of some acceptors with operations. Used on the strand.
 class listener_state final : public owned_state, context_member {
  public:
@@ -137,6 +139,10 @@ class listener_state final : public owned_state, context_member {
     std::vector<error> failures;
     for (transport* each : transports) {
       auto one = each->listen(local, terms_->wanted);
+      // iWARP gives the port up to TCP, which every client can reach.
+      if (one.error() == errc::address_in_use && std::erase_if(opened, may_hold_tcp_port) != 0) {
+        one = each->listen(local, terms_->wanted);
+      }
       if (!one) {
         failures.push_back(concerning(each->address_of(local), one.error()));
         if (is_unavailable(one.error())) continue;

@@ -66,8 +66,12 @@ struct checker {
                                                 " bytes, but ", size, " are needed"));
     });
   }
-  [[gnu::always_inline]] bool immediates() const {
-    return support(link.info.has_immediates, "this device has no immediates");
+  [[gnu::always_inline]] bool immediate(immediate_value given, bool is_send) const {
+    if (given) return support(link.info.has_immediates, "this device has no immediates");
+    return argument(is_send, "only a send can invalidate") &&
+           argument(given.invalidated_key() != 0, "the key to invalidate is that of no exposure") &&
+           support(link.info.has_invalidation,
+                   "this device has no memory windows, which invalidation needs");
   }
   [[gnu::always_inline]] bool atomics() const {
     return support(link.info.has_atomics, "this device has no atomics");

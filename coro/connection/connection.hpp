@@ -56,7 +56,7 @@ extern const op_type recv_type, recv_into_type;
 
 }  // namespace detail
 
-// A send or a write, which can carry an immediate.
+// A send or a write, which can carry an immediate or an invalidation.
 class [[nodiscard]] send_op : public op<void> {
  public:
   using op::op;
@@ -65,10 +65,24 @@ class [[nodiscard]] send_op : public op<void> {
   [[gnu::always_inline]] ~send_op() = default;
 
   // The peer finds it in message::immediate(). It is in host byte order.
-  [[gnu::always_inline]] op<void> with_immediate(std::uint32_t value) && {
-    op<void> carrying(std::move(plan_));
-    carrying.plan_.set_immediate(value);
-    return carrying;
+  [[gnu::always_inline]] op<void> with_immediate(std::uint32_t value) && { return carrying(value); }
+
+  // For a send. It ends that exposure of the peer's before the peer gets the message, and
+  // message::invalidated() tells the peer so. On verbs the exposure must be a memory window that is
+  // still open, or the connection ends. Errors: unsupported without info().has_invalidation;
+  // invalid_argument for a write, or for a key that no exposure can have.
+  op<void> with_invalidate(remote_region exposed) && {
+    if (exposed.length == 0 && exposed.key == 0) return op<void>(std::move(plan_));
+    const bool fits = exposed.key <= UINT32_MAX;
+    return carrying(
+        detail::immediate_value::invalidating(fits ? static_cast<std::uint32_t>(exposed.key) : 0));
+  }
+
+ private:
+  [[gnu::always_inline]] op<void> carrying(detail::immediate_value value) {
+    op<void> made(std::move(plan_));
+    made.plan_.set_immediate(value);
+    return made;
   }
 };
 
@@ -108,7 +122,8 @@ class connection {
   // With recv_depth 0 one that is too short ends the connection, and a device has the slice posted.
   op<received> recv(slice into) { return {detail::recv_into_type, state_.target(), into}; }
 
-  // Posted; resumes when done at the peer. Errors: access_denied, which ends the connection.
+  // Posted; resumes when done at the peer. Errors: access_denied, which ends the connection; on
+  // iWARP that is peer_lost, also for a read.
   send_op write(slice from, remote_region to) {
     return {detail::write_type, state_.target(), transfer{from, to}};
   }

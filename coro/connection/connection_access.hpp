@@ -58,6 +58,12 @@ class connection_access : immovable {
   submit_result expose(const slice& memory, grant& granted) {
     return add([&] { return link_.expose(memory, rights::read, {}, granted); });
   }
+  // If true, `revoke` is cheap once `last_ticket` has finished.
+  bool prepare_revoke(const grant& granted) {
+    return was_added(add([&] {
+      return link_.prepare_revoke(granted) ? submit_result::borrowed : submit_result::refused;
+    }));
+  }
   // An error must end the connection.
   error revoke(const grant& granted) { return link_.revoke(granted).error(); }
   // As those of `link`.

@@ -62,7 +62,8 @@ void connection_state::follow_link() {
   }
   outbound_.advance();
   inbound_.advance();
-  if (life_.is_closing() && !outbound_.has_undelivered()) finish_closing();
+  exposures_.advance();
+  if (life_.is_closing() && may_finish_closing()) finish_closing();
   schedule_flush();
 }
 
@@ -116,7 +117,7 @@ void connection_state::begin_closing() {
   outbound_.block_way();
   inbound_.discard(closed_here());
   if (!begins) return;
-  if (!outbound_.has_undelivered()) return finish_closing();
+  if (may_finish_closing()) return finish_closing();
   link_->begin_close();
   schedule_flush();
 }

@@ -91,6 +91,7 @@ class connection_state final : public owned_state, public context_connection {
   void follow_link();
   void finish_handshake(const error& failure);
   void on_fault();
+  bool may_finish_closing() { return !outbound_.has_undelivered() && link_->take_leave(); }
   void finish_closing();
   void on_time_limit();
   void on_close_timeout() { end(life_.timeout_error()); }
@@ -109,7 +110,7 @@ class connection_state final : public owned_state, public context_connection {
                      callback::to<&connection_state::on_close_timeout>(this)};
   outbound outbound_{*this, *link_, life_, options_.max_message_size};
   inbound inbound_{*this, *link_, callback::to<&connection_state::settle>(this)};
-  exposure_set exposures_{context(), *link_, callback::to<&connection_state::on_revoked>(this)};
+  exposure_set exposures_{*this, *link_, callback::to<&connection_state::on_revoked>(this)};
   std::forward_list<indexed_buffer> indexed_buffers_;
   upper_protocol* upper_ = nullptr;
   deferred_call upper_call_{callback::to<&connection_state::tell_upper_protocol>(this)};

@@ -30,7 +30,8 @@ class exposure {
 
   // Once it succeeds, the peer cannot touch the memory, and trying ends the connection. It ignores
   // an inherited stop, and revoking again is harmless. A stopped peer cannot delay it. An error,
-  // which is device_error or timed_out, ends the connection.
+  // which is device_error or timed_out, ends the connection. On verbs it may be posted, and then
+  // cancelling has no effect.
   op<void> revoke();
 
  private:

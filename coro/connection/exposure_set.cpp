@@ -4,10 +4,10 @@ namespace cordma {
 namespace detail {
 
 exposure exposure_set::add(const slice& memory, const grant& granted) {
-  auto added = std::make_shared<exposure_state>(context_.get_scheduler(), *this, granted);
+  auto added = std::make_shared<exposure_state>(owner_.context().get_scheduler(), *this, granted);
   if (memory.size() != 0) {
     active_.push_back(*added);
-    context_.buffer_uses().add(*added, slice_access::extent_of(memory));
+    owner_.context().buffer_uses().add(*added, slice_access::extent_of(memory));
   }
   return maker::make<exposure>(std::move(added));
 }
@@ -21,6 +21,29 @@ void exposure_state::revoke() {
   set.on_revoked_();
 }
 
+void exposure_state::start_revoke(operation& started) {
+  if (list_hook<exposure_state>::is_linked()) {
+    link_counters& counters = set.link_.counters;
+    if (ticket == 0 && set.link_.prepare_revoke(granted)) {
+      ticket = counters.awaited = counters.added;
+      set.owner_.schedule_flush();
+    }
+    if (ticket > counters.finished) return set.revoking_.push_back(started);
+  }
+  revoke();
+  started.finish(failure);
+}
+
+// The operation leaves the queue first, since a failed revocation ends all those in it.
+void exposure_set::finish_first_revoke() {
+  operation_queue taken;
+  operation& first = revoking_.front();
+  taken.push_back(first);
+  auto& state = first.target<exposure_state>();
+  state.revoke();
+  first.finish(state.failure);
+}
+
 }  // namespace detail
 
 exposure::~exposure() {
@@ -30,11 +53,12 @@ exposure::~exposure() {
 remote_region exposure::region() const { return state_ ? state_->granted.region : remote_region{}; }
 
 op<void> exposure::revoke() {
-  static constexpr detail::op_type type{"revoke", [](detail::operation& started) {
-                                          auto& state = started.target<detail::exposure_state>();
-                                          state.revoke();
-                                          started.finish(state.failure);
-                                        }};
+  using namespace detail;
+  static constexpr op_type type{.name = "revoke",
+                                .start = on_target<&exposure_state::start_revoke>,
+                                .cancel = [](operation& pending, urgency how) {
+                                  if (how == urgency::at_once) pending.fail(pending.stop_reason());
+                                }};
   return detail::op_holding<void>(type, state_).shielded();
 }
 

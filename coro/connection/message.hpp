@@ -59,6 +59,11 @@ class message {
   std::optional<std::uint32_t> immediate() const {
     return lent_ ? lent_->immediate.to_optional() : std::nullopt;
   }
+  // The key of our exposure that the peer has ended with this message.
+  std::optional<std::uint64_t> invalidated() const {
+    const std::uint32_t key = lent_ ? lent_->immediate.invalidated_key() : 0;
+    return key != 0 ? std::optional<std::uint64_t>(key) : std::nullopt;
+  }
 
  private:
   friend detail::maker;

@@ -125,7 +125,7 @@ class outbound : immovable {
   template <class Verb>
   [[gnu::always_inline]] bool admit(operation& started, operation* to_fail) {
     const checker is_good{link_.traits(), max_message_size_, to_fail};
-    if ((started.has_immediate() && !is_good.immediates()) ||
+    if ((started.has_immediate() && !is_good.immediate(started.immediate(), Verb::is_send)) ||
         !Verb::check(Verb::given(started), is_good)) {
       return false;
     }

@@ -16,6 +16,7 @@ struct verb_of {
   using payload = Payload;
   static constexpr bool carries_data = true;
   static constexpr bool may_be_copied = true;
+  static constexpr bool is_send = false;
 
   static Payload& given(const operation& pending) { return pending.request<Payload>(); }
   static immediate_value immediate(const operation& pending) {
@@ -48,6 +49,7 @@ std::span<const Item> as_span(const std::span<const Item>& many) {
 
 struct send_bytes : verb_of<std::span<const std::byte>> {
   static constexpr const char* name = "send";
+  static constexpr bool is_send = true;
 
   [[gnu::always_inline]] static bool check(payload bytes, checker is_good) {
     return is_good.message_size(bytes.size());
@@ -65,6 +67,7 @@ template <class Slices>
 struct send_slices : verb_of<Slices> {
   using verb_of<Slices>::given, verb_of<Slices>::immediate;
   static constexpr const char* name = "send";
+  static constexpr bool is_send = true;
 
   static bool check(const Slices& parts, checker is_good) {
     return std::ranges::all_of(as_span(parts),

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include <cordma/coro/context/name_lookup.hpp>
-#include <cordma/coro/core/background_thread.hpp>
 #include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/process_mutex.hpp>
+#include <cordma/lib/thread/background_thread.hpp>
 
 namespace cordma::detail {
 

@@ -16,6 +16,7 @@
 
 #include <cordma/coro/core/stop_relay.hpp>
 #include <cordma/coro/core/strand.hpp>
+#include <cordma/lib/base/immediate_value.hpp>
 #include <cordma/lib/base/time.hpp>
 
 namespace cordma::detail {
@@ -160,9 +161,9 @@ class op_plan {
     deadline_ = (options_ & has_deadline) != 0 ? std::min(deadline_, limit) : limit;
     options_ |= has_deadline;
   }
-  void set_immediate(std::uint32_t value) {
-    immediate_ = value;
-    options_ |= has_immediate;
+  void set_immediate(immediate_value value) {
+    immediate_ = *value;
+    options_ |= value ? has_immediate : has_immediate | invalidates;
   }
   void add_stop_token(const std::stop_token& token);
   void shield() { options_ |= is_shielded; }
@@ -180,7 +181,8 @@ class op_plan {
   static constexpr std::size_t most_request_words = 6;
   // The bits of `options_`. Above them is the length of the request, in words.
   static constexpr std::uint32_t has_timeout = 1, has_immediate = 2, has_deadline = 4,
-                                 is_shielded = 8, has_owned = 16, request_word = 32;
+                                 is_shielded = 8, has_owned = 16, invalidates = 32,
+                                 request_word = 64;
   static constexpr std::uint32_t needs_checks = has_deadline | is_shielded | has_owned;
 
   struct owned_parts {

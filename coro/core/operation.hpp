@@ -54,7 +54,11 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
     return *reinterpret_cast<Progress*>(const_cast<std::byte*>(progress_.data()));
   }
   bool has_immediate() const { return (plan_.options_ & op_plan::has_immediate) != 0; }
-  std::uint32_t immediate() const { return plan_.immediate_; }
+  immediate_value immediate() const {
+    return (plan_.options_ & op_plan::invalidates) != 0
+               ? immediate_value::invalidating(plan_.immediate_)
+               : immediate_value(plan_.immediate_);
+  }
   step last_step() const { return last_step_; }
   scheduler& get_scheduler() const;  // until it has finished
 

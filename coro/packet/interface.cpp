@@ -18,7 +18,8 @@ result<network_interface> network_interface::find(std::string_view name) {
   error unknown(errc::no_device, "there is no such interface; `ip link` lists them");
   // The kernel would cut a name at a colon.
   if (name.size() >= IFNAMSIZ || name.find(':') != std::string_view::npos) return unknown;
-  const file_descriptor socket(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const auto socket =
+      file_descriptor::opened_by([&] { return ::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
   if (!socket) return from_errno("socket", errno);
   ifreq index{}, address{}, mtu{}, flags{};
   const auto ask = [&](unsigned long question, ifreq& answer) {
@@ -53,7 +54,8 @@ int network_interface::numa_node() const {
 }
 
 result<private_descriptor> open_packet_socket() {
-  file_descriptor made(::socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  auto made = file_descriptor::opened_by(
+      [&] { return ::socket(AF_PACKET, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
   if (made) return private_descriptor(std::move(made));
   if (errno != EPERM) return from_errno("socket(AF_PACKET)", errno);
   return error(errc::access_denied,

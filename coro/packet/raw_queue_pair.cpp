@@ -255,10 +255,12 @@ class raw_queue_pair final : public frame_queue {
     auto channel = completion_channel::open(adapter().native());
     if (!channel) return channel.error();
     parts_->channel.emplace(std::move(*channel));
-    auto receive_cq = completion_queue::open(*parts_->channel, static_cast<int>(info.ring_frames));
+    const int vector = adapter().next_completion_vector();
+    auto receive_cq =
+        completion_queue::open(*parts_->channel, static_cast<int>(info.ring_frames), vector);
     if (!receive_cq) return receive_cq.error();
     parts_->receive_cq = std::move(*receive_cq);
-    auto send_cq = completion_queue::open(*parts_->channel, raw_send_depth);
+    auto send_cq = completion_queue::open(*parts_->channel, raw_send_depth, vector);
     if (!send_cq) return send_cq.error();
     parts_->send_cq = std::move(*send_cq);
     return {};
@@ -294,7 +296,8 @@ class raw_queue_pair final : public frame_queue {
   }
 
   result<> subscribe() {
-    parts_->refill_failure = file_descriptor(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    parts_->refill_failure =
+        file_descriptor::opened_by([&] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
     if (!parts_->refill_failure) return from_errno("eventfd", errno);
     auto events = adapter().events().subscribe();
     if (!events) return events.error();

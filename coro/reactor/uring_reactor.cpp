@@ -224,7 +224,8 @@ class uring_backend final : public backend {
   }
 
   scheduler& scheduler_;
-  file_descriptor wake_up_{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  file_descriptor wake_up_ =
+      file_descriptor::opened_by([] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
   file_descriptor alarm_{::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK)};
   io_uring ring_{};
   std::optional<kept_from_children> own_ring_;

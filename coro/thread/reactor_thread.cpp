@@ -10,7 +10,6 @@
 #include <utility>
 #include <vector>
 
-#include <cordma/coro/core/background_thread.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/coro/reactor/sync.hpp>
 #include <cordma/coro/reactor/uring_reactor.hpp>
@@ -19,6 +18,7 @@
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/base/keep_for_ever.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/thread/background_thread.hpp>
 
 namespace cordma {
 namespace {

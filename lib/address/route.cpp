@@ -9,7 +9,8 @@ namespace {
 
 // Connecting a datagram socket only looks the route up. Returns the errno of that, or 0.
 int route_errno(const socket_address& peer) {
-  const file_descriptor probe(::socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const auto probe = file_descriptor::opened_by(
+      [&] { return ::socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0); });
   if (!probe) return 0;
   const int on = 1;  // Otherwise a broadcast address would read as prohibited.
   ::setsockopt(probe.get(), SOL_SOCKET, SO_BROADCAST, &on, sizeof on);

@@ -5,6 +5,8 @@
 
 #include <utility>
 
+#include <cordma/lib/base/standard_streams.hpp>
+
 namespace cordma::detail {
 
 // Owns a file descriptor, and closes it.
@@ -17,6 +19,11 @@ class file_descriptor {
     if (fd < 0 || fd > STDERR_FILENO) return;
     fd_ = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     ::close(fd);
+  }
+  // For one that takes writes. Another thread could print to it before it is moved.
+  static file_descriptor opened_by(auto open) {
+    const standard_streams_reserved meanwhile;
+    return file_descriptor(open());
   }
   file_descriptor(file_descriptor&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   file_descriptor& operator=(file_descriptor other) noexcept {

@@ -1,5 +1,7 @@
 #include <pthread.h>
 
+#include <atomic>
+
 #include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/gate.hpp>
 #include <cordma/lib/base/private_descriptor.hpp>
@@ -10,6 +12,7 @@ namespace {
 
 // One gate for all locks, so that a fork need not know the order in which they are taken.
 constinit gate fork_gate;
+constinit std::atomic<unsigned> fork_count = 0;
 constinit thread_local unsigned fork_delays = 0;
 constinit process_wide<list<kept_from_children, kept_from_children>> kept_descriptors;
 
@@ -17,9 +20,14 @@ constinit process_wide<list<kept_from_children, kept_from_children>> kept_descri
 
 unsigned process_mark::forks_so_far = 0;
 
+unsigned forks_begun() { return fork_count; }
+
 // The forking thread counts as inside meanwhile, so that other fork handlers may use cordma.
 struct fork_handlers {
-  static void before() { fork_gate.close(fork_delays++ != 0); }
+  static void before() {
+    fork_gate.close(fork_delays++ != 0);
+    ++fork_count;
+  }
   static void in_parent() {
     --fork_delays;
     fork_gate.open();

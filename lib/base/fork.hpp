@@ -15,4 +15,7 @@ class process_mark {
   unsigned forks_ = forks_so_far;
 };
 
+// How often this process, or one that it was forked from, has begun a fork.
+unsigned forks_begun();
+
 }  // namespace cordma::detail

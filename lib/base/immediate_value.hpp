@@ -5,13 +5,19 @@
 
 namespace cordma::detail {
 
-// The 32 bits that may come with a message. Unlike a std::optional, it stays in one register.
+// The 32 bits that may come with a message: an immediate, or else the key of an exposure that the
+// message ends. Unlike a std::optional, it stays in one register.
 class immediate_value {
  public:
   immediate_value() = default;
   immediate_value(std::uint32_t value) : bits_(std::uint64_t{value} << 32 | present) {}
+  // No exposure has the key 0.
+  static immediate_value invalidating(std::uint32_t key) {
+    return from_bits(std::uint64_t{key} << 32);
+  }
 
-  // The value in the high half and bit 1 set, or zero. `from_bits` ignores the other bits.
+  // The value or the key in the high half, with bit 1 set for an immediate. `from_bits` ignores the
+  // other bits.
   std::uint64_t bits() const { return bits_; }
   static immediate_value from_bits(std::uint64_t word) {
     immediate_value made;
@@ -24,6 +30,7 @@ class immediate_value {
   std::optional<std::uint32_t> to_optional() const {
     return *this ? std::optional(**this) : std::nullopt;
   }
+  std::uint32_t invalidated_key() const { return *this ? 0 : **this; }  // 0 if none
 
  private:
   static constexpr std::uint64_t present = 2;

@@ -41,6 +41,7 @@ class slot_table {
   }
 
   T* at_index(std::size_t index) { return index < capacity() ? find(slots_[index].key) : nullptr; }
+  id id_at(std::size_t index) const { return slots_[index].key; }
   std::size_t capacity() const { return slots_.size(); }
 
   void erase(id key) {

@@ -32,6 +32,7 @@ class send_window {
   bool has_room() const { return added_ != open_until_; }
   bool idle() const { return added_ == completed_; }
   std::uint64_t added() const { return added_; }
+  std::uint64_t signalled() const { return signalled_; }
   std::uint64_t completed() const { return completed_; }
 
   // Whether the request added last must be signalled before `next` is put behind it.

@@ -1,4 +1,5 @@
-#include <cordma/lib/base/process_mutex.hpp>
+#include <mutex>
+
 #include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/memory/memory_file.hpp>
 
@@ -7,7 +8,24 @@ namespace cordma::detail {
 arena::part::~part() {
   if (owner_arena->process_.is_inherited()) return;
   placed.withdraw_from(pages);
-  free_pages(owner_arena->descriptor(), offset, pages.bytes().size());
+  owner_arena->release(this);
+}
+
+// Freeing pages zeroes them in a child too, as in a daemon whose parent has returned from main.
+// Without a part, it only looks whether those that were kept can go.
+void arena::release(const part* destroyed) {
+  if (destroyed != nullptr && destroyed->forks_before == forks_begun()) {
+    free_pages(descriptor(), destroyed->offset, destroyed->pages.bytes().size());
+    destroyed = nullptr;
+  }
+  const std::lock_guard lock(mutex_);
+  if (destroyed != nullptr) {
+    kept_for_children_.emplace_back(destroyed->offset, destroyed->pages.bytes().size());
+  }
+  if (kept_for_children_.empty() || children_.may_have_children()) return;
+  for (const auto& [offset, size] : std::exchange(kept_for_children_, {})) {
+    free_pages(descriptor(), offset, size);
+  }
 }
 
 result<std::shared_ptr<arena>> arena::shared() {
@@ -25,6 +43,7 @@ result<std::shared_ptr<arena>> arena::shared() {
 result<std::unique_ptr<arena::part>> arena::allocate(std::size_t size, const placement& where) {
   // Reject an absurd size first, so that it does not use up the offsets.
   if (auto possible = mapping::anonymous(size); !possible) return possible.error();
+  release(nullptr);
   const std::size_t unit = where.wanted.huge_pages ? huge_page_size() : page_size();
   const std::uint64_t offset =
       round_up(end_.fetch_add(round_up(size, unit) + unit - page_size()), unit);

@@ -4,11 +4,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <utility>
+#include <vector>
 
 #include <cordma/lib/base/file_descriptor.hpp>
 #include <cordma/lib/base/fork.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/error/error.hpp>
+#include <cordma/lib/memory/child_tracker.hpp>
 #include <cordma/lib/memory/mapping.hpp>
 #include <cordma/lib/memory/placement.hpp>
 
@@ -19,7 +23,8 @@ namespace cordma::detail {
 // can reach nothing that is alive. Any thread may use it.
 class arena : public std::enable_shared_from_this<arena>, immovable {
  public:
-  // A mapped range of the file. Its pages are freed when it is destroyed.
+  // A mapped range of the file. Its pages are freed once it is destroyed, and no forked child has
+  // them.
   class part : immovable {
    public:
     part(std::shared_ptr<arena> owner, std::uint64_t start, mapping mapped, placement where)
@@ -30,6 +35,7 @@ class arena : public std::enable_shared_from_this<arena>, immovable {
     const std::uint64_t offset;
     const mapping pages;
     const placement placed;
+    const unsigned forks_before = forks_begun();
   };
 
   // The process's arena, which lives while a user or a part does.
@@ -42,9 +48,15 @@ class arena : public std::enable_shared_from_this<arena>, immovable {
  private:
   explicit arena(file_descriptor file) : file_(std::move(file)) {}
 
+  void release(const part* destroyed);
+
   file_descriptor file_;
   process_mark process_;  // A forked child shares the file, and must leave it alone.
   std::atomic<std::uint64_t> end_ = 0;
+
+  process_mutex mutex_;  // guards the rest
+  child_tracker children_;
+  std::vector<std::pair<std::uint64_t, std::size_t>> kept_for_children_;  // offsets and sizes
 };
 
 }  // namespace cordma::detail

@@ -14,6 +14,7 @@ result<std::shared_ptr<block>> block::allocate(std::size_t size, const placement
     if (auto placed = where.apply_to(*trial); !placed) return placed.error();
   }
   auto made = std::make_shared<block>(std::span<std::byte>());
+  made->has_relaxed_ordering = where.wanted.relaxed_ordering;
   if (const auto shared = arena::shared()) {
     if (auto part = (*shared)->allocate(size, where)) {
       made->shared_part_ = std::move(*part);

@@ -45,6 +45,8 @@ class block : immovable {
   bool is_inherited() const { return process_.is_inherited(); }
   const arena::part* shared_part() const { return shared_part_.get(); }
 
+  bool has_relaxed_ordering = false;  // Set it before the first registration.
+
   // Takes no lock, as each operation calls it.
   registration* find(const void* domain) const {
     registration* each = newest_.load(std::memory_order_acquire);

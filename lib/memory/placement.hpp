@@ -8,12 +8,20 @@
 
 namespace cordma {
 
+struct registration_options {
+  // Lets an adapter reorder its writes to this memory on the PCI bus, which on some hosts is
+  // faster. Each is still in place when its operation, or a later message, is seen to complete. But
+  // a program must not poll the memory to learn that earlier writes have landed.
+  bool relaxed_ordering = false;
+};
+
 struct memory_options {
   // The node to take the memory from, as long as it has any free. By default, or with -1, it is the
   // RDMA device's node, if that is known and the process may choose.
   std::optional<int> numa_node = {};
   // The memory is then whole huge pages (2 MiB on x86-64) or a part of one, or allocation fails.
   bool huge_pages = false;
+  bool relaxed_ordering = false;  // as in registration_options
 };
 
 namespace detail {

@@ -41,8 +41,9 @@ result<pool::piece> pool::allocate(std::size_t size, memory_options options,
   const std::size_t piece_size = std::bit_ceil(std::max(size, smallest_piece));
 
   std::unique_lock lock(mutex_);
-  slab_list& slabs = size_classes_[{options.numa_node, options.huge_pages}]
-                                  [std::countr_zero(piece_size / smallest_piece)];
+  slab_list& slabs =
+      size_classes_[{options.numa_node, options.huge_pages, options.relaxed_ordering}]
+                   [std::countr_zero(piece_size / smallest_piece)];
   if (slabs.empty() || slabs.front().unused.empty()) {
     if (auto grown = grow(slabs, piece_size, where()); !grown) return grown.error();
   }

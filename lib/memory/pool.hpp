@@ -9,7 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <span>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include <cordma/lib/base/fork.hpp>
@@ -55,8 +55,8 @@ class pool : public std::enable_shared_from_this<pool> {
 
   process_mark process_;  // A forked child shares the blocks, and needs a pool of its own.
   process_mutex mutex_;
-  // For each node and page size, there is one list for each power of two.
-  std::map<std::pair<std::optional<int>, bool>, std::array<slab_list, 11>> size_classes_;
+  // For each node, page size and ordering, there is one list for each power of two.
+  std::map<std::tuple<std::optional<int>, bool, bool>, std::array<slab_list, 11>> size_classes_;
   static_assert(smallest_piece << 10 == largest_piece);
 };
 

@@ -58,6 +58,10 @@ error failure_in(const cm_event& event) {
       return from_rejection(event);
     case RDMA_CM_EVENT_DISCONNECTED:
       return {errc::closed, "the peer closed the connection"};
+    case RDMA_CM_EVENT_ADDR_CHANGE:
+      return {errc::peer_lost,
+              "our address has moved to another port of its bond (RDMA_CM_EVENT_ADDR_CHANGE); "
+              "connect again"};
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
       return {errc::device_removed, name_and_status(event)};
     default:

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -11,8 +13,6 @@ namespace {
 
 // The caller has its own deadline; this one only bounds the kernel's work.
 constexpr int route_timeout_ms = 30'000;
-// 4.096 us * 2^17 = 0.54 s a try, so a dead link shows after about 4 s whatever the kernel.
-constexpr std::uint8_t acknowledgement_timeout = 17;
 // Soft-RoCE takes 7 for no limit here too, and would never give up on a dead link.
 constexpr std::uint8_t transport_retries = 6;
 constexpr std::uint8_t unlimited_not_ready_retries = 7;
@@ -36,7 +36,18 @@ rdma_conn_param parameters_of(const cm_offer& offer) {
   return parameters;
 }
 
+// RoCE then returns EINVAL, and iWARP returns TCP's error.
+bool is_sign_of_leaving(int number) {
+  constexpr std::array signs{EINVAL, ECONNRESET, ECONNABORTED, ENOTCONN, EPIPE};
+  return std::ranges::count(signs, number) != 0;
+}
+
 }  // namespace
+
+error from_handshake_errno(const char* call, int number) {
+  if (!is_sign_of_leaving(number)) return from_errno(call, number);
+  return {errc::refused, text("the peer gave up (", describe_errno(call, number), ")")};
+}
 
 cm_id::cm_id(std::shared_ptr<cm_channel> channel, rdma_cm_id* adopted)
     : channel_(std::move(channel)), id_(adopted) {
@@ -88,35 +99,50 @@ result<> cm_id::resolve_address(const std::optional<socket_address>& source,
                                    address_timeout_ms));
 }
 
-result<> cm_id::resolve_route() {
-  set_acknowledgement_timeout();  // On RoCE it feeds into the route.
-  return check("rdma_resolve_route", ::rdma_resolve_route(native(), route_timeout_ms));
+result<> cm_id::resolve_route(rdma_cm_id& id) {
+  return check("rdma_resolve_route", ::rdma_resolve_route(&id, route_timeout_ms));
+}
+
+bool cm_id::routes_may_block() {
+  return ::access("/run/ibacm.sock", F_OK) == 0 || ::access("/run/ibacm.port", F_OK) == 0;
 }
 
 result<> cm_id::set_route(ibv_path_data path) {
-  set_acknowledgement_timeout();
   return check("rdma_set_option", ::rdma_set_option(native(), RDMA_OPTION_IB, RDMA_OPTION_IB_PATH,
                                                     &path, sizeof path));
 }
 
-result<> cm_id::connect(const cm_offer& offer) {
+result<> cm_id::connect(rdma_cm_id& id, const cm_offer& offer, std::uint32_t queue_pair_number,
+                        bool shares_receives) {
   rdma_conn_param parameters = parameters_of(offer);
-  return check("rdma_connect", ::rdma_connect(native(), &parameters));
+  parameters.qp_num = queue_pair_number;
+  parameters.srq = shares_receives ? 1 : 0;
+  if (::rdma_connect(&id, &parameters) == 0) return {};
+  // Soft-iWARP returns the outcome of its TCP connect.
+  const int number = errno;
+  const std::string detail = describe_errno("rdma_connect", number);
+  if (number == ECONNREFUSED || number == ECONNRESET) {
+    return error(errc::refused, text("nobody listens there (", detail, ")"));
+  }
+  if (number == ETIMEDOUT || number == EHOSTUNREACH) {
+    return error(errc::unreachable, text(detail, "; the host did not answer over RDMA"));
+  }
+  return from_errno("rdma_connect", number);
 }
 
 result<> cm_id::accept(const cm_offer& offer) {
-  set_acknowledgement_timeout();
   rdma_conn_param parameters = parameters_of(offer);
   if (::rdma_accept(native(), &parameters) == 0) return {};
   const int number = errno;
-  // A client that has left causes no event. RoCE then returns EINVAL, and iWARP returns TCP's
-  // error.
-  constexpr std::array signs_of_leaving{EINVAL, ECONNRESET, ECONNABORTED, ENOTCONN, EPIPE};
-  if (std::ranges::count(signs_of_leaving, number) == 0) return from_errno("rdma_accept", number);
+  // A client that has left causes no event.
+  if (!is_sign_of_leaving(number)) return from_errno("rdma_accept", number);
   return client_gave_up(describe_errno("rdma_accept", number));
 }
 
 void cm_id::reject(std::span<const std::byte> reason) {
+  // On iWARP only data tells a rejection from a reset. RoCE pads the reason with zeros too.
+  static constexpr std::byte zero{};
+  if (reason.empty()) reason = {&zero, 1};
   ::rdma_reject(native(), reason.data(),
                 static_cast<std::uint8_t>(std::min(reason.size(), max_reject_data)));
 }
@@ -131,10 +157,23 @@ bool cm_id::is_abandoned() const {
   return ::rdma_init_qp_attr(native(), &attributes, &mask) != 0 && errno == EINVAL;
 }
 
-// If the option is refused, the kernel's default applies.
-void cm_id::set_acknowledgement_timeout() {
-  std::uint8_t value = acknowledgement_timeout;
-  ::rdma_set_option(native(), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &value, sizeof value);
+result<> cm_id::set_traffic_class(std::uint8_t value) {
+  return set_option(RDMA_OPTION_ID_TOS, value);
+}
+
+// The timeout is 4.096 us times a power of two. The exponent 0 would mean none at all.
+result<> cm_id::set_acknowledgement_timeout(std::chrono::microseconds least) {
+  constexpr std::uint8_t largest_exponent = 31;
+  std::uint8_t exponent = 1;
+  while (exponent != largest_exponent && (std::int64_t{4096} << exponent) / 1000 < least.count()) {
+    ++exponent;
+  }
+  return set_option(RDMA_OPTION_ID_ACK_TIMEOUT, exponent);
+}
+
+result<> cm_id::set_option(int name, std::uint8_t value) {
+  return check("rdma_set_option",
+               ::rdma_set_option(native(), RDMA_OPTION_ID, name, &value, sizeof value));
 }
 
 std::optional<socket_address> own_address_like(const socket_address& wildcard,

@@ -3,11 +3,13 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include <cordma/lib/address/address.hpp>
 #include <cordma/lib/base/c_handle.hpp>
@@ -34,12 +36,16 @@ class cm_handler : public list_hook<cm_handler> {
 };
 
 struct cm_offer {
-  std::span<const std::byte> private_data;  // within the limit of its step
+  std::vector<std::byte> private_data;  // within the limit of its step
   std::uint8_t reads_issued;
   std::uint8_t reads_served;
 };
 
-// An rdmacm id for reliable connections. It keeps its channel alive. No call blocks.
+// The error of a call in the middle of a handshake, which fails once the peer has left.
+error from_handshake_errno(const char* call, int number);
+
+// An rdmacm id for reliable connections. It keeps its channel alive. No call blocks, except where
+// that is said, and the destructor on iWARP while a connect has no answer.
 class cm_id {
  public:
   cm_id() = default;
@@ -54,6 +60,9 @@ class cm_id {
   explicit operator bool() const { return id_ != nullptr; }
   rdma_cm_id* native() const { return id_.get(); }
   socket_address local_address() const { return socket_address(*::rdma_get_local_addr(native())); }
+  bool is_iwarp() const {
+    return id_->verbs != nullptr && id_->verbs->device->transport_type == IBV_TRANSPORT_IWARP;
+  }
   // The kernel gives an accepted id no scope.
   socket_address peer_address() const {
     return socket_address(*::rdma_get_peer_addr(native())).with_scope_of(local_address());
@@ -63,13 +72,22 @@ class cm_id {
   void set_handler(cm_handler* handler);
   result<> move_to(std::shared_ptr<cm_channel> channel);  // while it has no handler
 
+  // Both before the route is resolved, or before `listen` or `accept`.
+  result<> set_traffic_class(std::uint8_t value);
+  result<> set_acknowledgement_timeout(std::chrono::microseconds least);
+
   result<> bind(const socket_address& local);
   result<> listen(int backlog);
   result<> resolve_address(const std::optional<socket_address>& source,
                            const socket_address& target);
-  result<> resolve_route();
+  // These two take the native id, so that another thread can go on with them while the id is moved.
+  // The first blocks where `routes_may_block`, and the second on iWARP.
+  static result<> resolve_route(rdma_cm_id& id);
+  static result<> connect(rdma_cm_id& id, const cm_offer& offer, std::uint32_t queue_pair_number,
+                          bool shares_receives);
+  // librdmacm asks the ibacm daemon for each route, if that runs, and waits with no timeout.
+  static bool routes_may_block();
   result<> set_route(ibv_path_data path);  // in place of resolve_route, with the same event
-  result<> connect(const cm_offer& offer);
   result<> accept(const cm_offer& offer);
   void reject(std::span<const std::byte> reason);  // cut to the limit
   void notify_established();                       // for data that overtook the handshake
@@ -79,7 +97,7 @@ class cm_id {
   bool is_abandoned() const;
 
  private:
-  void set_acknowledgement_timeout();
+  result<> set_option(int name, std::uint8_t value);
 
   std::shared_ptr<cm_channel> channel_;
   c_handle<rdma_cm_id, rdma_destroy_id> id_;

@@ -56,7 +56,8 @@ std::pair<errc, const char*> diagnose(ibv_wc_status status, std::string_view req
 
 result<completion_channel> completion_channel::open(ibv_context& device) {
   completion_channel made;
-  made.channel_.reset(::ibv_create_comp_channel(&device));
+  made.channel_ =
+      c_handle<ibv_comp_channel, ibv_destroy_comp_channel>(::ibv_create_comp_channel(&device));
   if (!made.channel_) return from_errno("ibv_create_comp_channel", errno);
   if (!make_nonblocking(made.descriptor())) return from_errno("fcntl", errno);
   return made;
@@ -73,11 +74,11 @@ result<> completion_channel::take_event() {
   return {};
 }
 
-result<std::unique_ptr<completion_queue>> completion_queue::open(completion_channel& channel,
-                                                                 int entries) {
-  std::unique_ptr<completion_queue> made(new completion_queue);
+result<std::unique_ptr<completion_queue>> completion_queue::open(const completion_channel& channel,
+                                                                 int entries, int vector) {
+  std::unique_ptr<completion_queue> made(new completion_queue(channel));
   made->queue_.reset(
-      ::ibv_create_cq(channel.native()->context, entries, made.get(), channel.native(), 0));
+      ::ibv_create_cq(channel.native()->context, entries, made.get(), channel.native(), vector));
   if (!made->queue_) return from_pinning_errno("ibv_create_cq", errno);
   return made;
 }

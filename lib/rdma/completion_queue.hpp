@@ -1,19 +1,22 @@
 // Owners of an ibv_comp_channel and an ibv_cq, and the errors of failed completions.
 #pragma once
 
+#include <endian.h>
 #include <infiniband/verbs.h>
 
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include <cordma/lib/base/c_handle.hpp>
+#include <cordma/lib/base/immediate_value.hpp>
 #include <cordma/lib/base/immovable.hpp>
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma::detail {
 
-// The descriptor through which armed completion queues wake a sleeper. It must outlive them.
+// The descriptor through which armed completion queues wake a sleeper. A copy is the same channel.
 class completion_channel {
  public:
   static result<completion_channel> open(ibv_context& device);
@@ -26,12 +29,13 @@ class completion_channel {
 
  private:
   completion_channel() = default;
-  c_handle<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  std::shared_ptr<ibv_comp_channel> channel_;
 };
 
 class completion_queue : immovable {
  public:
-  static result<std::unique_ptr<completion_queue>> open(completion_channel& channel, int entries);
+  static result<std::unique_ptr<completion_queue>> open(const completion_channel& channel,
+                                                        int entries, int vector);
   ~completion_queue();
 
   ibv_cq* native() const { return queue_.get(); }
@@ -47,13 +51,24 @@ class completion_queue : immovable {
 
  private:
   friend completion_channel;
-  completion_queue() = default;
+  explicit completion_queue(completion_channel channel) : channel_(std::move(channel)) {}
   void count_event();
 
+  completion_channel channel_;
   c_handle<ibv_cq, ibv_destroy_cq> queue_;
   unsigned unacknowledged_ = 0;
   bool armed_ = false;
 };
+
+// On any device; device_traits has those of one.
+inline constexpr unsigned any_invalidation_flag = IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK;
+
+// For a receive that succeeded.
+inline immediate_value immediate_in(const ibv_wc& entry, unsigned invalidation_flags) {
+  if ((entry.wc_flags & IBV_WC_WITH_IMM) != 0) return be32toh(entry.imm_data);
+  if ((entry.wc_flags & invalidation_flags) == 0) return {};
+  return immediate_value::invalidating(entry.invalidated_rkey);
+}
 
 // `request` names what was posted, because a failed completion has no valid opcode.
 error from_completion(const ibv_wc& entry, std::string_view request);

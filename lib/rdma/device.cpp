@@ -1,8 +1,10 @@
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <mutex>
 
-#include <cordma/lib/base/first_line.hpp>
 #include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/device.hpp>
@@ -10,35 +12,12 @@
 namespace cordma::detail {
 namespace {
 
-constexpr std::uint32_t soft_roce_vendor = 0xffffff;
-// Some devices share one budget of reads among all queue pairs, so none asks for the maximum.
-constexpr int preferred_read_depth = 16;
+// Each counts against the locked-memory limit a second time.
+constexpr std::size_t most_pinned_for_exact_regions = std::size_t{1} << 20;  // of one block
 
-// Guards each device's `blocks_` and `removed_`, since a block may outlive its device.
+// Guards each device's `blocks_`, their exact regions and `removed_`, since a block may outlive its
+// device.
 constinit process_mutex registered_blocks_mutex;
-
-device_traits traits_of(ibv_device& adapter, const ibv_device_attr& limits) {
-  const auto read_depth = [](int most) {
-    return static_cast<std::uint8_t>(std::min(most, preferred_read_depth));
-  };
-  constexpr unsigned window_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-  const bool is_soft_roce = limits.vendor_id == soft_roce_vendor || limits.vendor_id == 0;
-  return {
-      .name = ::ibv_get_device_name(&adapter),
-      .numa_node = numa_node_of(adapter),
-      .max_queue_depth = static_cast<std::uint32_t>(limits.max_qp_wr),
-      .max_shared_receives = static_cast<std::uint32_t>(limits.max_srq > 0 ? limits.max_srq_wr : 0),
-      .max_gather = static_cast<std::uint32_t>(limits.max_sge),
-      .max_completion_entries = static_cast<std::uint32_t>(limits.max_cqe),
-      .max_reads_issued = read_depth(limits.max_qp_init_rd_atom),
-      .max_reads_served = read_depth(limits.max_qp_rd_atom),
-      .is_iwarp = adapter.transport_type == IBV_TRANSPORT_IWARP,
-      .has_atomics = limits.atomic_cap != IBV_ATOMIC_NONE,
-      .has_windows = (limits.device_cap_flags & window_flags) != 0,
-      .binds_need_idle_queue = is_soft_roce,
-      .windows_ignore_bounds = is_soft_roce,
-  };
-}
 
 }  // namespace
 
@@ -72,32 +51,31 @@ result<memory_window> make_memory_window(ibv_pd& domain) {
   return window;
 }
 
-int numa_node_of(const ibv_device& adapter) {
-  return static_cast<int>(
-      number_in_file(text(adapter.ibdev_path, "/device/numa_node")).value_or(-1));
-}
-
 result<std::shared_ptr<device>> device::open(std::shared_ptr<ibv_context> context) {
-  ibv_device_attr limits{};
-  if (const int number = ::ibv_query_device(context.get(), &limits); number != 0) {
-    return from_errno("ibv_query_device", number);
-  }
+  // Before Linux 5.13 a store after a fork would move a pinned page away from the device.
+  if (::ibv_is_fork_initialized() == IBV_FORK_DISABLED) ::ibv_fork_init();
   auto domain = make_protection_domain(*context);
   if (!domain) return domain.error();
-  device_traits traits = traits_of(*context->device, limits);
+  auto traits = device_traits::of(**domain);
+  if (!traits) return traits.error();
   // With make_shared, a weak_ptr keeps the storage.
-  return std::make_shared<device>(std::move(context), std::move(*domain), std::move(traits));
+  return std::make_shared<device>(std::move(context), std::move(*domain), std::move(*traits));
 }
 
 device::~device() {
   const std::lock_guard lock(registered_blocks_mutex);
-  while (!blocks_.empty()) take_front(blocks_).region.reset();
+  while (!blocks_.empty()) take_front(blocks_).deregister();
 }
 
 device::registered_block::~registered_block() {
   const std::lock_guard lock(registered_blocks_mutex);
   unlink();
-  if (!owner) region.reset();  // Only the lock keeps the domain alive meanwhile.
+  if (!owner) deregister();  // Only the lock keeps the domain alive meanwhile.
+}
+
+void device::registered_block::deregister() {
+  exact_regions.clear();
+  region.reset();
 }
 
 void device::on_removal() {
@@ -109,19 +87,51 @@ void device::on_removal() {
 
 result<mapping> device::map_nearby(std::size_t size) const {
   auto pages = mapping::anonymous(size);
-  if (pages) (void)placement{.device_node = traits_.numa_node}.apply_to(*pages);
+  if (!pages) return pages;
+  (void)placement{.device_node = traits_.numa_node}.apply_to(*pages);
+  // ibv_fork_init does the same, but is refused if other code has registered memory before.
+  ::madvise(pages->bytes().data(), pages->bytes().size(), MADV_DONTFORK);
   return pages;
+}
+
+// Processes start at different vectors.
+int device::next_completion_vector() {
+  const auto count = static_cast<unsigned>(std::max(native().num_comp_vectors, 1));
+  return static_cast<int>((static_cast<unsigned>(::getpid()) + vectors_given_++) % count);
+}
+
+result<std::shared_ptr<ibv_mr>> device::exact_region_of(block& memory, std::span<std::byte> bytes) {
+  if (const auto whole = region_of(memory); !whole) return whole.error();
+  auto& known = static_cast<registered_block&>(*memory.find(this));
+  const std::pair<const std::byte*, std::size_t> range{bytes.data(), bytes.size()};
+  std::unique_lock lock(registered_blocks_mutex);
+  if (const auto kept = known.exact_regions.find(range); kept != known.exact_regions.end()) {
+    return kept->second;
+  }
+  lock.unlock();
+  auto made = make_memory_region(domain(), bytes, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+  if (!made) return made.error();
+  std::shared_ptr<ibv_mr> exact = std::move(*made);
+  const std::size_t pinned = round_up(bytes.size(), page_size());
+  if (pinned > most_pinned_for_exact_regions) return exact;
+  decltype(known.exact_regions) dropped;  // Deregistering is slow, so it happens after the unlock.
+  lock.lock();
+  if (known.pinned_for_exact_regions + pinned > most_pinned_for_exact_regions) {
+    dropped.swap(known.exact_regions);
+    known.pinned_for_exact_regions = 0;
+  }
+  if (known.exact_regions.emplace(range, exact).second) known.pinned_for_exact_regions += pinned;
+  lock.unlock();
+  return exact;
 }
 
 result<ibv_mr*> device::add_region(block& memory) {
   unsigned access = IBV_ACCESS_LOCAL_WRITE;
   if (traits_.has_windows) access |= IBV_ACCESS_MW_BIND;
-  // On iWARP the answer to a read arrives as a remote write.
-  if (traits_.is_iwarp) access |= IBV_ACCESS_REMOTE_WRITE;
   // The kernel pins for writing with any of these, even with only the right to bind windows.
   if (memory.is_read_only()) access = 0;
   const auto added = memory.find_or_add(this, [&]() -> result<std::unique_ptr<registration>> {
-    auto region = make_memory_region(domain(), memory.bytes(), access);
+    auto region = make_memory_region(domain(), memory.bytes(), access | ordering_of(memory));
     if (!region) return region.error();
     auto made = std::make_unique<registered_block>();
     made->storage = weak_from_this();

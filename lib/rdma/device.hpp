@@ -6,10 +6,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
-#include <string>
+#include <utility>
 
 #include <cordma/lib/base/c_handle.hpp>
 #include <cordma/lib/base/immovable.hpp>
@@ -17,6 +18,7 @@
 #include <cordma/lib/error/error.hpp>
 #include <cordma/lib/memory/block.hpp>
 #include <cordma/lib/rdma/device_events.hpp>
+#include <cordma/lib/rdma/device_traits.hpp>
 
 namespace cordma::detail {
 
@@ -35,26 +37,10 @@ result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> by
                                          std::optional<std::uint64_t> address = {});
 // The window is of type 2: once bound, it works on only one queue pair.
 result<memory_window> make_memory_window(ibv_pd& domain);
-
-struct device_traits {
-  std::string name;
-  int numa_node = -1;
-  std::uint32_t max_queue_depth = 0;
-  std::uint32_t max_shared_receives = 0;  // 0 without shared receive queues
-  std::uint32_t max_gather = 0;
-  std::uint32_t max_completion_entries = 0;
-  std::uint8_t max_reads_issued = 0;
-  std::uint8_t max_reads_served = 0;
-  bool is_iwarp = false;
-  bool has_atomics = false;
-  bool has_windows = false;
-  // Soft-RoCE runs a bind again when it retries an earlier request, which fails the queue pair.
-  bool binds_need_idle_queue = false;
-  // Soft-RoCE checks an access against the bounds of a window's region, not of the window.
-  bool windows_ignore_bounds = false;
-};
-
-int numa_node_of(const ibv_device& adapter);  // -1 if unknown
+// The access flag for a block's ordering, which each of its regions needs.
+inline unsigned ordering_of(const block& memory) {
+  return memory.has_relaxed_ordering ? unsigned{IBV_ACCESS_RELAXED_ORDERING} : 0;
+}
 
 // An RDMA device with the protection domain that the whole process uses on it. Thread-safe.
 class device : public std::enable_shared_from_this<device>, immovable {
@@ -92,18 +78,28 @@ class device : public std::enable_shared_from_this<device>, immovable {
     registration* known = memory.find(this);
     return known != nullptr ? region_in(*known) : nullptr;
   }
+  // A region to bind windows to, which covers just these bytes of the block. Small ones are kept
+  // with the block, for the next time.
+  result<std::shared_ptr<ibv_mr>> exact_region_of(block& memory, std::span<std::byte> bytes);
+
+  // Each call gives the next, so that the interrupts of contexts go to different cores.
+  int next_completion_vector();
 
   // No query gives the inline limit, so queue pairs ask for this much, and lower it if refused.
-  std::atomic<std::uint32_t> inline_size_to_try = 128;
+  static constexpr std::uint32_t usual_inline_size = 128;
+  std::atomic<std::uint32_t> inline_size_to_try = usual_inline_size;
 
  private:
   struct registered_block final : registration, list_hook<> {
     ~registered_block() override;
+    void deregister();
 
     // A block identifies a device by its address. This keeps another device from reusing that.
     std::weak_ptr<device> storage;
     std::shared_ptr<device> owner;  // until the device is removed
-    memory_region region;           // until the device is destroyed
+    memory_region region;           // until the device is destroyed, like the next
+    std::map<std::pair<const std::byte*, std::size_t>, std::shared_ptr<ibv_mr>> exact_regions;
+    std::size_t pinned_for_exact_regions = 0;
   };
 
   static ibv_mr* region_in(registration& known) {
@@ -117,6 +113,7 @@ class device : public std::enable_shared_from_this<device>, immovable {
   device_events events_;
   list<registered_block> blocks_;
   bool removed_ = false;
+  std::atomic<unsigned> vectors_given_ = 0;
 };
 
 }  // namespace cordma::detail

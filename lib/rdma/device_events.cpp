@@ -47,7 +47,7 @@ void enqueue(std::vector<device_event>& queue, const device_event& event) {
 
 result<std::unique_ptr<device_events::subscription>> device_events::subscribe() {
   if (!make_nonblocking(device_.async_fd)) return from_errno("fcntl", errno);
-  file_descriptor relay(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  auto relay = file_descriptor::opened_by([&] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); });
   if (!relay) return from_errno("eventfd", errno);
   std::unique_ptr<subscription> made(new subscription(*this, std::move(relay)));
   const std::lock_guard lock(mutex_);

@@ -9,7 +9,7 @@
 
 namespace cordma::detail {
 
-// Pages of the library's own, registered with one device, with no remote rights.
+// Pages of the library's own, registered with one device.
 struct registered_pages {
   static result<registered_pages> make(const device& adapter, std::size_t size) {
     auto made = reserve(adapter, size);
@@ -24,8 +24,8 @@ struct registered_pages {
     return registered_pages{std::move(*pages), nullptr, 0};
   }
 
-  result<> pin(ibv_pd& domain) {
-    auto made = make_memory_region(domain, pages.bytes(), IBV_ACCESS_LOCAL_WRITE);
+  result<> pin(ibv_pd& domain, unsigned remote_access = 0) {
+    auto made = make_memory_region(domain, pages.bytes(), IBV_ACCESS_LOCAL_WRITE | remote_access);
     if (!made) return made.error();
     region = std::move(*made);
     key = region->lkey;

@@ -28,8 +28,10 @@ class removal_watch {
       return;
     }
     inode_ = status.st_ino;
-    file_descriptor made(
-        ::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT));
+    auto made = file_descriptor::opened_by([&] {
+      return ::socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK,
+                      NETLINK_KOBJECT_UEVENT);
+    });
     const sockaddr_nl group{.nl_family = AF_NETLINK, .nl_groups = kernel_uevent_group};
     if (made && ::bind(made.get(), reinterpret_cast<const sockaddr*>(&group), sizeof group) == 0) {
       uevents_ = std::move(made);

@@ -31,7 +31,7 @@ inline error error_for(disconnect_reason reason) {
     case disconnect_reason::access_denied:
       return {errc::access_denied,
               "a one-sided operation had the wrong key, bounds or rights, or its exposure was "
-              "revoked"};
+              "revoked, or that memory is no longer mapped"};
     case disconnect_reason::too_large:
       return {errc::message_too_large,
               "a message was larger than the receiver's max_message_size or slice"};

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include <cordma/lib/base/random.hpp>
 #include <cordma/lib/base/slot_table.hpp>
@@ -45,6 +46,11 @@ class exposure_table {
 
   // The pointer is valid until the next `add`.
   entry* find(id exposure) { return entries_.find(exposure); }
+  std::optional<id> id_with_key(std::uint64_t key) {
+    const entry* found = entries_.at_index(index_of_key(key));
+    if (found == nullptr || found->region.key != key) return std::nullopt;
+    return entries_.id_at(index_of_key(key));
+  }
   void erase(id exposure) { entries_.erase(exposure); }
   void for_each(auto visit) { entries_.for_each(visit); }
 

@@ -117,6 +117,9 @@ class link : immovable {
   // After it, the peer cannot touch the memory. After an error the link must be shut down. It may
   // also be asked after `shut_down`, how that went for this grant.
   virtual result<> revoke(const grant& granted) = 0;
+  // Adds a request that makes that revocation cheap once it has finished. False if it adds none.
+  // The peer cannot delay it.
+  virtual bool prepare_revoke(const grant&) { return false; }
 
   // With recv_depth 0: where the next message without a place goes. One too large is a fault.
   virtual submit_result post_receive(const slice& into) = 0;
@@ -142,6 +145,9 @@ class link : immovable {
 
   // Keeps the peer's sends moving from now on, even with no slot free for them.
   virtual void begin_close() = 0;
+  // Once all is finished: whether it may now be shut down. If not, it has last words with the peer,
+  // and notifies as they go on, or ends with a fault of `closed`.
+  virtual bool take_leave() { return true; }
   // Ends it at once. It takes in what has finished or arrived, revokes all grants, and is done with
   // the caller's memory and with its transport. Messages can still be taken afterwards.
   virtual void shut_down() = 0;

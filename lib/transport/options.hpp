@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,13 @@ struct connection_options {
   // only the leases. A peer that floods a reader which has stopped is not held back, but ends the
   // connection with resource_limit. On other transports it changes nothing.
   std::size_t shared_receive_memory = 0;
+  // On verbs, the byte for the IP header: DSCP times 4, plus ECN. By default it is the port's. On
+  // RoCE the client's serves both directions.
+  std::optional<std::uint8_t> traffic_class = {};
+  // On InfiniBand and RoCE, how long to wait for an acknowledgement before a packet is sent again;
+  // after seven tries the peer is lost. It is rounded up to 4.096 us times a power of two. With 0,
+  // it is the fabric's own.
+  std::chrono::microseconds ack_timeout{0};
 };
 
 struct exposure_options {
@@ -48,6 +56,7 @@ struct connection_info {
   bool has_immediates, has_atomics, has_memory_windows;
   // The longest message that this side may send. Off verbs it is the lesser of the two sides'.
   std::size_t max_message_size = 0;
+  bool has_invalidation = true;  // for send_op::with_invalidate
 };
 
 // Null on other transports, and once the connection has ended. Query and tune through them, but

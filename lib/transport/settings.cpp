@@ -32,6 +32,7 @@ std::string find_problem(const connection_options& given) {
           .count() < 0) {
     return "connect_timeout, close_timeout, cancel_grace and keepalive must not be negative";
   }
+  if (given.ack_timeout.count() < 0) return "ack_timeout must not be negative";
   return given.shared_receive_memory != 0 ? find_problem_with_sharing(given) : std::string();
 }
 

@@ -88,6 +88,9 @@ class acceptor : immovable {
   const endpoint& local() const { return local_; }
   const error& fault() const { return fault_; }  // why no more will come
 
+  // Whether it listens in TCP's own space of ports, as iWARP does.
+  virtual bool may_hold_tcp_port() const { return false; }
+
   callback on_ready;
 
  protected:

@@ -215,7 +215,7 @@ TASK_CASE("a grant that is due when the peer leaves is forgotten", bed& t) {
 TASK_CASE("a peer that ignores its credits is cut off at the window", bed& t) {
   auto [raw, peer] = co_await greet_by_hand(t);
   for (int i = 0; i < 6; ++i) co_await say(raw, "01000000");
-  CHECK(failure_of(co_await raw.recv()) == errc::closed);
+  CHECK(failure_of(co_await raw.recv()) == as_reported(raw, errc::closed));
   co_await expect_patterns(peer, 5, 0);
   CHECK(mentions(failure_of(co_await peer.recv()), "without a credit"));
 }

@@ -61,7 +61,8 @@ TEST_CASE_FIXTURE(connected, "an awaitable is on the fast path too") {
   };
   asio::co_spawn(io, send(), asio::detached);
   run(receive());
-  CHECK(both.client.stats().posts <= count / 16 + 200);  // and one repost for each ping
+  const std::size_t per_post = is_iwarp(both.client) ? 8 : 16;  // It must also ask for credits.
+  CHECK(both.client.stats().posts <= count / per_post + 200);   // and one repost for each ping
 }
 
 TEST_CASE_FIXTURE(connected, "a recv that loses a || race leaves the next message") {

@@ -24,8 +24,10 @@ TASK_CASE("cancelling a batch withdraws what is not posted, and the connection l
     std::vector<transfer> batch(count, {near.subslice(0, 1024), far.region});
     batch.back() = {near.subslice(1024, 1024), far.region.subregion(1024, 1024)};
 
-    started moving(t.loop,
-                   writes ? both.client.write(batch).with_immediate(7) : both.client.read(batch));
+    op<void> work = both.client.read(batch);
+    if (writes && is_iwarp(both.client)) work = both.client.write(batch);
+    if (writes && !is_iwarp(both.client)) work = both.client.write(batch).with_immediate(7);
+    started moving(t.loop, std::move(work));
     started behind(t.loop, both.client.send(bytes_of("behind")));
     moving.request_stop();
     const error cause = failure_of(co_await moving.outcome());
@@ -58,6 +60,8 @@ TASK_CASE("an error in a batch names the index and the key", bed& t) {
   batch[3].remote.length = 64;
   batch[5].remote = forbidden.region;
   const error denial = failure_of(co_await both.client.write(batch));
-  CHECK(denial == errc::access_denied);
-  CHECK(mentions(denial, place_of(5, forbidden.region)));
+  CHECK(denial == as_reported(both.client, errc::access_denied));
+  // On iWARP those before it are not confirmed either.
+  CHECK(mentions(denial,
+                 is_iwarp(both.client) ? place_of(0, far.region) : place_of(5, forbidden.region)));
 }

@@ -23,7 +23,8 @@ task<> expect_withdrawn(bed& t, ends& both, const buffer& earlier) {
 
 TASK_CASE("operations that are stopped before they start have no effect", bed& t) {
   ends both = co_await t.connect();
-  const shared_memory far = co_await t.share(both.server, 8, rights::write | rights::atomic);
+  const shared_memory far =
+      co_await t.share(both.server, 8, with_atomics_if_any(both.server, rights::write));
   std::stop_source stop;
   stop.request_stop();
   const std::stop_token stopped = stop.get_token();

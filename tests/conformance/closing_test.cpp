@@ -116,7 +116,7 @@ TASK_CASE("abort, from any thread, ends all waiters and tells the peer", bed& t)
   const std::jthread other([&] { both.client.abort(); });
   CHECK(failure_of(co_await reading.outcome()) == errc::cancelled);
   CHECK(failure_of(co_await both.client.send(bytes_of("x"))) == errc::cancelled);
-  CHECK(failure_of(co_await both.server.recv()) == errc::closed);
+  CHECK(failure_of(co_await both.server.recv()) == as_reported(both.server, errc::closed));
 }
 
 TEST_SUITE("two_processes") {
@@ -140,9 +140,10 @@ TEST_SUITE("two_processes") {
     started flushing(t.loop, peer.flush());
     started reading(t.loop, peer.recv());
     victim.signal(SIGKILL);
-    CHECK(failure_of(co_await reading.outcome()) == errc::closed);
-    CHECK(failure_of(co_await sending.outcome()) == errc::closed);
-    CHECK(failure_of(co_await flushing.outcome()) == errc::closed);
+    const errc gone = as_reported(peer, errc::closed);
+    CHECK(failure_of(co_await reading.outcome()) == gone);
+    CHECK(failure_of(co_await sending.outcome()) == gone);
+    CHECK(failure_of(co_await flushing.outcome()) == gone);
   }
 }
 

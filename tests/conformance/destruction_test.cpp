@@ -58,6 +58,7 @@ class scene {
   task<> prepare() {
     ends both = co_await t_->connect(
         {.max_message_size = size, .send_depth = 4, .recv_depth = 2, .cancel_grace = 1ms});
+    denial_ = as_reported(both.client, errc::access_denied);
     client_ = std::move(both.client);
     server_ = std::move(both.server);
     listener_ = t_->listen();
@@ -88,10 +89,9 @@ class scene {
     --waiters_;
     const error cause = kept.error();
     // A write can meet the exposure's end, and a handshake the listener's.
-    CHECK_MESSAGE(
-        (!cause.code() || cause == errc::cancelled || cause == errc::closed ||
-         cause == errc::access_denied || cause == errc::rejected || cause == errc::refused),
-        cause);
+    CHECK_MESSAGE((!cause.code() || cause == errc::cancelled || cause == errc::closed ||
+                   cause == denial_ || cause == errc::rejected || cause == errc::refused),
+                  cause);
     co_await std::suspend_always();
   }
   task<> sleep_holding(std::shared_ptr<int>) { (void)co_await loop_->sleep_for(1h); }
@@ -136,6 +136,7 @@ class scene {
   exposure right_;
   message lease_;
   std::vector<foreign> frames_;
+  errc denial_{};
   std::size_t waiters_ = 0;
   bool can_turn_ = true;
 };
@@ -154,6 +155,7 @@ void destroy_in_orders(reactor_kind kind, std::size_t every_nth) {
                      static_cast<moment>((number + number / 6 + next) % 3));
     }
     doomed.audit();
+    await_background_calls();
     if (!descriptors) descriptors = open_descriptors();
     REQUIRE(open_descriptors() == *descriptors);
   } while (std::ranges::next_permutation(order).found);

@@ -192,7 +192,7 @@ TEST_SUITE("two_processes") {
       pid_t heir = 0;
       std::memcpy(&heir, must(co_await peer.recv()).bytes().data(), sizeof heir);
       victim.signal(SIGKILL);
-      CHECK(failure_of(co_await peer.recv().timeout(20s)) == errc::closed);
+      CHECK(failure_of(co_await peer.recv().timeout(20s)) == as_reported(peer, errc::closed));
       CHECK(kill(heir, SIGKILL) == 0);
     }
   }

@@ -89,10 +89,10 @@ TASK_CASE("empty operations work, and an empty message is not the end", bed& t) 
   const exposure right = must(co_await server.expose(nothing, rights::read | rights::write));
   must(co_await client.read(nothing, right.region()));
   must(co_await client.write(nothing, right.region()));
-  must(co_await client.write(nothing, right.region()).with_immediate(1));
+  co_await write_and_notify(client, client.write(nothing, right.region()), 1);
   must(co_await client.send(nothing));
   must(co_await client.close());
-  CHECK(must(co_await server.recv()).immediate() == 1);
+  co_await expect_notice(server, 1);
   CHECK(must(co_await server.recv(nothing)).size == 0);
   CHECK(failure_of(co_await server.recv()) == errc::closed);
 }
@@ -104,9 +104,17 @@ TASK_CASE("a writer that waits for room does not swallow its reader's wake-up", 
                           send_patterns(server, 200, 8192), expect_patterns(server, 200, 8192)));
 }
 
-TASK_CASE("an immediate arrives with its message, in host byte order", bed& t) {
-  auto [client, server] = co_await t.connect();
+TASK_CASE("an immediate arrives with its message, in host byte order, or else is unsupported",
+          bed& t) {
+  ends both = co_await t.connect();
+  auto& [client, server] = both;
   const buffer memory = t.allocate(2000);
+  if (!client.info().has_immediates) {
+    CHECK(failure_of(co_await client.send(memory).with_immediate(1)) == errc::unsupported);
+    CHECK(failure_of(co_await client.write(bytes_of(""), {}).with_immediate(1)) ==
+          errc::unsupported);
+    co_return co_await expect_healthy(both);
+  }
   must(co_await client.send(bytes_of("hello")).with_immediate(0x01020304));
   must(co_await client.send(memory).with_immediate(0).timeout(1h));
   const message first = must(co_await server.recv());

@@ -11,8 +11,9 @@ constexpr rights read_write = rights::read | rights::write;
 
 // A forbidden access ends the connection on both sides.
 task<> expect_denied(ends& both, error cause) {
-  CHECK(cause == errc::access_denied);
-  CHECK(failure_of(co_await both.client.send(bytes_of("x"))) == errc::access_denied);
+  const errc denied = as_reported(both.client, errc::access_denied);
+  CHECK(cause == denied);
+  CHECK(failure_of(co_await both.client.send(bytes_of("x"))) == denied);
   CHECK(failure_of(co_await both.server.recv()).code());
 }
 
@@ -41,11 +42,9 @@ TASK_CASE("a copied write of any size is there when its immediate is", bed& t) {
   for (const std::size_t size : {0UL, 5UL, 1UL << 20}) {
     const shared_memory far = co_await t.share(both.server, size, rights::write);
     auto bytes = pattern(size, 9);
-    must(co_await both.client.write(bytes, far.region).with_immediate(size));
+    co_await write_and_notify(both.client, both.client.write(bytes, far.region), size);
     fill(bytes, 10);
-    const message notice = must(co_await both.server.recv());
-    CHECK(notice.size() == 0);
-    CHECK(notice.immediate() == size);
+    co_await expect_notice(both.server, size);
     CHECK(holds_pattern(far.memory.bytes(), size, 9));
   }
   CHECK(failure_of(co_await both.server.recv().timeout(20ms)) == errc::timed_out);
@@ -60,8 +59,8 @@ TASK_CASE("a batch far longer than the queue resumes once, with one immediate", 
   for (std::size_t i = 0; i < count; ++i) {
     batch.push_back({near.subslice(i * 16, 16), far.region.subregion(i * 16, 16)});
   }
-  must(co_await both.client.write(batch).with_immediate(7));
-  CHECK(must(co_await both.server.recv()).immediate() == 7);
+  co_await write_and_notify(both.client, both.client.write(batch), 7);
+  co_await expect_notice(both.server, 7);
   CHECK(holds_pattern(far.memory.bytes(), count * 16, 3));
   fill(far.memory.bytes(), 4);
   must(co_await both.client.read(batch));
@@ -69,8 +68,8 @@ TASK_CASE("a batch far longer than the queue resumes once, with one immediate", 
 
   batch.clear();
   must(co_await both.client.read(batch));
-  must(co_await both.client.write(batch).with_immediate(8));
-  CHECK(must(co_await both.server.recv()).immediate() == 8);
+  co_await write_and_notify(both.client, both.client.write(batch), 8);
+  co_await expect_notice(both.server, 8);
 }
 
 TASK_CASE("the caller's own memory works on both sides once registered", bed& t) {
@@ -79,19 +78,28 @@ TASK_CASE("the caller's own memory works on both sides once registered", bed& t)
   std::vector<std::byte> target(300'000);
   const buffer from = must(t.context.register_memory(source));
   const buffer to = must(t.context.register_memory(target));
-  const exposure right = must(co_await both.server.expose(to, read_write | rights::atomic));
+  const exposure right =
+      must(co_await both.server.expose(to, with_atomics_if_any(both.server, read_write)));
   must(co_await both.client.write(from, right.region()));
   CHECK(target == source);
   fill(target, 2);
   must(co_await both.client.read(from, right.region()));
   CHECK(holds_pattern(source, source.size(), 2));
+  if (!both.client.info().has_atomics) co_return;
   const std::uint64_t first = must(co_await both.client.fetch_add(right.region(), 1));
   CHECK(std::memcmp(&first, source.data(), 8) == 0);
   CHECK(must(co_await both.client.compare_swap(right.region(), 0, 0)) == first + 1);
 }
 
-TASK_CASE("atomics give the old value, in the order started", bed& t) {
+TASK_CASE("atomics give the old value, in the order started, or else are unsupported", bed& t) {
   ends both = co_await t.connect();
+  if (!both.client.info().has_atomics) {
+    const shared_memory far = co_await t.share(both.server, 8, read_write);
+    CHECK(failure_of(co_await both.client.fetch_add(far.region, 1)) == errc::unsupported);
+    CHECK(failure_of(co_await both.client.compare_swap(far.region, 0, 1)) == errc::unsupported);
+    CHECK(failure_of(co_await both.server.expose(far.memory, rights::atomic)) == errc::unsupported);
+    co_return co_await expect_healthy(both);
+  }
   const shared_memory far = co_await t.share(both.server, 16, rights::atomic);
   const remote_region counter = far.region.subregion(8, 8);
   std::deque<started<std::uint64_t>> pending;
@@ -106,7 +114,8 @@ TASK_CASE("atomics give the old value, in the order started", bed& t) {
 TASK_CASE("a bad argument fails its operation alone, with no part of it done", bed& t) {
   ends both = co_await t.connect();
   connection& peer = both.client;
-  const shared_memory far = co_await t.share(both.server, 16, read_write | rights::atomic);
+  const shared_memory far =
+      co_await t.share(both.server, 16, with_atomics_if_any(peer, read_write));
   const buffer near = t.allocate_pattern(17, 1);
   const std::vector<transfer> batch{{near.subslice(0, 8), far.region}, {near, far.region}};
   const auto bad = errc::invalid_argument;
@@ -114,20 +123,23 @@ TASK_CASE("a bad argument fails its operation alone, with no part of it done", b
   CHECK(failure_of(co_await peer.write(near.bytes(), far.region)) == bad);
   CHECK(failure_of(co_await peer.write(batch)) == bad);
   CHECK(failure_of(co_await peer.read(near.subslice(10, 10), far.region)) == bad);
-  CHECK(failure_of(co_await peer.fetch_add(far.region.subregion(4, 8), 1)) == bad);
-  CHECK(failure_of(co_await peer.fetch_add(far.region.subregion(8, 7), 1)) == bad);
+  const errc bad_atomic = peer.info().has_atomics ? bad : errc::unsupported;
+  CHECK(failure_of(co_await peer.fetch_add(far.region.subregion(4, 8), 1)) == bad_atomic);
+  CHECK(failure_of(co_await peer.fetch_add(far.region.subregion(8, 7), 1)) == bad_atomic);
   CHECK(failure_of(co_await peer.expose(near.subslice(18, 0), rights::read)) == bad);
   CHECK(failure_of(co_await peer.expose(near, rights{})) == bad);
   co_await expect_healthy(both);
   CHECK(is_zero(far.memory.bytes()));
 }
 
-TASK_CASE("an exposure works after a send with an immediate", bed& t) {
+TASK_CASE("an exposure works after a request with an immediate", bed& t) {
   ends both = co_await t.connect();
-  must(co_await both.server.send(bytes_of("first")).with_immediate(1));
+  co_await write_and_notify(both.server, both.server.write(bytes_of(""), {}), 1);
   must(co_await both.server.flush());
-  const shared_memory far = co_await t.share(both.server, 8, rights::atomic);
-  CHECK(must(co_await both.client.fetch_add(far.region, 1)) == 0);
+  const shared_memory far = co_await t.share(both.server, 8, rights::read);
+  const buffer near = t.allocate_pattern(8, 1);
+  must(co_await both.client.read(near, far.region));
+  CHECK(is_zero(near.bytes()));
 }
 
 TASK_CASE("a revoked exposure is out of the peer's reach", bed& t) {
@@ -155,6 +167,7 @@ TASK_CASE("a peer reaches only that slice, with those rights", bed& t) {
   for (int offence = 0; offence < 6; ++offence) {
     CAPTURE(offence);
     ends both = co_await t.connect();
+    if (offence == 5 && !both.client.info().has_atomics) break;
     const exposure right = must(co_await both.server.expose(
         far.subslice(64, 64), offence == 0 ? rights::read : rights::write));
     remote_region region = right.region();
@@ -171,12 +184,18 @@ TASK_CASE("a peer reaches only that slice, with those rights", bed& t) {
   }
 }
 
-TASK_CASE("an exposure works on its own connection only", bed& t) {
+TASK_CASE("an exposure works on its own connection only, or without windows on its device",
+          bed& t) {
   ends owner = co_await t.connect();
   ends stranger = co_await t.connect();
   const shared_memory far = co_await t.share(owner.server, 64, rights::write);
   const buffer near = t.allocate_pattern(64, 1);
-  co_await expect_denied(stranger, failure_of(co_await stranger.client.write(near, far.region)));
+  const error cause = failure_of(co_await stranger.client.write(near, far.region));
+  if (owner.server.transport() == "rdma" && !owner.server.info().has_memory_windows) {
+    CHECK(holds_pattern(far.memory.bytes(), 64, 1));
+    co_return;
+  }
+  co_await expect_denied(stranger, cause);
   CHECK(is_zero(far.memory.bytes()));
   must(co_await owner.client.write(near, far.region));
 }
@@ -185,8 +204,9 @@ TASK_CASE("a failed copied write shows on flush and on close", bed& t) {
   ends both = co_await t.connect();
   shared_memory far = co_await t.share(both.server, 64, rights::read);
   (void)co_await both.client.write(bytes_of("forbidden"), far.region);
-  CHECK(failure_of(co_await both.client.flush()) == errc::access_denied);
-  CHECK(failure_of(co_await both.client.close()) == errc::access_denied);
+  const errc denied = as_reported(both.client, errc::access_denied);
+  CHECK(failure_of(co_await both.client.flush()) == denied);
+  CHECK(failure_of(co_await both.client.close()) == denied);
 }
 
 TASK_CASE(needs_back_pressure *

@@ -16,12 +16,12 @@ task<> be_the_far_side(bed& t, connection& peer) {
   std::vector<exposure> exposures;
   for (const buffer* each : {&allocated, &registered}) {
     exposures.push_back(
-        must(co_await peer.expose(*each, rights::read | rights::write | rights::atomic)));
+        must(co_await peer.expose(*each, with_atomics_if_any(peer, rights::read | rights::write))));
     const auto advertisement = exposures.back().region().to_bytes();
     must(co_await peer.send(advertisement));
   }
   while (const auto next = co_await peer.recv()) {
-    if (next->immediate() == 0) must(co_await exposures[0].revoke());
+    if (text_of(next->bytes()) == "revoke") must(co_await exposures[0].revoke());
     send_op echo = peer.send(next->bytes());
     if (next->immediate()) {
       must(co_await std::move(echo).with_immediate(*next->immediate()));
@@ -43,10 +43,11 @@ task<> use_region(bed& t, connection& peer, remote_region region) {
   for (std::size_t at = 0; at < region_size; at += 1000) {
     batch.push_back({into.subslice(at, 1000), region.subregion(at, 1000)});
   }
-  must(co_await peer.write(from, region).with_immediate(7));
-  CHECK(must(co_await peer.recv()).immediate() == 7);
+  co_await write_and_notify(peer, peer.write(from, region), 7);
+  co_await expect_notice(peer, 7);
   must(co_await peer.read(batch));
   CHECK(holds_pattern(into.bytes(), region_size, region.address));
+  if (!peer.info().has_atomics) co_return;
   const std::uint64_t zero = 0;
   must(co_await peer.write(std::as_bytes(std::span(&zero, 1)), region));
   CHECK(must(co_await peer.fetch_add(region, 5)) == 0);
@@ -71,9 +72,11 @@ TEST_SUITE("two_processes") {
       }
       for (const remote_region& region : regions) co_await use_region(t, peer, region);
 
-      must(co_await peer.send(bytes_of("revoke")).with_immediate(0));
+      must(co_await peer.send(bytes_of("revoke")));
       must(co_await peer.recv());
-      CHECK(failure_of(co_await peer.fetch_add(regions[0], 1)) == errc::access_denied);
+      const buffer into = t.allocate(8);
+      CHECK(failure_of(co_await peer.read(into, regions[0])) ==
+            as_reported(peer, errc::access_denied));
       CHECK(co_await other.exit_status(t.loop) == 0);
     }
   }

@@ -62,7 +62,7 @@ TASK_CASE("a peer reads the exposed part of read-only memory, and cannot write",
   must(co_await both.client.read(near.subslice(0, 5000), part.region()));
   CHECK(t.is_part(near.bytes().first(5000), 100, 5000));
   CHECK(failure_of(co_await both.client.write(near.subslice(0, 5000), part.region())) ==
-        errc::access_denied);
+        as_reported(both.client, errc::access_denied));
 }
 
 TASK_CASE("read-only memory as a target fails that operation alone", read_only_bed& t) {

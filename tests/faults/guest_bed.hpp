@@ -2,9 +2,9 @@
 // Clients are on v0 with rxe0, and servers on v1 with rxe1.
 #pragma once
 
-#include <cstddef>
 #include <string>
 
+#include "tests/rdma_support/change.hpp"
 #include "tests/support/bed.hpp"
 
 namespace test {
@@ -13,24 +13,6 @@ namespace test {
 struct guest_bed : bed {
   explicit guest_bed(reactor& given);
 };
-
-// Runs one shell command now, and another to undo it when destroyed.
-class change {
- public:
-  change(const std::string& apply, std::string undo);
-  change(const change&) = delete;
-  change& operator=(const change&) = delete;
-  ~change();
-
- private:
-  std::string undo_;
-};
-
-// Gives both directions these netem settings.
-change impair_link(const std::string& settings);
-change cut_link();
-// By the netem of one interface.
-std::size_t dropped_packets(const std::string& interface);
 
 // Then gives v1 back its state and addresses, and makes rxe1 anew: once Soft-RoCE has found no
 // route for a step of a handshake, the device never connects again.

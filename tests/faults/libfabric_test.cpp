@@ -119,7 +119,7 @@ URING_CASE("ofi+verbs gives a failed completion in the provider's words", guest_
       "rdma" + listening.address().substr(std::string_view("ofi+verbs").size());
   const std::string hello(
       "\x0c"
-      "cordmofi\1\0\1\0",
+      "cordmofi\2\0\1\0",
       13);
   const connection_options plain{
       .max_message_size = 70'000, .recv_depth = 2, .private_data = bytes_of(hello)};

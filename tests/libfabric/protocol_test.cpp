@@ -52,21 +52,21 @@ struct two_ends {
 
 }  // namespace
 
-TEST_CASE("the connection data of version 1 has these bytes") {
-  const std::string tag = "636f72646d6f6669 0100 ";
+TEST_CASE("the connection data of version 2 has these bytes") {
+  const std::string tag = "636f72646d6f6669 0200 ";
   CHECK(hex(connect_data{connect_data::type::hello, bytes_of("hi")}.write()) ==
         packed(tag + "01 02 6869"));
   CHECK(hex(connect_data{connect_data::type::rejection, bytes_of("no"), 0x0a0b0c0d, 9}.write()) ==
         packed(tag + "02 02 0d0c0b0a 09 6e6f"));
   CHECK(hex(connect_data{connect_data::type::continuation, {}, 1, 9}.write()) ==
         packed(tag + "03 00 01000000 09"));
-  auto newer = connect_data{connect_data::type::hello}.write();
-  newer[8] = std::byte{2};
-  CHECK(mentions(connect_data::read(newer).error(),
-                 "speaks version 2 of the libfabric protocol, and this side 1"));
+  auto older = connect_data{connect_data::type::hello}.write();
+  older[8] = std::byte{1};
+  CHECK(mentions(connect_data::read(older).error(),
+                 "speaks version 1 of the libfabric protocol, and this side 2"));
 }
 
-TEST_CASE("the packets of version 1 have these bytes") {
+TEST_CASE("the packets of version 2 have these bytes") {
   bare_exchange client({.recv_depth = 2}, true);
   bare_exchange server({.max_message_size = 256, .recv_depth = 3, .private_data = bytes_of("ok")},
                        false);
@@ -138,7 +138,7 @@ TEST_CASE("each number of a packet has its full width") {
   CHECK(found.key == 0x3132333435363738);
 }
 
-TEST_CASE("version 1 has these limits, and these reasons for a disconnect") {
+TEST_CASE("version 2 has these limits, and these reasons for a disconnect") {
   CHECK(packet_size == 65'536);
   CHECK(longest_transfer == 1'048'576);
   CHECK(read_depth == 128);

@@ -6,7 +6,8 @@
 namespace test {
 
 void trial::send(side& from) {
-  const std::size_t size = dice_.size_up_to(from.options.max_message_size);
+  const std::size_t least = info_.has_immediates ? 0 : ledger::least_numbered_size;
+  const std::size_t size = std::max(least, dice_.size_up_to(from.options.max_message_size));
   activity& act = prepare("send", size);
   ledger::compose(act.memory->bytes(), static_cast<std::uint32_t>(from.sent.sends_started()));
   const slice whole = act.memory->view();
@@ -24,7 +25,8 @@ void trial::send(side& from) {
 
 // It keeps the activity's judge, if there is one.
 void trial::start_numbered(activity& act, side& from, send_op operation, std::size_t size) {
-  const bool has_immediate = size < ledger::least_numbered_size || dice_.one_in(5);
+  const bool has_immediate =
+      info_.has_immediates && (size < ledger::least_numbered_size || dice_.one_in(5));
   const std::uint32_t number = from.sent.start_send(size, has_immediate);
   act.judge = [&from, number, earlier = std::move(act.judge)](activity& ended) {
     from.sent.end_send(number, ended.what);

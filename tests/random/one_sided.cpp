@@ -25,7 +25,9 @@ void trial::expose(side& owner) {
     made.region = made.right.region();
     made.state = window::phase::open;
   };
-  start(act, owner.peer->expose(made.memory->view(), rights::read | rights::write | rights::atomic),
+  start(act,
+        owner.peer->expose(made.memory->view(),
+                           with_atomics_if_any(*owner.peer, rights::read | rights::write)),
         &act.right);
 }
 
@@ -111,7 +113,8 @@ void trial::write(side& from) {
   send_op operation = copied            ? from.peer->write(whole.bytes(), target->region)
                       : dice_.one_in(2) ? from.peer->write(whole, target->region)
                                         : from.peer->write(act.batch);
-  if (dice_.one_in(4)) return start_numbered(act, from, std::move(operation), 0);
+  if (info_.has_immediates && dice_.one_in(4))
+    return start_numbered(act, from, std::move(operation), 0);
   start(act, std::move(operation));
 }
 
@@ -132,6 +135,7 @@ void trial::read(side& from) {
 }
 
 void trial::add_atomically(side& from) {
+  if (!info_.has_atomics) return;
   const std::optional<aim> target = take_aim(from);
   if (!target) return;
   activity& act = prepare("fetch_add");

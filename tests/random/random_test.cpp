@@ -72,11 +72,12 @@ TASK_CASE("random operations, stops and destructions keep every promise", bed& t
   }
   for (const char* what :
        {"messages", "streams read to their end", "canaries", "write done", "copied write done",
-        "read done", "fetch_add done", "exposures revoked", "close done", "recv withdrawn",
-        "recv cut short", "connections destroyed", "races with a sleep", "races of receives",
-        "peers stopped", "batches cut short"}) {
+        "read done", "exposures revoked", "close done", "recv withdrawn", "recv cut short",
+        "connections destroyed", "races with a sleep", "races of receives", "peers stopped",
+        "batches cut short"}) {
     CHECK_MESSAGE(found.seen[what] != 0, "the seeds never got to: ", std::string(what));
   }
+  CHECK((found.seen["fetch_add done"] != 0) == bystander.client.info().has_atomics);
 }
 
 // The least footprint of each fifth is compared, since closing connections come and go.

@@ -64,6 +64,7 @@ task<> trial::connect() {
   co_await until(bed_.loop, [&] { return dialing.done(); });
   connection client = must(co_await dialing.outcome());
   must(co_await bed_.loop.schedule());
+  info_ = client.info();
   can_withdraw_ = can_withdraw(client);
   sides_[0].peer = std::make_shared<connection>(std::move(client));
   sides_[1].peer = std::make_shared<connection>(std::move(server));

@@ -128,6 +128,7 @@ class trial {
   const bool impatient_ = !gentle_ && dice_.one_in(2);  // cancel_grace and close_timeout are short
   bool broken_ = false;                                 // It may have been aborted.
   const bool is_client_stoppable_ = dice_.one_in(4);
+  connection_info info_{};
   bool can_withdraw_ = false;
   bool winding_up_ = false;
   std::size_t steps_left_ = 0;

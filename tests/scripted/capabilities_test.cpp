@@ -13,7 +13,7 @@ struct inline_limit {
   std::size_t refusals;
 };
 constexpr inline_limit inline_limits[] = {
-    {"plenty", 256, 128, 0}, {"as siw", 80, 64, 1}, {"none", 0, 0, 3}};
+    {"plenty", 256, 128, 0}, {"as siw", 80, 80, 3}, {"none", 0, 0, 8}};
 
 }  // namespace
 
@@ -22,7 +22,7 @@ SCRIPTED_CASE("the inline wish falls back once for a device, and each size arriv
   stand_in::offer({.max_inline = row.most});
   ends both = co_await t.connect();
   co_await expect_new_connection_works(t);
-  CHECK(calls_of("rdma_create_qp") == 4 + row.refusals);
+  CHECK(calls_of("rdma_create_qp") == 4 + 2 * row.refusals);  // with a trial of the least depth
   CHECK(both.client.info().max_inline == row.expected);
   const shared_memory far = co_await t.share(both.server, 200, rights::write);
   for (const std::size_t size : {0U, 1U, row.expected, row.expected + 1}) {

@@ -172,7 +172,7 @@ SCRIPTED_CASE("events that mean nothing to a connection leave it alone") {
   ends both = co_await t.connect();
   const std::size_t events = stand_in::so_far().events_taken;
   for (const auto type :
-       {RDMA_CM_EVENT_TIMEWAIT_EXIT, RDMA_CM_EVENT_ADDR_CHANGE, RDMA_CM_EVENT_MULTICAST_ERROR}) {
+       {RDMA_CM_EVENT_TIMEWAIT_EXIT, RDMA_CM_EVENT_ESTABLISHED, RDMA_CM_EVENT_MULTICAST_ERROR}) {
     stand_in::raise_event(*both.client.native_handle().id, type);
   }
   stand_in::raise_event(pair_of(both.server), IBV_EVENT_COMM_EST);

@@ -88,6 +88,7 @@ SCRIPTED_CASE("a peer's late write misses memory that was revoked, also where re
   must(co_await both.client.write(bytes_of("too late"), far.region));
   co_await settle(t.loop);
   REQUIRE(counts_of(both.client).not_carried_out == 1);
+  must(co_await both.server.write(bytes_of(""), {}));  // Behind this a window must be freed.
   stand_in::fail({.call = std::string(failing)});
   const error cause = failure_of(co_await far.right.revoke());
   CHECK((failing == "nothing" ? !cause.code() : mentions(cause, failing)));

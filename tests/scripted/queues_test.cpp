@@ -173,7 +173,8 @@ SCRIPTED_CASE("queues are added as needed, so all connections can fail at once w
   }
   for (ends& both : all) CHECK(failure_of(co_await both.server.flush()) == errc::peer_lost);
   const listener listening = t.listen();
-  CHECK(mentions(failure_of(co_await t.dial(listening)), "need 160 completion entries"));
+  const error too_deep = failure_of(co_await t.dial(listening, {.recv_depth = 159}));
+  CHECK(mentions(too_deep, "need 160 completion entries"));
 }
 
 SCRIPTED_CASE("running out of retries gives peer_lost to all, and names the request that did") {
@@ -199,4 +200,41 @@ SCRIPTED_CASE("a keepalive that runs out of retries ends an idle connection") {
   stand_in::fail_request(pair_of(both.client), IBV_WC_RETRY_EXC_ERR);
   CHECK(failure_of(co_await both.client.recv()) == errc::peer_lost);
   must(co_await both.client.close());  // Nothing of the user's was lost.
+}
+
+SCRIPTED_CASE("no more messages than recv_depth are posted at once, though more are taken") {
+  ends both = co_await t.connect();
+  const shared_memory far = co_await t.share(both.server, 8, rights::write);
+  stand_in::hold(stage::requests);
+  for (int i = 0; i < 100; ++i) must(co_await both.client.write(bytes_of("free"), far.region));
+  co_await settle(t.loop);
+  CHECK(counts_of(both.client).not_carried_out == 100);
+  stand_in::release(stage::requests);
+  must(co_await both.client.flush());
+  stand_in::hold(stage::requests);
+  co_await send_patterns(both.client, 128, 20);
+  co_await settle(t.loop);
+  CHECK(counts_of(both.client).not_carried_out == 32);
+  stand_in::release(stage::requests);
+  co_await expect_patterns(both.server, 128, 20);
+}
+
+SCRIPTED_CASE("messages that are kept back stay whole, whatever is queued behind them") {
+  constexpr std::size_t count = 3000;
+  ends both = co_await t.connect({.send_depth = 40, .recv_depth = 10});
+  const auto size_of = [](std::size_t number) { return number / 37 % 3 == 0 ? 1 : number % 200; };
+  const auto send_all = [&]() -> task<> {
+    for (std::size_t number = 0; number < count; ++number) {
+      const auto bytes = pattern(size_of(number), number);
+      must(co_await both.client.send(bytes));
+      if (number % 7 == 0) must(co_await t.loop.schedule());
+    }
+  };
+  const auto take_all = [&]() -> task<> {
+    for (std::size_t number = 0; number < count; ++number) {
+      REQUIRE(holds_pattern(must(co_await both.server.recv()).bytes(), size_of(number), number));
+      if (number % 3 == 0) must(co_await t.loop.schedule());
+    }
+  };
+  co_await when_all(tasks(send_all(), take_all()));
 }

@@ -26,6 +26,7 @@ void run_scripted(reactor_kind kind, const std::function<task<>(bed&)>& body) {
     const auto loop = make(kind);
     loop->run(with_bed(*loop, body));
   }
+  await_background_calls();
   const bool destroying_could_fail = stand_in::so_far().failed_destructions != 0;
   CHECK((stand_in::destroy_abandoned() == 0 || destroying_could_fail));
   for (const auto& each : stand_in::live_objects()) FAIL_CHECK(each.second, " left: ", each.first);

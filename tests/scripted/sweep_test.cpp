@@ -12,9 +12,7 @@ using call_names = std::set<std::string_view>;
 
 bool is_always_harmless(std::string_view call) {
   return call_names{
-      "rdma_set_option",    // The kernel's own timeout serves.
       "ibv_query_port",     // It can only lower the limit on one transfer.
-      "ibv_modify_qp",      // It tunes a timer, or halts what is destroyed next.
       "rdma_get_cm_event",  // The event stays, for the next call.
       "rdma_disconnect",    // Destroying the id tells the peer too.
       "ibv_dereg_mr",       // These three come from destructors, which have no one to tell.
@@ -23,8 +21,10 @@ bool is_always_harmless(std::string_view call) {
       .contains(call);
 }
 
-bool is_harmless_at_the_end(std::string_view call) {
-  return call_names{"ibv_poll_cq", "ibv_req_notify_cq", "ibv_get_cq_event", "ibv_dealloc_mw"}
+// ibv_modify_qp also tunes a timer, and halts what is destroyed next.
+bool is_harmless_at_times(std::string_view call) {
+  return call_names{"ibv_poll_cq", "ibv_req_notify_cq", "ibv_get_cq_event", "ibv_dealloc_mw",
+                    "ibv_modify_qp"}
       .contains(call);
 }
 
@@ -95,7 +95,7 @@ REACTOR_CASE("each call of a connection's life fails in turn") {
       if (is_always_harmless(call)) {
         CHECK(life.errors.empty());
       } else {
-        CHECK((life.names(call) || (life.errors.empty() && is_harmless_at_the_end(call))));
+        CHECK((life.names(call) || (life.errors.empty() && is_harmless_at_times(call))));
       }
     }
     CHECK_MESSAGE(ever_named != is_always_harmless(call), call);

@@ -41,6 +41,9 @@ task<> transfer_and_close(bed& near, bed& far, ends& both) {
   CHECK(holds_pattern(copy.bytes(), life_size, 0));
   must(co_await both.client.fetch_add(target.region, 1));
   must(co_await target.right.revoke());
+  exposure second = must(co_await both.server.expose(target.memory, rights::read));
+  must(co_await both.server.write(bytes_of(""), {}));  // Behind this a window must be freed.
+  must(co_await second.revoke());
   co_await send_patterns(both.client, 1, 20);
   must(co_await both.client.close());
   co_await expect_patterns(both.server, 1, 20);

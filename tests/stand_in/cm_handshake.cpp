@@ -1,6 +1,8 @@
 #include "tests/stand_in/cm_handshake.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <condition_variable>
 #include <utility>
 
 #include "tests/stand_in/census.hpp"
@@ -17,12 +19,17 @@ constexpr int nobody_listens = 8;
 constexpr int program_refused = 28;
 
 bool fits(const rdma_conn_param& offer, std::uint8_t data_size) {
-  return offer.private_data_len <= data_size &&
+  return offer.private_data_len <= (the_device().offers.is_iwarp ? iwarp_data_size : data_size) &&
          offer.initiator_depth <= the_device().offers.max_reads_issued &&
          offer.responder_resources <= the_device().offers.max_reads_served;
 }
 
 bool on_iwarp() { return the_device().offers.is_iwarp; }
+
+std::condition_variable_any& answers() {
+  static auto* const instance = new std::condition_variable_any;  // It must outlive static objects.
+  return *instance;
+}
 
 // There the kernel halts the queue pair, so its flush entries come before the event.
 void halt_on_iwarp(cm_id& id) {
@@ -37,12 +44,19 @@ cm_event carrying(rdma_cm_event_type type, const rdma_conn_param& offer, std::ui
   event.param.conn = {.private_data_len = on_iwarp() ? offer.private_data_len : data_size,
                       .responder_resources = offer.initiator_depth,
                       .initiator_depth = offer.responder_resources};
+  const capabilities& offers = the_device().offers;
+  const bool is_request = type == RDMA_CM_EVENT_CONNECT_REQUEST;
+  if (is_request ? offers.hides_responder_resources_from_server : offers.hides_depths_from_client) {
+    event.param.conn.responder_resources = 0;
+    if (!is_request) event.param.conn.initiator_depth = 0;
+  }
   return event;
 }
 
 // An id that was not accepted yet gets no event; its accept fails.
 void tell_of_rejection(cm_id& id, int reason, const rdma_conn_param& data = {}) {
   id.peer = nullptr;
+  answers().notify_all();
   if (std::exchange(id.phase, cm_phase::rejected) == cm_phase::requested) return;
   cm_event event = carrying(RDMA_CM_EVENT_REJECTED, data, reject_data_size);
   event.status = reason;
@@ -63,15 +77,14 @@ bool was_established(const cm_id& id) {
   return id.phase == cm_phase::connected || id.phase == cm_phase::disconnected;
 }
 
-void complete_handshake(cm_id& client, cm_event& answer) {
-  if (client.peer == nullptr || client.pair() == nullptr) {
-    answer.event = RDMA_CM_EVENT_CONNECT_ERROR;
-    answer.status = -EINVAL;
-    return;
-  }
+bool complete_handshake(cm_id& client) {
+  if (client.peer == nullptr || client.pair() == nullptr) return false;
+  if (!on_iwarp() && !client.pair()->has_short_timer) note(&history::late_timers);
   client.phase = client.peer->phase = cm_phase::connected;
-  client.pair()->make_ready(answer.param.conn.initiator_depth);
+  answers().notify_all();
+  client.pair()->make_ready(client.agreed_reads);
   client.peer->tell({{.event = RDMA_CM_EVENT_ESTABLISHED}}, stage::confirmations);
+  return true;
 }
 
 }  // namespace
@@ -82,8 +95,14 @@ void act_on(cm_event& event) {
     id.channel = event.listen_id->channel;
     id.context = event.listen_id->context;
   } else if (event.event == RDMA_CM_EVENT_ESTABLISHED && !was_established(id)) {
-    complete_handshake(id, event);
-  } else if (event.event == RDMA_CM_EVENT_REJECTED && id.pair() != nullptr) {
+    if (id.qp == nullptr) {
+      event.event = RDMA_CM_EVENT_CONNECT_RESPONSE;
+      if (id.phase == cm_phase::connecting) id.phase = cm_phase::answered;
+    } else if (!complete_handshake(id)) {
+      event.event = RDMA_CM_EVENT_CONNECT_ERROR;
+      event.status = -EINVAL;
+    }
+  } else if (event.event == RDMA_CM_EVENT_REJECTED && id.qp != nullptr) {
     id.pair()->halt();
   }
 }
@@ -95,6 +114,24 @@ void leave_peer(cm_id& id) {
   was_established(id) ? tell_of_disconnection(*peer) : tell_of_rejection(*peer, program_refused);
 }
 
+void on_halt(cm_id& id) {
+  if (!on_iwarp() || id.phase != cm_phase::connected) return;
+  tell_of_disconnection(id);
+  if (id.peer != nullptr) tell_of_disconnection(*id.peer);
+}
+
+void await_answer(const cm_id& id, device_lock& held) {
+  constexpr std::chrono::seconds drivers_limit{10};
+  if (!on_iwarp()) return;
+  answers().wait_for(held, drivers_limit, [&] { return id.phase != cm_phase::connecting; });
+}
+
+void part_from_id(queue_pair& pair, device_lock& held) {
+  await_answer(*pair.owner, held);
+  on_halt(*pair.owner);
+  std::exchange(pair.owner, nullptr)->made_pair = nullptr;
+}
+
 }  // namespace stand_in
 
 using namespace stand_in;
@@ -104,6 +141,7 @@ int rdma_connect(rdma_cm_id* native, rdma_conn_param* offer) {
   if (const int number = scripted_failure(held, "rdma_connect")) return minus_one_with(number);
   cm_id& client = id_of(native);
   if (client.phase != cm_phase::route_resolved || client.pair() == nullptr || offer == nullptr ||
+      (client.qp == nullptr && offer->qp_num != client.pair()->qp_num) ||
       !fits(*offer, connect_data_size)) {
     return minus_one_with(EINVAL);
   }
@@ -121,6 +159,9 @@ int rdma_connect(rdma_cm_id* native, rdma_conn_param* offer) {
   server->route.addr.dst_storage = client.route.addr.src_storage;
   client.peer = enrol(object::id, server);
   cm_event request = carrying(RDMA_CM_EVENT_CONNECT_REQUEST, *offer, connect_data_size);
+  if (the_script != nullptr && the_script->cuts_private_data) {
+    request.param.conn.private_data_len = connect_data_size;
+  }
   request.id = server;
   request.listen_id = listener;
   listener->events().push(request);
@@ -131,7 +172,7 @@ int rdma_accept(rdma_cm_id* native, rdma_conn_param* offer) {
   device_lock held;
   if (const int number = scripted_failure(held, "rdma_accept")) return minus_one_with(number);
   cm_id& server = id_of(native);
-  if (server.phase != cm_phase::requested || server.pair() == nullptr || offer == nullptr ||
+  if (server.phase != cm_phase::requested || server.qp == nullptr || offer == nullptr ||
       !fits(*offer, accept_data_size)) {
     return minus_one_with(EINVAL);
   }
@@ -139,8 +180,11 @@ int rdma_accept(rdma_cm_id* native, rdma_conn_param* offer) {
   if (queue_pair* other = server.peer->pair()) server.pair()->pair_with(*other);
   server.pair()->make_ready(offer->initiator_depth);
   cm_event answer = carrying(RDMA_CM_EVENT_ESTABLISHED, *offer, accept_data_size);
-  if (on_iwarp()) complete_handshake(*server.peer, answer);
-  server.peer->tell(answer, stage::answers);
+  cm_id& client = *server.peer;
+  client.agreed_reads = offer->responder_resources;
+  if (on_iwarp()) complete_handshake(client);
+  client.tell(answer, stage::answers);
+  if (on_iwarp() && client.pair()->state == IBV_QPS_ERR) on_halt(client);
   return 0;
 }
 
@@ -155,7 +199,21 @@ int rdma_reject(rdma_cm_id* native, const void* data, std::uint8_t size) {
   return 0;
 }
 
-int rdma_init_qp_attr(rdma_cm_id*, ibv_qp_attr*, int*) { return 0; }
+int rdma_init_qp_attr(rdma_cm_id* native, ibv_qp_attr* attributes, int* mask) {
+  const device_lock held;
+  *attributes = {.qp_state = attributes->qp_state, .max_rd_atomic = id_of(native).agreed_reads};
+  *mask = IBV_QP_STATE | (attributes->qp_state == IBV_QPS_RTR ? IBV_QP_MIN_RNR_TIMER : 0);
+  return 0;
+}
+
+int rdma_establish(rdma_cm_id* native) {
+  device_lock held;
+  if (const int number = scripted_failure(held, "rdma_establish")) return minus_one_with(number);
+  cm_id& client = id_of(native);
+  const bool is_ready = client.phase == cm_phase::answered && client.qp == nullptr &&
+                        client.pair()->state == IBV_QPS_RTS;
+  return is_ready && complete_handshake(client) ? 0 : minus_one_with(EINVAL);
+}
 
 int rdma_notify(rdma_cm_id* id, ibv_event_type) {
   device_lock held;
@@ -171,7 +229,7 @@ int rdma_disconnect(rdma_cm_id* native) {
   device_lock held;
   if (const int number = scripted_failure(held, "rdma_disconnect")) return minus_one_with(number);
   cm_id& id = id_of(native);
-  if (id.pair() != nullptr) id.pair()->halt();
+  if (id.qp != nullptr) id.pair()->halt();
   if (!was_established(id)) return minus_one_with(EINVAL);
   if (id.peer != nullptr) tell_of_disconnection(*id.peer);
   return 0;

@@ -9,5 +9,10 @@ namespace stand_in {
 void act_on(cm_event& event);
 // Tells the peer what the kernel would, when the id is destroyed.
 void leave_peer(cm_id& id);
+// On iWARP this ends the connection.
+void on_halt(cm_id& id);
+// On iWARP both sleep while a connect has no answer, as destroying an id or its queue pair does.
+void await_answer(const cm_id& id, device_lock& held);
+void part_from_id(queue_pair& pair, device_lock& held);
 
 }  // namespace stand_in

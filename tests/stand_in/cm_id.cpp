@@ -34,6 +34,7 @@ void replace_if_scripted(cm_event& event) {
 }
 
 void destroy(cm_id& id) {
+  if (id.pair() != nullptr) id.pair()->owner = nullptr;
   strike_off(object::id, &id);
   delete &id;
 }
@@ -82,6 +83,7 @@ int rdma_create_id(rdma_event_channel* channel, rdma_cm_id** out, void* context,
 int rdma_destroy_id(rdma_cm_id* native) {
   device_lock held;
   cm_id& id = id_of(native);
+  await_answer(id, held);
   release_port(id);
   leave_peer(id);
   for (const cm_event& unseen : withdraw_events(id)) {
@@ -106,12 +108,16 @@ int rdma_migrate_id(rdma_cm_id* native, rdma_event_channel* channel) {
   return 0;
 }
 
-// With no clock, the timeout has nothing to change.
-int rdma_set_option(rdma_cm_id*, int level, int name, void*, std::size_t size) {
+// With no clock and no wire, the options have nothing to change.
+int rdma_set_option(rdma_cm_id*, int level, int name, void* value, std::size_t size) {
   device_lock held;
   if (const int number = scripted_failure(held, "rdma_set_option")) return minus_one_with(number);
-  if (level != RDMA_OPTION_ID || name != RDMA_OPTION_ID_ACK_TIMEOUT) return minus_one_with(ENOSYS);
-  return size == 1 ? 0 : minus_one_with(EINVAL);
+  if (level != RDMA_OPTION_ID || (name != RDMA_OPTION_ID_ACK_TIMEOUT && name != RDMA_OPTION_ID_TOS))
+    return minus_one_with(ENOSYS);
+  if (size != 1) return minus_one_with(EINVAL);
+  if (the_script != nullptr)
+    the_script->seen.id_options.emplace_back(name, *static_cast<std::uint8_t*>(value));
+  return 0;
 }
 
 int rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* wanted) {
@@ -120,8 +126,11 @@ int rdma_create_qp(rdma_cm_id* id, ibv_pd* domain, ibv_qp_init_attr* wanted) {
   if (id->qp != nullptr || domain == nullptr || domain->context != id->verbs) {
     return minus_one_with(EINVAL);
   }
-  id->qp = queue_pair::create(*domain, *wanted);
-  return id->qp != nullptr ? 0 : -1;
+  queue_pair* const made = queue_pair::create(*domain, *wanted);
+  if (made == nullptr) return -1;
+  made->owner = &id_of(id);
+  id->qp = made->owner->made_pair = made;
+  return 0;
 }
 
 void rdma_destroy_qp(rdma_cm_id* id) {

@@ -18,9 +18,10 @@ namespace stand_in {
 inline constexpr std::uint8_t connect_data_size = 56;
 inline constexpr std::uint8_t accept_data_size = 196;
 inline constexpr std::uint8_t reject_data_size = 148;
+inline constexpr std::uint8_t iwarp_data_size = 252;  // for each, with no padding
 
 struct cm_event : rdma_cm_event {
-  std::array<std::byte, accept_data_size> private_data{};
+  std::array<std::byte, iwarp_data_size> private_data{};
 };
 
 struct cm_channel : rdma_event_channel {
@@ -34,6 +35,7 @@ enum class cm_phase {
   address_resolved,
   route_resolved,
   connecting,  // until it takes the answer from its channel
+  answered,    // until the program has readied its own queue pair
   requested,   // The passive side starts here.
   accepted,
   connected,
@@ -43,7 +45,7 @@ enum class cm_phase {
 
 struct cm_id : rdma_cm_id {
   event_queue<cm_event>& events() { return static_cast<cm_channel*>(channel)->events; }
-  queue_pair* pair() { return static_cast<queue_pair*>(qp); }
+  queue_pair* pair() const { return made_pair; }
 
   void tell(cm_event event) {
     event.id = this;
@@ -56,6 +58,8 @@ struct cm_id : rdma_cm_id {
 
   cm_phase phase = cm_phase::idle;
   cm_id* peer = nullptr;
+  queue_pair* made_pair = nullptr;  // It stays when the program detaches it from `qp`.
+  std::uint8_t agreed_reads = 0;
   event_debt debt;
   std::vector<std::pair<stage, cm_event>> held_back;
 };

@@ -109,10 +109,12 @@ int ibv_destroy_comp_channel(ibv_comp_channel* native) {
 }
 
 ibv_cq* ibv_create_cq(ibv_context* context, int entries, void* owner, ibv_comp_channel* channel,
-                      int) {
+                      int vector) {
   device_lock held;
   if (const int number = failure_on(held, "ibv_create_cq", context)) return null_with(number);
   if (entries < 1 || entries > the_device().offers.max_completion_entries) return null_with(EINVAL);
+  if (vector < 0 || vector >= context->num_comp_vectors) return null_with(EINVAL);
+  if (the_script != nullptr) the_script->seen.completion_vectors.push_back(vector);
   if (channel != nullptr) ++channel->refcnt;
   return enrol(object::completion_queue,
                new completion_queue(

@@ -3,6 +3,7 @@
 #include <rdma/rdma_cma.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <string_view>
 #include <utility>
 
@@ -17,9 +18,6 @@
 
 namespace stand_in {
 namespace {
-
-// cordma takes 0 and 0xffffff for Soft-RoCE, and works around that device's faults.
-constexpr std::uint32_t vendor = 0xc0d3a;
 
 event_debt& debt_for(const ibv_async_event& event) {
   if (event.event_type == IBV_EVENT_CQ_ERR) {
@@ -38,11 +36,11 @@ adapter*& latest_device() {
 
 adapter::adapter() : ibv_context{} {
   std::string_view("stand_in0").copy(identity.name, sizeof identity.name - 1);
-  take_on({});
+  const char* const chosen = std::getenv("CORDMA_STAND_IN_AS");
+  take_on(chosen != nullptr ? personality(chosen) : capabilities{});
   device = &identity;
   cmd_fd = -1;
   async_fd = events.descriptor();
-  num_comp_vectors = 1;
   ops.alloc_mw = allocate_window;
   ops.dealloc_mw = free_window;
   ops.poll_cq = poll_completions;
@@ -59,6 +57,7 @@ adapter::adapter() : ibv_context{} {
 
 void adapter::take_on(const capabilities& given) {
   offers = given;
+  num_comp_vectors = given.completion_vectors;
   identity.node_type = given.is_iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
   identity.transport_type = given.is_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
 }
@@ -95,12 +94,24 @@ void rdma_free_devices(ibv_context** list) {
   delete[] list;
 }
 
+ibv_fork_status ibv_is_fork_initialized() {
+  const device_lock held;
+  return the_script != nullptr ? the_script->fork_status : IBV_FORK_UNNEEDED;
+}
+
+int ibv_fork_init() {
+  device_lock held;
+  if (const int number = scripted_failure(held, "ibv_fork_init")) return number;
+  the_script->fork_status = IBV_FORK_ENABLED;
+  return 0;
+}
+
 int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
   device_lock held;
   if (const int number = failure_on(held, "ibv_query_device", context)) return number;
   const capabilities& offers = the_device().offers;
   *limits = {};
-  limits->vendor_id = vendor;
+  limits->vendor_id = offers.vendor;
   limits->phys_port_cnt = 1;
   limits->max_qp_wr = static_cast<int>(offers.max_queue_depth);
   limits->max_sge = limits->max_sge_rd = static_cast<int>(offers.max_gather);
@@ -110,7 +121,8 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
   limits->max_qp_rd_atom = offers.max_reads_served;
   limits->max_qp_init_rd_atom = offers.max_reads_issued;
   limits->atomic_cap = offers.has_atomics ? IBV_ATOMIC_HCA : IBV_ATOMIC_NONE;
-  if (offers.has_windows) limits->device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  if (offers.has_windows || offers.claims_windows)
+    limits->device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B;
   if (offers.has_flow_steering) limits->device_cap_flags |= IBV_DEVICE_MANAGED_FLOW_STEERING;
   return 0;
 }

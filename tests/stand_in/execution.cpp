@@ -35,6 +35,7 @@ bool may_use(const queue_pair& user, part_list parts, unsigned access) {
 
 // With no receive to fail, the responder's program learns of it by an event.
 ibv_wc_status refuse(queue_pair& responder, ibv_wc_status status) {
+  if (the_device().offers.is_iwarp) return responder.halt(), status;
   const bool forbidden = status == IBV_WC_REM_ACCESS_ERR;
   responder.raise(forbidden ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
   return status;
@@ -48,7 +49,10 @@ void fail_receive(queue_pair& responder, ibv_wc_status status) {
 void announce(const send_request& request, queue_pair& responder, ibv_wc_opcode opcode) {
   ibv_wc completion{.opcode = opcode,
                     .byte_len = static_cast<std::uint32_t>(length_of(request.parts))};
-  if (request.posted.opcode != IBV_WR_SEND) {
+  if (request.posted.opcode == IBV_WR_SEND_WITH_INV) {
+    completion.wc_flags = IBV_WC_WITH_INV;
+    completion.invalidated_rkey = request.posted.invalidate_rkey;
+  } else if (request.posted.opcode != IBV_WR_SEND) {
     completion.wc_flags = IBV_WC_WITH_IMM;
     completion.imm_data = request.posted.imm_data;
   }
@@ -58,10 +62,8 @@ void announce(const send_request& request, queue_pair& responder, ibv_wc_opcode 
 std::optional<ibv_wc_status> send(const send_request& request, queue_pair& responder) {
   if (responder.is_stalled) return std::nullopt;
   const receive_request* receive = responder.next_receive();
-  if (receive == nullptr && the_device().offers.is_iwarp) {
-    responder.raise(IBV_EVENT_QP_FATAL);
-    return IBV_WC_SUCCESS;  // which there means only that TCP took it
-  }
+  if (receive == nullptr && the_device().offers.is_iwarp)
+    return refuse(responder, IBV_WC_REM_OP_ERR);
   if (receive == nullptr) return std::nullopt;
   if (length_of(request.parts) > length_of(receive->parts)) {
     fail_receive(responder, IBV_WC_LOC_LEN_ERR);
@@ -77,6 +79,10 @@ std::optional<ibv_wc_status> send(const send_request& request, queue_pair& respo
     copy({&half, 1}, receive->parts);
     responder.is_stalled = true;
     return std::nullopt;
+  }
+  if (request.posted.opcode == IBV_WR_SEND_WITH_INV &&
+      !invalidate_window(responder, request.posted.invalidate_rkey)) {
+    return refuse(responder, IBV_WC_REM_ACCESS_ERR);
   }
   copy(request.parts, receive->parts);
   announce(request, responder, IBV_WC_RECV);
@@ -125,18 +131,25 @@ std::optional<ibv_wc_status> execute(const send_request& request, const queue_pa
   if (opcode == IBV_WR_BIND_MW) {
     return bind_window(requester, request.bind) ? IBV_WC_SUCCESS : IBV_WC_MW_BIND_ERR;
   }
+  if (opcode == IBV_WR_LOCAL_INV) {
+    return invalidate_window(requester, request.posted.invalidate_rkey) ? IBV_WC_SUCCESS
+                                                                        : IBV_WC_MW_BIND_ERR;
+  }
   const bool atomic = opcode == IBV_WR_ATOMIC_FETCH_AND_ADD || opcode == IBV_WR_ATOMIC_CMP_AND_SWP;
   const bool fetches = atomic || opcode == IBV_WR_RDMA_READ;
   if (fetches && !requester.may_read()) return std::nullopt;  // for ever, as on Soft-RoCE
-  const unsigned sink_right =
-      the_device().offers.is_iwarp ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE;
+  const capabilities& offers = the_device().offers;
+  const unsigned sink_right = offers.is_iwarp && !offers.read_target_needs_only_local_write
+                                  ? IBV_ACCESS_REMOTE_WRITE
+                                  : IBV_ACCESS_LOCAL_WRITE;
   const unsigned access = fetches ? sink_right : 0;
   const bool is_inline = (request.posted.send_flags & IBV_SEND_INLINE) != 0;
-  if (length_of(request.parts) > the_device().offers.max_transfer) return IBV_WC_LOC_LEN_ERR;
+  if (length_of(request.parts) > offers.max_transfer) return IBV_WC_LOC_LEN_ERR;
   if (!is_inline && !may_use(requester, request.parts, access)) return IBV_WC_LOC_PROT_ERR;
   if (responder == nullptr) return std::nullopt;
   if (atomic) return modify_atomically(request, *responder);
-  if (opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM) return send(request, *responder);
+  if (opcode == IBV_WR_SEND || opcode == IBV_WR_SEND_WITH_IMM || opcode == IBV_WR_SEND_WITH_INV)
+    return send(request, *responder);
   return read_or_write(request, *responder);
 }
 

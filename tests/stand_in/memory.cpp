@@ -3,12 +3,14 @@
 #include <unistd.h>
 
 #include <unordered_map>
+#include <utility>
 
 #include <cordma/lib/memory/mapping.hpp>
 
 #include "tests/stand_in/census.hpp"
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/failure.hpp"
+#include "tests/stand_in/script_state.hpp"
 
 namespace stand_in {
 namespace {
@@ -90,7 +92,7 @@ std::optional<std::uint64_t> locate_remote(const ibv_qp& responder, std::uint32_
 }
 
 bool bind_window(const ibv_qp& owner, const window_bind& bind) {
-  grant* window = keys().find_whatever_the_tag(bind.window_key, owner.pd);
+  grant* window = keys().find(bind.window_key, owner.pd);
   const reach needed{bind.target.address, bind.target.length,
                      IBV_ACCESS_MW_BIND | local_rights_behind(bind.target.access)};
   if (window == nullptr || window->region != nullptr ||
@@ -101,11 +103,33 @@ bool bind_window(const ibv_qp& owner, const window_bind& bind) {
   window->key = bind.new_key;
   window->granted = bind.target;
   window->start = bind.target.address;
-  if ((bind.target.access & IBV_ACCESS_ZERO_BASED) != 0) window->granted.address = 0;
   window->queue_pair_number = owner.qp_num;
   window->region = keys().find(bind.region_key, owner.pd);
   ++window->region->bound_windows;
+  if ((bind.target.access & IBV_ACCESS_ZERO_BASED) == 0) return true;
+  window->granted.address = 0;
+  if (the_device().offers.binds_from_zero_at_region_start) window->start = window->region->start;
   return true;
+}
+
+bool invalidate_window(const ibv_qp& owner, std::uint32_t key) {
+  grant* window = keys().find(key, owner.pd);
+  if (window == nullptr || window->region == nullptr || window->queue_pair_number != owner.qp_num) {
+    return false;
+  }
+  --std::exchange(window->region, nullptr)->bound_windows;
+  window->granted = {};
+  return true;
+}
+
+std::size_t remotely_writable_bytes() {
+  const device_lock held;
+  std::size_t total = 0;
+  for_each_live<ibv_mr>(object::region, [&](const ibv_mr& each) {
+    const reach& granted = keys().find(each.rkey, each.pd)->granted;
+    if ((granted.access & IBV_ACCESS_REMOTE_WRITE) != 0) total += granted.length;
+  });
+  return total;
 }
 
 ibv_mw* allocate_window(ibv_pd* domain, ibv_mw_type type) {
@@ -158,6 +182,8 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* start, std::size_t length, std::u
   if (const int number = failure_on(held, "ibv_reg_mr", domain->context)) return null_with(number);
   const auto own_address = reinterpret_cast<std::uintptr_t>(start);
   if ((address - own_address) % ::getpagesize() != 0) return null_with(EINVAL);
+  if (the_device().offers.ignores_iova) address = own_address;
+  if (the_script != nullptr) the_script->seen.registrations.emplace_back(length, access);
   if (length == 0 || (local_rights_behind(access) & ~access) != 0) return null_with(EINVAL);
   // As in the kernel, the right to bind windows needs writable memory too.
   if ((access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)) != 0 &&

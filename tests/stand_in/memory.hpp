@@ -32,6 +32,8 @@ bool allows_local(const ibv_qp& user, std::uint32_t key, const reach& wanted);
 std::optional<std::uint64_t> locate_remote(const ibv_qp& responder, std::uint32_t key,
                                            const reach& wanted);
 bool bind_window(const ibv_qp& owner, const window_bind& bind);
+// False unless the key is that of a window which is bound to this queue pair.
+bool invalidate_window(const ibv_qp& owner, std::uint32_t key);
 
 // Entry points, through ibv_context::ops.
 ibv_mw* allocate_window(ibv_pd* domain, ibv_mw_type type);

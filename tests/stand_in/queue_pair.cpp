@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "tests/stand_in/census.hpp"
+#include "tests/stand_in/cm_handshake.hpp"
 #include "tests/stand_in/device.hpp"
 #include "tests/stand_in/execution.hpp"
 #include "tests/stand_in/failure.hpp"
@@ -39,7 +40,11 @@ std::optional<ibv_wc_opcode> completion_opcode(ibv_wr_opcode request) {
     case IBV_WR_ATOMIC_CMP_AND_SWP:
       return offers.has_atomics ? std::optional(IBV_WC_COMP_SWAP) : std::nullopt;
     case IBV_WR_BIND_MW:
-      return IBV_WC_BIND_MW;
+      return offers.has_windows ? std::optional(IBV_WC_BIND_MW) : std::nullopt;
+    case IBV_WR_LOCAL_INV:
+      return offers.has_windows ? std::optional(IBV_WC_LOCAL_INV) : std::nullopt;
+    case IBV_WR_SEND_WITH_INV:
+      return offers.has_windows ? std::optional(IBV_WC_SEND) : std::nullopt;
     default:
       return std::nullopt;
   }
@@ -50,10 +55,10 @@ std::span<const ibv_sge> parts_of(const Request& request) {
   return {request.sg_list, static_cast<std::size_t>(request.num_sge)};
 }
 
-// Some devices take an empty entry for 2 GiB, so this one refuses it.
+// Some devices take an empty entry for 2 GiB, so this one refuses it, except as iWARP.
 bool are_fit(std::span<const ibv_sge> parts, std::uint32_t most) {
   for (const ibv_sge& part : parts) {
-    if (part.length == 0) return false;
+    if (part.length == 0 && !the_device().offers.is_iwarp) return false;
   }
   return parts.size() <= most;
 }
@@ -73,6 +78,14 @@ void copy_inline(send_request& request) {
                            static_cast<std::uint32_t>(copy.size()), 0});
 }
 
+// The first of a chain that Chelsio's provider merges into one request.
+bool is_write_before_short_send(const ibv_send_wr& first) {
+  const ibv_send_wr* second = first.next;
+  return first.opcode == IBV_WR_RDMA_WRITE && first.num_sge != 0 && second != nullptr &&
+         second->next == nullptr && second->opcode == IBV_WR_SEND && second->num_sge == 1 &&
+         second->sg_list->length == 16;
+}
+
 template <class Request>
 int post_a_part(int number, queue_pair& pair, Request* chain, Request** refused) {
   const call_failure& failure = the_script->failure;
@@ -89,7 +102,15 @@ int post_a_part(int number, queue_pair& pair, Request* chain, Request** refused)
 template <class Request>
 int post(int number, queue_pair& pair, Request* chain, Request** refused) {
   if (number != 0) return post_a_part(number, pair, chain, refused);
-  while (chain != nullptr && (number = pair.add(*chain)) == 0) chain = chain->next;
+  if (pair.state == IBV_QPS_ERR) number = the_device().offers.error_of_late_posts;
+  for (bool is_first = true; number == 0 && chain != nullptr; is_first = false) {
+    if constexpr (std::is_same_v<Request, ibv_send_wr>) {
+      number = pair.add(*chain, is_first);
+    } else {
+      number = pair.add(*chain);
+    }
+    if (number == 0) chain = chain->next;
+  }
   if (number != 0) *refused = chain;
   pair.advance();
   return number;
@@ -122,16 +143,18 @@ queue_pair::queue_pair(ibv_pd& domain, const ibv_qp_init_attr& wanted)
   if (srq != nullptr) ++shared_queue_of(srq).users;
 }
 
-queue_pair* queue_pair::create(ibv_pd& domain, const ibv_qp_init_attr& wanted) {
+queue_pair* queue_pair::create(ibv_pd& domain, ibv_qp_init_attr& wanted) {
   const capabilities& offers = the_device().offers;
   const bool is_raw = wanted.qp_type == IBV_QPT_RAW_PACKET && offers.has_raw_packets;
   if (wanted.qp_type != IBV_QPT_RC && !is_raw) return null_with(EOPNOTSUPP);
   if (wanted.send_cq == nullptr || wanted.recv_cq == nullptr ||
       std::max(wanted.cap.max_send_wr, wanted.cap.max_recv_wr) > offers.max_queue_depth ||
       std::max(wanted.cap.max_send_sge, wanted.cap.max_recv_sge) > offers.max_gather ||
-      wanted.cap.max_inline_data > offers.max_inline) {
-    return null_with(EINVAL);
+      wanted.cap.max_send_wr > offers.deepest_granted_send_queue ||
+      (wanted.cap.max_inline_data > offers.max_inline && !offers.ignores_inline)) {
+    return offers.refuses_shapes_without_errno ? nullptr : null_with(EINVAL);
   }
+  wanted.cap.max_inline_data = std::max(wanted.cap.max_inline_data, offers.least_granted_inline);
   for (ibv_cq* native : {wanted.send_cq, wanted.recv_cq}) {
     completion_queue& queue = queue_of(native);
     for (const ibv_wc& each : std::exchange(queue.late_entries, {})) queue.add_stale(each);
@@ -140,6 +163,7 @@ queue_pair* queue_pair::create(ibv_pd& domain, const ibv_qp_init_attr& wanted) {
 }
 
 void queue_pair::destroy(device_lock& held) {
+  if (owner != nullptr) part_from_id(*this, held);
   strike_off(object::queue_pair, this);
   if (peer_ != nullptr) peer_->peer_ = nullptr;
   part_from_queues();
@@ -179,10 +203,25 @@ void queue_pair::make_ready(std::uint8_t reads_issued) {
   advance();
 }
 
+int queue_pair::step(const ibv_qp_attr& next, int mask) {
+  if (state == IBV_QPS_ERR || next.qp_state < state || next.qp_state > state + 1) return EINVAL;
+  if (next.qp_state == IBV_QPS_RTR)
+    has_short_timer = (mask & IBV_QP_MIN_RNR_TIMER) != 0 && next.min_rnr_timer != 0;
+  state = next.qp_state;
+  if (state == IBV_QPS_RTS) make_ready(next.max_rd_atomic);
+  return 0;
+}
+
 void queue_pair::halt() {
   if (device_of(context).removed) return;
   const bool was_working = std::exchange(state, IBV_QPS_ERR) != IBV_QPS_ERR;
   if (was_working) flushes_ = choose_flush_entries();
+  // On iWARP a send or a write has succeeded by the time that the peer refuses it.
+  if (const send_request* refused = std::exchange(executing_, nullptr);
+      refused != nullptr && the_device().offers.is_iwarp) {
+    const bool was_sent = refused->posted.opcode != IBV_WR_RDMA_READ;
+    while (send_slots_.finished != carried_out_ + (was_sent ? 1 : 0)) finish_send(IBV_WC_SUCCESS);
+  }
   carried_out_ = send_slots_.posted;
   while (send_slots_.finished != send_slots_.posted) finish_send(IBV_WC_WR_FLUSH_ERR);
   while (oldest_receive() != nullptr) finish_receive({.status = IBV_WC_WR_FLUSH_ERR});
@@ -190,6 +229,7 @@ void queue_pair::halt() {
     device_of(context).events.push(
         {.element = {.qp = this}, .event_type = IBV_EVENT_QP_LAST_WQE_REACHED});
   }
+  if (was_working && owner != nullptr) on_halt(*owner);
 }
 
 void queue_pair::raise(ibv_event_type type) {
@@ -222,16 +262,25 @@ int queue_pair::check(const ibv_send_wr& request) const {
        length_of(parts_of(request)) > limits_.max_inline_data)) {
     return EINVAL;
   }
+  if (kind == IBV_WC_BIND_MW &&
+      request.bind_mw.bind_info.length > the_device().offers.largest_window) {
+    return EOPNOTSUPP;
+  }
   return send_slots_.posted - send_slots_.freed == sends_.size() ? ENOMEM : 0;
 }
 
-int queue_pair::add(const ibv_send_wr& request) {
+int queue_pair::add(const ibv_send_wr& request, bool is_first) {
   if (const int number = check(request); number != 0) return number;
   send_request& kept = send_at(send_slots_.posted++);
   if (lag::is_on) kept.due = lag::soon();
   kept.posted = request;
   kept.parts.assign(parts_of(request).begin(), parts_of(request).end());
-  if ((request.send_flags & IBV_SEND_INLINE) != 0) copy_inline(kept);
+  const capabilities& offers = the_device().offers;
+  if (offers.ignores_inline || (offers.ignores_inline_in_write_before_short_send && is_first &&
+                                is_write_before_short_send(request))) {
+    kept.posted.send_flags &= ~unsigned{IBV_SEND_INLINE};
+  }
+  if ((kept.posted.send_flags & IBV_SEND_INLINE) != 0) copy_inline(kept);
   if (request.opcode == IBV_WR_BIND_MW) {
     const auto& [window, key, target] = request.bind_mw;
     kept.bind = {
@@ -268,10 +317,14 @@ bool queue_pair::carry_out_next() {
   send_request& request = send_at(carried_out_);
   if (lag::is_on && !lag::has_come(request.due)) return false;
   const bool peer_answers = peer_ != nullptr && peer_->state == IBV_QPS_RTS;
+  executing_ = &request;
   const auto status = qp_type == IBV_QPT_RAW_PACKET
                           ? transmit(request, *this)
                           : execute(request, *this, peer_answers ? peer_ : nullptr);
+  executing_ = nullptr;
   if (!status) return false;
+  if (state == IBV_QPS_ERR)
+    return false;  // On iWARP the peer's refusal has dropped the connection.
   request.status = *status;
   stuck_ = status != IBV_WC_SUCCESS;
   if (lag::is_on) request.due = lag::soon();
@@ -349,7 +402,8 @@ counts counts_of(ibv_qp& pair) {
 
 }  // namespace stand_in
 
-// rdmacm makes all other transitions.
+int ibv_query_ece(ibv_qp*, ibv_ece*) { return EOPNOTSUPP; }
+
 int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   using namespace stand_in;
   device_lock held;
@@ -358,7 +412,14 @@ int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
   if (mask == IBV_QP_MIN_RNR_TIMER) {
     return pair->state == IBV_QPS_RTS && !the_device().offers.is_iwarp ? 0 : EINVAL;
   }
-  if (mask != IBV_QP_STATE || attributes->qp_state != IBV_QPS_ERR) return EOPNOTSUPP;
+  if ((mask & IBV_QP_STATE) == 0) return EOPNOTSUPP;
+  if (attributes->qp_state != IBV_QPS_ERR) {
+    return static_cast<queue_pair*>(pair)->step(*attributes, mask);
+  }
+  if (const cm_id* id = static_cast<queue_pair*>(pair)->owner;
+      the_device().offers.is_iwarp && id != nullptr && id->phase == cm_phase::connected) {
+    note(&history::resets);
+  }
   static_cast<queue_pair*>(pair)->halt();
   return 0;
 }

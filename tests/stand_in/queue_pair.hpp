@@ -12,11 +12,13 @@
 
 namespace stand_in {
 
+struct cm_id;
+
 // A reliable or raw packet queue pair: its two queues, in order, and its state.
 class queue_pair : public ibv_qp {
  public:
   // Null, with errno set, if the device cannot give that.
-  static queue_pair* create(ibv_pd& domain, const ibv_qp_init_attr& wanted);
+  static queue_pair* create(ibv_pd& domain, ibv_qp_init_attr& wanted);
   void destroy(device_lock& held);
 
   void pair_with(queue_pair& other);
@@ -25,13 +27,15 @@ class queue_pair : public ibv_qp {
   bool may_read() const { return reads_issued_ != 0; }
   // Moves to the error state, and flushes both queues.
   void halt();
+  // One step of a client that drives its own states.
+  int step(const ibv_qp_attr& next, int mask);
   // Any event but IBV_EVENT_COMM_EST also halts it.
   void raise(ibv_event_type type);
   // False if no request is outstanding.
   bool fail_oldest(ibv_wc_status status);
 
   // These give an errno, or 0.
-  int add(const ibv_send_wr& request);
+  int add(const ibv_send_wr& request, bool is_first = false);
   int add(const ibv_recv_wr& request);
   // Carries out all requests, of both ends, that no longer have to wait.
   void advance();
@@ -42,6 +46,8 @@ class queue_pair : public ibv_qp {
 
   counts count() const;
 
+  cm_id* owner = nullptr;
+  bool has_short_timer = false;
   counts totals;
   event_debt debt;
   bool stalls_in_messages = false;  // It gets only the first half of the next one.
@@ -67,6 +73,7 @@ class queue_pair : public ibv_qp {
   slot_counts send_slots_, receive_slots_;
   std::uint64_t carried_out_ = 0;  // of the sends; those from `finished` on are not reported yet
   bool stuck_ = false;             // behind one of those, which failed
+  const send_request* executing_ = nullptr;
   std::uint8_t reads_issued_ = 0;
   flush_entries flushes_ = flush_entries::prompt;  // chosen when it halts
   std::vector<std::pair<ibv_cq*, ibv_wc>> withheld_flushes_;

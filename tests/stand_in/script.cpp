@@ -19,6 +19,14 @@ script_state& script() {
 
 queue_pair& pair_of(ibv_qp& native) { return static_cast<queue_pair&>(native); }
 
+void tell_each_id(rdma_cm_event_type type) {
+  const device_lock held;
+  for_each_live<cm_id>(object::id, [type](cm_id& each) {
+    if (each.verbs != &the_device() || each.phase == cm_phase::requested) return;
+    each.tell({{.event = type}});
+  });
+}
+
 }  // namespace
 
 int play_script(device_lock& held, const char* call) {
@@ -55,6 +63,11 @@ void set_sysfs_folder(const std::string& path) {
   path.copy(the_device().identity.ibdev_path, sizeof the_device().identity.ibdev_path - 1);
 }
 
+void require_fork_init() {
+  const device_lock held;
+  script().fork_status = IBV_FORK_DISABLED;
+}
+
 void hold(stage what) {
   const device_lock held;
   script().held.set(static_cast<std::size_t>(what));
@@ -85,6 +98,11 @@ void before(const std::string& call, std::function<void()> action) {
 void replace_event(std::size_t after, rdma_cm_event_type type, int status) {
   const device_lock held;
   script().other_event = {after, type, status};
+}
+
+void cut_private_data() {
+  const device_lock held;
+  script().cuts_private_data = true;
 }
 
 void miss_address_resolutions(std::size_t count) {
@@ -135,13 +153,8 @@ std::size_t receives_in(ibv_srq& queue) {
   return shared_queue_of(&queue).size();
 }
 
-void announce_removal() {
-  const device_lock held;
-  for_each_live<cm_id>(object::id, [](cm_id& each) {
-    if (each.verbs != &the_device() || each.phase == cm_phase::requested) return;
-    each.tell({{.event = RDMA_CM_EVENT_DEVICE_REMOVAL}});
-  });
-}
+void announce_removal() { tell_each_id(RDMA_CM_EVENT_DEVICE_REMOVAL); }
+void announce_address_change() { tell_each_id(RDMA_CM_EVENT_ADDR_CHANGE); }
 
 void remove_device() {
   const device_lock held;

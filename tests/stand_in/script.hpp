@@ -9,6 +9,8 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <utility>
+#include <vector>
 
 #include "tests/stand_in/capabilities.hpp"
 
@@ -21,6 +23,9 @@ void offer(const capabilities& offers);
 
 // Likewise. It stands for the device's folder in /sys/class/infiniband.
 void set_sysfs_folder(const std::string& path);
+
+// Likewise. The kernel then does not copy pinned pages at a fork, as before Linux 5.13.
+void require_fork_init();
 
 // What can be kept back, on all connections.
 enum class stage {
@@ -55,6 +60,9 @@ void fail(const call_failure& failure);
 void before(const std::string& call, std::function<void()> action);
 // Lets so many rdmacm events pass, and turns the next into this one. Requests do not count.
 void replace_event(std::size_t after, rdma_cm_event_type type, int status);
+// From now on a request carries no more private data than on RoCE. So on iWARP each end takes the
+// other for a program that is not cordma.
+void cut_private_data();
 // So many calls of rdma_resolve_addr end in a timeout.
 void miss_address_resolutions(std::size_t count);
 void raise_event(rdma_cm_id& id, rdma_cm_event_type type);
@@ -71,8 +79,9 @@ void stall_in_messages(ibv_qp& pair, bool on);
 void break_down(ibv_srq& queue);
 std::size_t receives_in(ibv_srq& queue);
 
-// Each id on the device gets RDMA_CM_EVENT_DEVICE_REMOVAL.
+// Each id on the device gets RDMA_CM_EVENT_DEVICE_REMOVAL, or RDMA_CM_EVENT_ADDR_CHANGE.
 void announce_removal();
+void announce_address_change();
 // Work stops with no entry, the descriptors stay readable, and verbs calls fail with EIO.
 void remove_device();
 void add_device();
@@ -86,11 +95,18 @@ struct history {
   std::size_t events_held = 0;
   std::size_t missing_entries = 0;
   std::size_t stale_entries = 0;  // polled after their queue pair was destroyed
+  std::size_t resets = 0;         // of iWARP connections that were halted without a disconnect
+  std::size_t late_timers = 0;    // clients that were ready before they had set min_rnr_timer
+  std::vector<int> completion_vectors;
+  std::vector<std::pair<int, std::uint8_t>> id_options;
+  std::vector<std::pair<std::size_t, unsigned>> registrations;  // lengths and access flags
 };
 history so_far();
 
 // The number of live objects of each kind that has any, and of unacknowledged events.
 std::map<std::string, std::size_t> live_objects();
+// The bytes of all live regions that a peer could write.
+std::size_t remotely_writable_bytes();
 // Destroys what the program asked to destroy and could not, and gives the number of those.
 std::size_t destroy_abandoned();
 

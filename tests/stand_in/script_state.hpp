@@ -26,6 +26,8 @@ struct script_state {
   std::optional<replacement> other_event;
   std::size_t missed_resolutions = 0;
   std::vector<std::vector<std::byte>> frames_sent;
+  ibv_fork_status fork_status = IBV_FORK_UNNEEDED;
+  bool cuts_private_data = false;
   history seen;
 };
 

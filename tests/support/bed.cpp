@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <cstdlib>
 #include <stdexcept>
+#include <thread>
+
+#include <cordma/lib/transport/verbs/background_call.hpp>
 
 namespace test {
 namespace {
@@ -23,6 +26,22 @@ std::string setting(const char* name) {
     throw std::runtime_error(std::string(name) + " is not set; `tools/dev test` sets it");
   }
   return value;
+}
+
+task<> write_and_notify(connection& peer, send_op write, std::uint32_t value) {
+  if (peer.info().has_immediates) co_return must(co_await std::move(write).with_immediate(value));
+  must(co_await std::move(write));
+  must(co_await peer.send(std::span<const std::byte>()));
+}
+
+task<> expect_notice(connection& peer, std::uint32_t value) {
+  const message notice = must(co_await peer.recv());
+  CHECK(notice.size() == 0);
+  CHECK(notice.immediate() == (peer.info().has_immediates ? std::optional(value) : std::nullopt));
+}
+
+void await_background_calls() {
+  while (detail::background_calls_under_way() != 0) std::this_thread::yield();
 }
 
 listener bed::listen(connection_options options) {

@@ -22,6 +22,23 @@ bool can_withdraw(const Peer& peer) {
   return peer.transport() == "shm";
 }
 
+inline bool is_iwarp(const connection& peer) {
+  return peer.transport() == "rdma" && !peer.info().has_immediates;
+}
+// iWARP does not say why a connection has broken, so there these and all others are `peer_lost`.
+inline errc as_reported(const connection& peer, errc cause) {
+  return is_iwarp(peer) ? errc::peer_lost : cause;
+}
+inline rights with_atomics_if_any(const connection& peer, rights others) {
+  return peer.info().has_atomics ? others | rights::atomic : others;
+}
+// Follows the write with a message: an immediate if there are any, and otherwise an empty send.
+task<> write_and_notify(connection& peer, send_op write, std::uint32_t value);
+task<> expect_notice(connection& peer, std::uint32_t value);
+
+// Waits for the threads that hold what is left of abandoned connects.
+void await_background_calls();
+
 struct ends {
   connection client, server;
 };

@@ -1,3 +1,8 @@
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
 #include <set>
 
 #include <cordma/lib/memory/pool.hpp>
@@ -75,4 +80,30 @@ TEST_CASE("the pool registers a block once, and lets go of all but one when they
 
 TEST_CASE("a size that cannot be mapped is a resource limit") {
   CHECK(std::make_shared<pool>()->allocate(SIZE_MAX).error() == errc::resource_limit);
+}
+
+TEST_CASE("a block that its process frees keeps its bytes in a forked child, and goes after that") {
+  constexpr std::size_t size = 1 << 20;
+  const std::shared_ptr<arena> buffers = must(arena::shared());
+  const auto bytes_in_use = [&] {
+    struct stat status{};
+    return ::fstat(buffers->descriptor(), &status) == 0 ? status.st_blocks * 512 : -1;
+  };
+  const auto before = bytes_in_use();
+  std::shared_ptr<block> memory = must(block::allocate(size));
+  const std::span<std::byte> bytes = memory->bytes();
+  fill(bytes, 1);
+  std::array<int, 2> freed{};
+  REQUIRE(::pipe(freed.data()) == 0);
+  const pid_t heir = ::fork();
+  char sign = 0;
+  if (heir == 0) _exit(::read(freed[0], &sign, 1) == 1 && holds_pattern(bytes, size, 1) ? 0 : 1);
+  memory.reset();
+  CHECK(::write(freed[1], &sign, 1) == 1);
+  int status = -1;
+  ::waitpid(heir, &status, 0);
+  CHECK(status == 0);
+  for (const int each : freed) ::close(each);
+  must(block::allocate(size));
+  CHECK(bytes_in_use() == before);
 }

@@ -55,7 +55,7 @@ TASK_CASE("a connection gives its queue pair and id until it ends", bed& t) {
     CHECK(native.id->qp == native.queue_pair);
     CHECK(each->info().device == ibv_get_device_name(native.id->verbs->device));
     CHECK(attributes_of(*each).qp_state == IBV_QPS_RTS);
-    CHECK(attributes_of(*each).min_rnr_timer == 12);
+    CHECK(attributes_of(*each).min_rnr_timer == 4);
   }
   must(co_await both.client.close());
   CHECK(both.client.native_handle().queue_pair == nullptr);

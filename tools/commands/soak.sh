@@ -15,6 +15,9 @@ soak_on() { # TRANSPORT SECONDS
     CORDMA_TEST_ADDRESS=shm://127.0.0.1:0 tests/as_ordinary_user bash -c "$line"
   elif [[ $1 == tcp ]]; then
     CORDMA_TEST_ADDRESS=ofi+tcp://127.0.0.1:0 tests/as_ordinary_user bash -c "$line"
+  elif [[ $1 == iwarp ]]; then
+    choose_iwarp_guest
+    CORDMA_GUEST_TIMEOUT=$(($2 + 300)) test_in_guest "$line"
   else
     CORDMA_GUEST_TIMEOUT=$(($2 + 300)) run_on_rdma "$line"
   fi 2>&1 | fold_seeds
@@ -23,15 +26,15 @@ soak_on() { # TRANSPORT SECONDS
 run_soak() {
   local word minutes=10 transports=() runs=()
   for word in "${@,,}"; do
-    if [[ $word == shm || $word == rdma || $word == tcp ]]; then
+    if [[ $word =~ ^(shm|rdma|iwarp|tcp)$ ]]; then
       transports+=("$word")
     elif [[ $word =~ ^0*([1-9][0-9]{0,5})$ ]]; then
       minutes=${BASH_REMATCH[1]}
     else
-      die "soak takes a whole number of minutes, and shm, rdma or tcp, not '$word'"
+      die "soak takes a whole number of minutes, and shm, rdma, iwarp or tcp, not '$word'"
     fi
   done
-  ((${#transports[@]})) || transports=(shm rdma tcp)
+  ((${#transports[@]})) || transports=(shm rdma iwarp tcp)
   need_build_tools
   [[ ${transports[*]} != *rdma* ]] || need_rdma_bed
   "$bazel" build //tests/random

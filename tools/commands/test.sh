@@ -65,6 +65,7 @@ need_test_tools() {
   need_build_tools
   need_packages rdmacm-utils ibverbs-utils python3 strace valgrind clang-19 jq
   need_rdma_bed
+  [[ -n ${CORDMA_TEST_ADDRESS:-} ]] || (choose_iwarp_guest)
 }
 
 # That guest takes longest, so it must not wait for programs that it does not run. The next step
@@ -84,7 +85,7 @@ run_test() {
     run_and_count "bazel_test bazel- //..." tests/run
   else
     run_and_count build_for_the_guest \
-      "bazel_test bazel- //... //tests:guest_doctest //tests:guest_scripts"
+      "bazel_test bazel- //... //tests:guest_doctest //tests:guest_scripts //tests:guest_iwarp"
   fi
 }
 

@@ -2,8 +2,19 @@
 # A throw-away QEMU guest with real kernel verbs, the host's files, and no outside network.
 
 guest_modules=(virtio_pci 9pnet_virtio 9p overlay veth sch_netem crc32_generic rdma_rxe rdma_ucm)
+# These are loaded only on demand, with `modprobe -d "$CORDMA_GUEST_MODULES"`.
+guest_extra_modules=(crc32c_generic libcrc32c bonding nvmet_rdma)
+# `rxe` for Soft-RoCE, or `siw` for Soft-iWARP.
+guest_driver=rxe
 
-# Unpacks Debian's kernel into the current directory as vmlinuz, and the modules needed as tree/.
+files_of_modules() { # RELEASE MODULE...
+  local module
+  for module in "${@:2}"; do modprobe -d kernel -S "$1" --show-depends "$module"; done |
+    awk '$1 == "insmod" && !seen[$2]++ {print $2}'
+}
+
+# Unpacks Debian's kernel into the current directory: vmlinuz, the modules that every guest loads as
+# tree/, and the others as lib/.
 fetch_guest_kernel() {
   local meta package version module file
   refresh_package_lists
@@ -17,21 +28,48 @@ fetch_guest_kernel() {
   depmod -b kernel "$version"
   cp kernel/boot/vmlinuz-* vmlinuz
   mkdir -p tree/modules
-  for module in "${guest_modules[@]}"; do
-    modprobe -d kernel -S "$version" --show-depends "$module"
-  done | awk '$1 == "insmod" && !seen[$2]++ {print $2}' | while read -r file; do
+  files_of_modules "$version" "${guest_modules[@]}" | while read -r file; do
     module=$(basename "${file%.xz}")
     xz -dcf "$file" >"tree/modules/$module"
     echo "$module" >>tree/modules/order
   done
+  mkdir -p "lib/modules/$version"
+  files_of_modules "$version" "${guest_extra_modules[@]}" | xargs cp -t "lib/modules/$version"
+  cp "kernel/lib/modules/$version"/modules.{order,builtin*} "lib/modules/$version"
+  depmod -b . "$version"
+  dpkg-deb --field ./*.deb Version >package_version
   rm -rf kernel ./*.deb
 }
+
+# Debian's kernel leaves Soft-iWARP out, so it is built from that kernel's source.
+build_siw_module() (
+  release=$(ls "$guest_image/lib/modules")
+  series=$(cut -d. -f1,2 <<<"$release")
+  headers=linux-headers-$release
+  common=linux-headers-${release%-amd64}-common
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  cd "$work" || exit
+  refresh_package_lists
+  say "downloading the source of Linux $release, to build Soft-iWARP for the guest"
+  apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$headers" "$common" \
+    "linux-source-$series=$(<"$guest_image/package_version")" "linux-kbuild-${release%-amd64}" >&2 ||
+    die "Debian may have a newer kernel by now; delete $guest_image, and try again"
+  for package in ./*.deb; do dpkg -x "$package" .; done
+  tar --extract --strip-components=4 --file="usr/src/linux-source-$series.tar.xz" \
+    "linux-source-$series/drivers/infiniband/sw/siw"
+  rm -f "usr/src/$headers/vmlinux" # With it the build makes type information, which needs pahole.
+  make --silent --jobs="$(nproc)" -C "usr/src/$headers" -f "$work/usr/src/$common/Makefile" \
+    M="$work/siw" CONFIG_RDMA_SIW=m modules &>log || die "siw did not build: $(tail log)"
+  strip --strip-debug siw/siw.ko
+  mv siw/siw.ko "$guest_image/siw.ko"
+)
 
 need_guest() {
   if [[ $(uname -m) != x86_64 ]] || ! have apt-get; then die "the guest needs Debian on x86-64"; fi
   need_packages qemu-system-x86 busybox-static cpio kmod xz-utils iproute2 ibverbs-providers
-  guest_image=$cache/guest-$(echo "${guest_modules[*]}" | cat - "$root/tools/guest/init" |
-    cksum | cut -d' ' -f1)
+  guest_image=$cache/guest-$(echo "${guest_modules[*]} ${guest_extra_modules[*]}" |
+    cat - "$root/tools/guest/init" | cksum | cut -d' ' -f1)
   [[ ! -f $guest_image/initrd ]] || return 0
   rm -rf "$guest_image"
   mkdir -p "$guest_image"
@@ -47,6 +85,15 @@ need_guest() {
   )
 }
 
+# From here on the guest has Soft-iWARP devices.
+choose_iwarp_guest() {
+  need_guest
+  guest_driver=siw
+  [[ ! -f $guest_image/siw.ko ]] || return 0
+  need_packages make gcc libelf1
+  build_siw_module
+}
+
 # Runs a shell command in the guest, shows its output as it comes, and returns its status.
 run_in_guest() (
   job=$(mktemp -d)
@@ -55,8 +102,11 @@ run_in_guest() (
   trap '[[ -z $qemu ]] || kill "$qemu" 2>/dev/null; rm -rf "$job"' EXIT
   cp "$root/tools/guest/boot" "$job/boot"
   printf 'export HOME=%q\ncd %q || exit\n%s\n' "${HOME:-/root}" "$PWD" "$1" >"$job/command"
+  printf 'export CORDMA_GUEST_DRIVER=%q CORDMA_GUEST_MODULES=%q\n' "$guest_driver" "$guest_image" \
+    >"$job/settings"
   touch "$job/output" "$job/console"
-  say "booting a guest with two Soft-RoCE devices, 192.0.2.1 and 192.0.2.2"
+  local -A device_kinds=([rxe]=Soft-RoCE [siw]=Soft-iWARP)
+  say "booting a guest with two ${device_kinds[$guest_driver]} devices, 192.0.2.1 and 192.0.2.2"
   # Emulated, since KVM can open and still not work inside another virtual machine.
   # Five levels of page tables, and copies with `rep movsb`, are slow to emulate.
   timeout "${CORDMA_GUEST_TIMEOUT:-1800}" qemu-system-x86_64 -accel tcg -smp 2 -m 3G \

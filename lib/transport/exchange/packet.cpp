@@ -20,6 +20,7 @@ enum record_field : std::size_t {
 };
 constexpr std::size_t allowed_at = 8;
 constexpr std::byte has_immediate{1};
+constexpr std::byte has_invalidation{2};
 
 std::size_t head_size(record_kind kind) { return is_one_sided(kind) ? long_head : short_head; }
 
@@ -43,7 +44,9 @@ std::optional<std::span<std::byte>> packet_writer::reserve(const record& next) {
   const std::size_t length = std::min(next.bytes.size(), left - head);
   std::byte* const out = &room_[used_];
   out[0] = static_cast<std::byte>(next.kind);
-  out[flags_at] = next.immediate ? has_immediate : std::byte{0};
+  out[flags_at] = next.immediate                          ? has_immediate
+                  : next.immediate.invalidated_key() != 0 ? has_invalidation
+                                                          : std::byte{0};
   store_little(out + length_at, static_cast<std::uint16_t>(length));
   store_little(out + total_at, next.total);
   store_little(out + immediate_at, *next.immediate);
@@ -81,6 +84,9 @@ result<record> packet_reader::next() {
   }
   if (rest_[flags_at] == has_immediate && found.kind <= record_kind::write) {
     found.immediate = load_little<std::uint32_t>(&rest_[immediate_at]);
+  } else if (rest_[flags_at] == has_invalidation && found.kind == record_kind::send) {
+    found.immediate =
+        immediate_value::invalidating(load_little<std::uint32_t>(&rest_[immediate_at]));
   } else if (rest_[flags_at] != std::byte{0}) {
     return bad_packet("a record has flags that it may not have");
   }

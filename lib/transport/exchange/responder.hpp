@@ -109,6 +109,9 @@ class responder {
     unfilled_.address += bytes.size();
     unfilled_.length -= bytes.size();
     if (unfilled_.length != 0) return {};
+    if (const auto ended = exposures_.id_with_key(transfer_.immediate.invalidated_key())) {
+      exposures_.erase(*ended);
+    }
     if (transfer_.needs_credit()) {
       messages_.finish_message(is_send ? transfer_.total : 0, transfer_.immediate);
     }

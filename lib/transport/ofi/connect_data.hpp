@@ -19,7 +19,7 @@ namespace cordma::detail::ofi {
 struct connect_data {
   enum class type : std::uint8_t { hello = 1, rejection, continuation };
 
-  static constexpr std::uint16_t version = 1;
+  static constexpr std::uint16_t version = 2;
   static constexpr std::size_t hello_header = 12;
   static constexpr std::size_t rejection_header = 17;
 

@@ -27,6 +27,11 @@ class grant_table : immovable {
   result<> revoke(std::uint64_t id);
   recall_result recall(const grant& granted);
   void revoke_all();
+  // For the peer's invalidation. That exposure may have been revoked since the peer sent it.
+  result<> revoke_key(std::uint64_t key) {
+    const auto id = exposed_.id_with_key(key);
+    return id ? revoke(*id) : result<>();
+  }
 
   bool has_request() const {
     return own_.request.asked.load(std::memory_order_relaxed) != requests_served_;

@@ -23,7 +23,8 @@ result<std::span<std::byte>> peer_arena::map(std::uint64_t offset, std::uint64_t
 bool peer_arena::open() {
   if (is_out_of_reach_) return false;
   const std::string path = text("/proc/", name_.process, "/fd/", name_.descriptor);
-  file_descriptor file(::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  auto file = file_descriptor::opened_by(
+      [&] { return ::open(path.c_str(), O_RDWR | O_CLOEXEC | O_NONBLOCK | O_NOCTTY); });
   if (!file && (errno == EMFILE || errno == ENFILE)) return false;
   struct stat status{};
   is_out_of_reach_ = !file || ::fstat(file.get(), &status) != 0 || status.st_ino != name_.inode;

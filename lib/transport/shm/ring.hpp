@@ -170,15 +170,17 @@ class ring_reader : public ring_cursor {
   // The oldest record. The writer can change it later, so pass `pop` only the size returned here.
   std::optional<record> front();
 
-  // The fast path: `front` and `pop` in one, for a record that ends before the checkpoint. The
-  // bytes are valid until any other member is called.
+  // The fast path: `front` and `pop` in one, for a record that ends before the checkpoint and
+  // has nothing in its header's high half. The bytes are valid until any other member is called.
   bool take_ahead(record& taken) {
-    const record_header header = next_header();
-    const std::size_t end = offset_ + record_size(header.size);
-    if (header.odd_lap != odd_lap_ || header.size > max_message_size_ || end >= checkpoint_) {
+    const std::uint64_t bits = header_here().load(std::memory_order_acquire);
+    const std::size_t size = bits >> 2;
+    const std::size_t end = offset_ + record_size(size);
+    if (record_header::unpack(bits).odd_lap != odd_lap_ || size > max_message_size_ ||
+        end >= checkpoint_) {
       return false;
     }
-    taken = {&cells_[offset_] + header_size, header.size, header.immediate};
+    taken = {&cells_[offset_] + header_size, size, immediate_value::from_bits(bits & 3)};
     offset_ = end;
     prefetch_to_read(&cells_[end] + fetched_ahead);
     prefetch_to_read(&cells_[end] + fetched_ahead + line);

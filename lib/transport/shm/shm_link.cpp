@@ -187,6 +187,13 @@ receive_slot* shm_link::peek_at_ring() {
     fail(error_for(disconnect_reason::too_large));
     return nullptr;
   }
+  if (const std::uint32_t key = next->immediate.invalidated_key(); key != 0) [[unlikely]] {
+    if (const result<> revoked = grants_->revoke_key(key); !revoked) {
+      receive_disabled_ = true;
+      fail(revoked.error());
+      return nullptr;
+    }
+  }
   front_ = {next->data, next->size, next->immediate};
   return &front_;
 }

@@ -41,7 +41,8 @@ result<unix_address> address_of(const std::string& place) {
 }
 
 result<file_descriptor> open_socket() {
-  file_descriptor made(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  auto made = file_descriptor::opened_by(
+      [&] { return ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0); });
   if (!made) return from_errno("socket", errno);
   return made;
 }
@@ -69,7 +70,7 @@ std::vector<file_descriptor> files_in(msghdr& message) {
 }
 
 private_descriptor copy_of(int fd) {
-  return private_descriptor(file_descriptor(::fcntl(fd, F_DUPFD_CLOEXEC, 0)));
+  return private_descriptor(file_descriptor(::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)));
 }
 
 // An open file description lock on one byte of the folder, at an offset that the name gives. A
@@ -150,6 +151,7 @@ result<> packet_socket::send(std::span<const std::byte> bytes, std::span<const i
 }
 
 result<std::optional<packet>> packet_socket::receive() const {
+  const standard_streams_reserved meanwhile;  // for the descriptors that may come with it
   packet taken{std::vector<std::byte>(largest_packet)};
   iovec data{taken.bytes.data(), taken.bytes.size()};
   control_space control;
@@ -229,8 +231,8 @@ result<> listening_socket::open(const std::string& place, int backlog) {
 }
 
 packet_socket listening_socket::accept() const {
-  return packet_socket(
-      file_descriptor(::accept4(descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)));
+  return packet_socket(file_descriptor::opened_by(
+      [&] { return ::accept4(descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC); }));
 }
 
 bool listening_socket::turn_away(std::span<const std::byte> bytes) {

@@ -49,7 +49,7 @@ result<device_queues::reservation> device_queues::join(completion_sink& sink,
   shared_queue& chosen = queues_[index];
   chosen.unreserved -= entries;
   ++chosen.users;
-  return reservation{members_.insert({&sink, chosen.queue.get(), entries}), chosen.queue.get()};
+  return reservation{members_.insert({&sink, chosen.queue.get(), entries}), chosen.queue};
 }
 
 result<> device_queues::add_queue(std::uint32_t least_entries) {
@@ -61,7 +61,7 @@ result<> device_queues::add_queue(std::uint32_t least_entries) {
   }
   const auto entries = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(
       first_queue_entries << std::min<std::size_t>(queues_.size(), 8), least_entries, most));
-  auto queue = completion_queue::open(channel_, static_cast<int>(entries));
+  auto queue = completion_queue::open(channel_, static_cast<int>(entries), vector_);
   if (!queue) return queue.error();
   events_->follow((*queue)->native());
   queues_.push_back({std::move(*queue), entries});

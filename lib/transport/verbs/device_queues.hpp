@@ -35,7 +35,7 @@ class device_queues : immovable {
  public:
   struct reservation {
     std::uint64_t id;  // the owner in each request_id
-    completion_queue* queue;
+    std::shared_ptr<completion_queue> queue;
   };
 
   static result<std::unique_ptr<device_queues>> open(std::shared_ptr<device> adapter,
@@ -48,7 +48,7 @@ class device_queues : immovable {
 
   // Reserves an entry for each request that the queue pair can hold, so no queue can overrun.
   result<reservation> join(completion_sink& sink, std::uint32_t entries);
-  // Call it after the queue pair is destroyed.
+  // Call it after the queue pair is destroyed, or was halted before it ever worked.
   void leave(std::uint64_t id);
 
   void poll();
@@ -60,7 +60,7 @@ class device_queues : immovable {
 
  private:
   struct shared_queue {
-    std::unique_ptr<completion_queue> queue;
+    std::shared_ptr<completion_queue> queue;
     std::uint32_t unreserved;
     std::uint32_t users = 0;
     bool broken = false;
@@ -82,6 +82,7 @@ class device_queues : immovable {
   void on_channel_readable();
 
   std::shared_ptr<device> adapter_;
+  int vector_ = adapter_->next_completion_vector();
   completion_channel channel_;
   std::unique_ptr<device_events::subscription> events_;
   std::vector<shared_queue> queues_;

@@ -1,7 +1,6 @@
-#include <endian.h>
-
 #include <utility>
 
+#include <cordma/lib/rdma/completion_queue.hpp>
 #include <cordma/lib/transport/settings.hpp>
 #include <cordma/lib/transport/verbs/receive_queue.hpp>
 #include <cordma/lib/transport/verbs/request_id.hpp>
@@ -53,8 +52,9 @@ void receive_queue::absorb(device& adapter) {
 
 void receive_queue::append(request& unused, std::uint32_t slot, const ibv_sge& into) {
   unused.entry = into;
-  unused.posting = {
-      .wr_id = first_id_ | slot, .sg_list = &unused.entry, .num_sge = into.length == 0 ? 0 : 1};
+  unused.posting = {.wr_id = first_id_ | slot,
+                    .sg_list = &unused.entry,
+                    .num_sge = into.length != 0 || limits_.keeps_empty_entries ? 1 : 0};
   append(unused.posting);
 }
 
@@ -97,12 +97,16 @@ std::size_t receive_queue::take_in(std::span<const ibv_wc> entries, receive_slot
     receive_slot& message = slots[slot];
     message.size = entry->byte_len;
     message.immediate = {};
-    if ((entry->wc_flags & IBV_WC_WITH_IMM) != 0) [[unlikely]] {
-      message.immediate = be32toh(entry->imm_data);
+    *std::exchange(list_end, &message.next) = &message;
+    if ((entry->wc_flags & (IBV_WC_WITH_IMM | any_invalidation_flag)) != 0) [[unlikely]] {
+      message.immediate = immediate_in(*entry, limits_.invalidation_flags);
       // For a write with an immediate, byte_len is the length of the write.
       if (entry->opcode == IBV_WC_RECV_RDMA_WITH_IMM) message.size = 0;
+      if (!message.immediate) {
+        ++entry;
+        break;
+      }
     }
-    *std::exchange(list_end, &message.next) = &message;
   }
   *list_end = nullptr;
   ready_end_ = list_end;

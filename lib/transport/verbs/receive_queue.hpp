@@ -22,6 +22,10 @@ class receive_queue : immovable {
     std::uint64_t owner;
     std::uint32_t capacity;
     std::size_t message_size;
+    // Soft-iWARP refuses a receive with no entry, and some RoCE adapters take an empty one for 2
+    // GiB.
+    bool keeps_empty_entries;
+    unsigned invalidation_flags;
   };
 
   explicit receive_queue(const shape& limits);
@@ -32,6 +36,10 @@ class receive_queue : immovable {
   bool has_room() const { return callers_added_ - callers_done_ < limits_.capacity; }
   // The queue must have room.
   void add(const ibv_sge& into);
+  // One more receive beyond the capacity, for an empty message that is dropped.
+  void add_extra() { append(extra_, dropped, {}); }
+  bool is_extra(const ibv_recv_wr& posting) const { return &posting == &extra_.posting; }
+  bool is_used_up() const { return reposts_slots_ && outstanding_ == 0; }
   // Fills the queue with receives whose messages are dropped, unless others are posted.
   void absorb(device& adapter);
 
@@ -39,7 +47,7 @@ class receive_queue : immovable {
   // more.
   ibv_recv_wr* take_chain();
   // Takes its own successful entries from the front, and returns their number. Their messages go to
-  // the end of `ready`, a list that others only take from.
+  // the end of `ready`, a list that others only take from. It stops after an invalidation.
   std::size_t take_in(std::span<const ibv_wc> entries, receive_slot*& ready);
   // Takes back a list of slots whose messages have been released.
   void take_back(const receive_slot* released);
@@ -68,6 +76,7 @@ class receive_queue : immovable {
   registered_pages sink_;
   bool reposts_slots_ = false;
   std::vector<request> requests_;
+  request extra_{};
   ibv_recv_wr* chain_ = nullptr;
   ibv_recv_wr** chain_end_ = &chain_;
   ibv_recv_wr* reposted_ = nullptr;  // in the order of their release; they follow the chain

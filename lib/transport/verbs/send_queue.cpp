@@ -10,10 +10,13 @@ namespace cordma::detail {
 namespace {
 
 const char* name_of(verb kind) {
-  constexpr std::array names{"send",         "write",       "read",     "fetch_add",
-                             "compare_swap", "window bind", "keepalive"};
+  constexpr std::array names{"send",         "write",       "read",      "fetch_add",
+                             "compare_swap", "window bind", "keepalive", "window invalidation"};
   return names[static_cast<std::size_t>(kind)];
 }
+
+// A chain that keeps requests back may grow to twice the depth before it starts at the front again.
+std::size_t laps_of(const send_queue::shape& limits) { return limits.burst < limits.depth ? 2 : 1; }
 
 }  // namespace
 
@@ -32,9 +35,10 @@ send_queue::send_queue(const shape& limits, registered_pages staging, link_count
       ring_(staging_.pages.bytes().size()),
       window_(limits.depth, staging_.pages.bytes().size()),
       first_id_(request_id{limits.owner, false, 0}.pack()),
-      chain_(limits.depth),
-      entries_(std::size_t{limits.depth} * limits.max_gather),
-      inline_bytes_(std::make_unique_for_overwrite<std::byte[]>(limits.depth * limits.max_inline)),
+      chain_(laps_of(limits) * limits.depth),
+      entries_(chain_.size() * limits.max_gather),
+      inline_bytes_(std::make_unique_for_overwrite<std::byte[]>(laps_of(limits) * chain_.size() *
+                                                                limits.max_inline)),
       records_(std::bit_ceil(limits.depth)) {
   for (std::size_t i = 0; i < chain_.size(); ++i) {
     chain_[i].next = &chain_[i] + 1;
@@ -62,25 +66,75 @@ submit_result send_queue::add_atomic(one_sided_kind kind, atomic_operands& opera
   return submit_result::borrowed;
 }
 
-std::uint32_t send_queue::add_bind(ibv_mw& window, const ibv_mw_bind_info& target) {
+ibv_send_wr& send_queue::append_local(verb kind, ibv_wr_opcode opcode) {
+  if (!depends_on_the_peer()) last_of_local_run_ = window_.added() + 1;
   make_way_for({});
-  ibv_send_wr& added = append(verb::bind, {});
+  ibv_send_wr& added = append(kind, {});
   added.num_sge = 0;
-  added.opcode = IBV_WR_BIND_MW;
-  added.imm_data = 0;  // Soft-RoCE refuses a bind that has one left from an earlier request.
+  added.opcode = opcode;
   added.send_flags = 0;
+  return added;
+}
+
+void send_queue::add_invalidation(std::uint32_t key) {
+  append_local(verb::invalidation, IBV_WR_LOCAL_INV).invalidate_rkey = key;
+}
+
+std::uint32_t send_queue::add_bind(ibv_mw& window, const ibv_mw_bind_info& target) {
+  ibv_send_wr& added = append_local(verb::bind, IBV_WR_BIND_MW);
+  added.imm_data = 0;  // Soft-RoCE refuses a bind that has one left from an earlier request.
   added.bind_mw = {&window, ::ibv_inc_rkey(window.rkey), target};
   return added.bind_mw.rkey;
 }
 
 ibv_send_wr* send_queue::take_chain() {
-  if (next_ == chain_.data()) return nullptr;
-  signal_last();
+  if (posted_ == window_.added()) return nullptr;
   cut_->next = cut_ + 1;
+  if (first_kept_ != nullptr ||
+      (last_message_ > posted_ && window_.added() - window_.completed() > limits_.burst)) {
+    return take_part_of_chain();
+  }
+  signal_last();
+  posted_ = window_.added();
   cut_ = std::exchange(next_, chain_.data()) - 1;
   cut_->next = nullptr;
   next_inline_ = inline_bytes_.get();
   return chain_.data();
+}
+
+// A completion follows whatever is posted, and leads to the next call.
+ibv_send_wr* send_queue::take_part_of_chain() {
+  if (window_.signalled() != window_.added()) signal_last();
+  ibv_send_wr* const first = first_kept_ != nullptr ? first_kept_ : chain_.data();
+  const std::uint64_t before = posted_;
+  const std::uint64_t last = before < last_before_front_ ? last_before_front_ : window_.added();
+  while (posted_ != last) {
+    const std::uint64_t end_of_run = record_of(posted_).next_signalled;
+    const bool is_beyond_burst = end_of_run - window_.completed() > limits_.burst;
+    if (is_beyond_burst && last_message_ > posted_ && posted_ != window_.completed()) break;
+    posted_ = end_of_run;
+  }
+  first_kept_ = first + (posted_ - before);
+  if (posted_ != before) {
+    cut_ = first_kept_ - 1;
+    cut_->next = nullptr;
+    if (posted_ == last_before_front_) first_kept_ = chain_.data();
+  }
+  if (posted_ == window_.added()) {
+    first_kept_ = nullptr;
+    is_odd_lap_ = true;
+    start_at_front();
+  } else if (next_ - chain_.data() >= limits_.depth) {
+    last_before_front_ = window_.added();
+    start_at_front();
+  }
+  return posted_ != before ? first : nullptr;
+}
+
+void send_queue::start_at_front() {
+  next_ = chain_.data();
+  is_odd_lap_ = !is_odd_lap_;
+  next_inline_ = inline_bytes_.get() + (is_odd_lap_ ? chain_.size() * limits_.max_inline : 0);
 }
 
 error send_queue::on_completion(const ibv_wc& entry) {

@@ -21,7 +21,16 @@
 namespace cordma::detail {
 
 // A probe is an empty write: it needs neither a key nor a receive.
-enum class verb : std::uint8_t { send, write, read, fetch_add, compare_swap, bind, probe };
+enum class verb : std::uint8_t {
+  send,
+  write,
+  read,
+  fetch_add,
+  compare_swap,
+  bind,
+  probe,
+  invalidation
+};
 
 // The send queue of a queue pair. It builds a chain of work requests for one post, and matches
 // completion entries with the requests that they finish.
@@ -32,6 +41,8 @@ class send_queue : immovable {
     std::uint32_t depth;
     std::uint32_t max_gather;
     std::size_t max_inline;
+    // While so many requests are in flight, further messages stay here, a signalled run at a time.
+    std::uint32_t burst;
   };
 
   // The staging memory that keeps messages of the largest size flowing, up to a cap.
@@ -41,6 +52,8 @@ class send_queue : immovable {
 
   bool has_room() const { return window_.has_room(); }
   bool is_idle() const { return window_.idle(); }
+  // Whether a request that is added now could wait behind one that the peer holds up.
+  bool depends_on_the_peer() const { return !is_idle() && window_.added() != last_of_local_run_; }
 
   // Staging memory may come unpinned. It must be pinned before an atomic, or a copy that needs it.
   bool lacks_staging() const { return !staging_.region; }
@@ -55,7 +68,8 @@ class send_queue : immovable {
   }
   void add_plain_send(std::span<const std::byte> bytes, immediate_value immediate) {
     std::byte* const place = hold_until_posted(bytes.size());
-    describe<verb::send>(append(verb::send, {}), 1, IBV_SEND_INLINE, {}, immediate);
+    describe<verb::send>(append(verb::send, {.needs_receive = true}), 1, IBV_SEND_INLINE, {},
+                         immediate);
     std::memcpy(place, bytes.data(), bytes.size());
   }
   bool takes_plain_write(std::size_t size) const {
@@ -98,8 +112,9 @@ class send_queue : immovable {
 
   // The queue must have room. Returns the window's new key.
   std::uint32_t add_bind(ibv_mw& window, const ibv_mw_bind_info& target);
+  void add_invalidation(std::uint32_t key);  // likewise
 
-  // Returns the requests added since the last call, or null. Post them before adding more.
+  // Returns the requests that are due to be posted, or null. Post them before adding more.
   ibv_send_wr* take_chain();
 
   // Returns the failure that the entry reports, if any.
@@ -112,9 +127,10 @@ class send_queue : immovable {
 
   // What must be known when a request completes.
   struct record {
-    std::uint64_t staging_mark;  // only if it is signalled
-    const std::byte* staged;     // only of an atomic
-    std::uint64_t* old_value;    // null unless it is an unfinished atomic
+    std::uint64_t staging_mark;  // only if it is signalled, like the next
+    std::uint64_t next_signalled;
+    const std::byte* staged;   // only of an atomic
+    std::uint64_t* old_value;  // null unless it is an unfinished atomic
   };
 
   bool is_inline(std::size_t size) const { return size - 1 < limits_.max_inline; }
@@ -145,6 +161,7 @@ class send_queue : immovable {
   [[gnu::always_inline]] ibv_send_wr& append(verb kind, const send_window::request& traits) {
     window_.add(traits);
     const std::uint64_t number = counters_.added = window_.added();
+    if (traits.needs_receive) last_message_ = number;
     next_->wr_id =
         first_id_ | (static_cast<std::uint64_t>(kind) << verb_shift) | (number & count_mask);
     return *next_++;
@@ -156,17 +173,22 @@ class send_queue : immovable {
     out.num_sge = entries;
     out.send_flags = flags;
     out.opcode = is_send ? IBV_WR_SEND : Verb == verb::read ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE;
-    if (immediate) [[unlikely]] {
+    if (immediate.bits() != 0) [[unlikely]] {
       out.opcode = is_send ? IBV_WR_SEND_WITH_IMM : IBV_WR_RDMA_WRITE_WITH_IMM;
-      out.imm_data = htobe32(*immediate);
+      if (!immediate) out.opcode = IBV_WR_SEND_WITH_INV;
+      out.imm_data = immediate ? htobe32(*immediate) : *immediate;  // in a union with the key
     }
     if (!is_send) out.wr.rdma = {target.address, static_cast<std::uint32_t>(target.key)};
   }
+  ibv_send_wr& append_local(verb kind, ibv_wr_opcode opcode);
   void signal_last() {
     next_[-1].send_flags |= IBV_SEND_SIGNALED;
     record_of(window_.added()).staging_mark = ring_.mark();
+    record_of(window_.signalled()).next_signalled = window_.added();
     window_.signal_last();
   }
+  [[gnu::noinline]] ibv_send_wr* take_part_of_chain();
+  void start_at_front();
   record& record_of(std::uint64_t number) { return records_[number & record_mask_]; }
   void finish_through(std::uint64_t number);
 
@@ -182,11 +204,18 @@ class send_queue : immovable {
   std::vector<ibv_sge> entries_;
   ibv_send_wr* next_ = chain_.data();
   ibv_send_wr* cut_ = chain_.data();
-  std::unique_ptr<std::byte[]> inline_bytes_;  // of the chain
+  // Requests that are kept back stay in place, while new ones may start at the front again.
+  ibv_send_wr* first_kept_ = nullptr;
+  std::uint64_t last_before_front_ = 0;
+  std::uint64_t posted_ = 0;
+  std::uint64_t last_message_ = 0;
+  std::unique_ptr<std::byte[]> inline_bytes_;  // of the chain; a second half serves every other lap
+  bool is_odd_lap_ = false;
   std::byte* next_inline_ = inline_bytes_.get();
   std::vector<record> records_;
   std::size_t record_mask_ = records_.size() - 1;
   std::size_t atomics_in_flight_ = 0;
+  std::uint64_t last_of_local_run_ = 0;  // All that is unfinished up to it needs only our device.
   bool failed_ = false;
 };
 

@@ -26,6 +26,7 @@ class shared_inbox : immovable {
   // The calls from here to `leave` are valid only before `leave`. `add` keeps the message even if
   // it reports an overrun, because its sender has had the acknowledgement.
   result<> add(shared_receive& arrived);
+  void drop(shared_receive& arrived) { source_->give_back(arrived); }
   void tick();
   // Drops all messages that arrive from now on.
   void start_discarding();

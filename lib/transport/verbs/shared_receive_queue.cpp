@@ -1,5 +1,3 @@
-#include <endian.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
@@ -71,7 +69,8 @@ result<> shared_receive_queue::acquire() {
   reservation_ = *reserved;
   ibv_srq_init_attr attributes{};
   attributes.attr = {.max_wr = buffer_count(), .max_sge = 1, .srq_limit = 0};
-  queue_.reset(::ibv_create_srq(&queues_->adapter().domain(), &attributes));
+  queue_ = c_handle<ibv_srq, ibv_destroy_srq>(
+      ::ibv_create_srq(&queues_->adapter().domain(), &attributes));
   if (!queue_) return from_pinning_errno("ibv_create_srq", errno);
   queues_->events().follow(native());
   return {};
@@ -99,7 +98,7 @@ void shared_receive_queue::close() {
   ticker_.set_running(false);
   if (queue_) queues_->events().unfollow(native());
   queue_.reset();
-  if (reservation_.queue != nullptr) queues_->leave(reservation_.id);
+  if (std::exchange(reservation_.queue, nullptr)) queues_->leave(reservation_.id);
   regions_.clear();
   queues_ = nullptr;
 }
@@ -197,8 +196,7 @@ void shared_receive_queue::on_entry(const ibv_wc& entry) {
   shared_receive& arrived = receives_[index];
   // For a write with an immediate, byte_len is the length of the write.
   arrived.bytes = {buffer_at(index), entry.opcode == IBV_WC_RECV ? entry.byte_len : 0};
-  arrived.immediate = {};
-  if ((entry.wc_flags & IBV_WC_WITH_IMM) != 0) arrived.immediate = be32toh(entry.imm_data);
+  arrived.immediate = immediate_in(entry, queues_->adapter().traits().invalidation_flags);
   receiver->on_shared_receive(arrived);
 }
 

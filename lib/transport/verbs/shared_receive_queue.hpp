@@ -56,8 +56,9 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
 
   bool serves(const device_queues& queues, const connection_options& options) const;
   ibv_srq* native() const { return queue_.get(); }
+  const std::shared_ptr<ibv_srq>& handle() const { return queue_; }
   // This completion queue has room for all the buffers, so every member must use it for receives.
-  completion_queue& completions() const { return *reservation_.queue; }
+  const std::shared_ptr<completion_queue>& completions() const { return reservation_.queue; }
   std::uint32_t buffer_count() const { return static_cast<std::uint32_t>(receives_.size()); }
   bool is_short() const { return ledger_.is_short(); }
   // The unread bytes of all inboxes, including those that have left the queue.
@@ -107,7 +108,7 @@ class shared_receive_queue final : public std::enable_shared_from_this<shared_re
   mapping pages_;
   std::vector<memory_region> regions_;  // one for each group
   device_queues::reservation reservation_{};
-  c_handle<ibv_srq, ibv_destroy_srq> queue_;
+  std::shared_ptr<ibv_srq> queue_;
   std::vector<request> requests_;
   std::vector<shared_receive> receives_;
   std::unordered_map<std::uint32_t, member*> members_;

@@ -137,6 +137,17 @@ submit_result verbs_link::expose(const slice& memory, rights access, exposure_op
   return outcome ? *outcome : refuse(outcome.error());
 }
 
+bool verbs_link::prepare_revoke(const grant& granted) {
+  // A link that is closing drops messages, and with them the news of an invalidation.
+  if (!queue_pair_ || discarding_ || !windows_.may_invalidate(granted.id, *adapter_, *sends_)) {
+    return false;
+  }
+  drain();
+  if (is_set(fault_) || !windows_.may_invalidate(granted.id, *adapter_, *sends_)) return false;
+  windows_.invalidate(granted.id, *sends_);
+  return true;
+}
+
 // The keepalive is an empty write. It is skipped while other work is posted, which detects a dead
 // peer just as well.
 void verbs_link::probe() {
@@ -172,7 +183,7 @@ receive_slot* verbs_link::next_message(receive_mode mode) {
 
 // Receives go first: a send may tell the peer that they are there.
 void verbs_link::post() {
-  if (inbox_) return post_with_shared_receives();
+  if (!posts_directly_) return post_indirectly();
   if (!queue_pair_ || is_set(fault_)) return;
   receives_->take_back(std::exchange(released_, nullptr));
   if (discarding_) receives_->absorb(*adapter_);
@@ -180,26 +191,27 @@ void verbs_link::post() {
   post_chain("ibv_post_send", sends_->take_chain());
 }
 
-// The buffers go back even after a fault, since the other links need them.
-void verbs_link::post_with_shared_receives() {
-  inbox_->take_back(std::exchange(released_, nullptr));
-  inbox_->replenish();
-  if (queue_pair_ && !is_set(fault_)) post_chain("ibv_post_send", sends_->take_chain());
-}
-
-template <class Request>
-inline void verbs_link::post_chain(const char* call, Request* chain) {
-  if (chain == nullptr) return;
-  ++counters.posts;
-  if (const int outcome = queue_pair_.post(*chain); outcome != 0) [[unlikely]] {
-    on_failed_post(call, outcome);
+void verbs_link::post_indirectly() {
+  if (inbox_) {  // The buffers go back even after a fault, since the other links need them.
+    inbox_->take_back(std::exchange(released_, nullptr));
+    inbox_->replenish();
   }
+  if (!queue_pair_ || is_set(fault_)) return;
+  if (!iwarp_) return post_chain("ibv_post_send", sends_->take_chain());
+  if (receives_) {
+    receives_->take_back(std::exchange(released_, nullptr));
+    if (discarding_) receives_->absorb(*adapter_);
+  }
+  post_on_iwarp(receives_ ? receives_->take_chain() : nullptr);
 }
 
 [[gnu::noinline]] void verbs_link::on_failed_post(const char* call, int outcome) {
   // Software devices post with a system call, which a change of user forbids.
-  on_failure(std::abs(outcome) == EACCES ? stale_descriptor(call)
-                                         : queue_pair::explain_post(call, outcome));
+  if (std::abs(outcome) == EACCES) return on_failure(stale_descriptor(call));
+  error cause = queue_pair::explain_post(call, outcome);
+  // Chelsio and MANA refuse posts, where others flush them, once the queue pair has stopped.
+  std::abs(outcome) == EINVAL&& established_ ? on_flush(std::move(cause))
+                                             : on_failure(std::move(cause));
 }
 
 std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
@@ -207,8 +219,11 @@ std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
   while (taken != entries.size() && request_id::unpack(entries[taken].wr_id).owner == slot_id_) {
     if (const std::size_t messages =
             receives_ ? receives_->take_in(entries.subspan(taken), ready_) : 0) {
-      if (!established_) on_early_data();
       taken += messages;
+      const ibv_wc& last = entries[taken - 1];
+      if (!established_ || !posts_directly_ || (last.wc_flags & any_invalidation_flag) != 0) {
+        on_messages(last);
+      }
     } else {
       on_other_entry(entries[taken++]);
     }
@@ -218,9 +233,21 @@ std::size_t verbs_link::on_completions(std::span<const ibv_wc> entries) {
   return taken;
 }
 
+// What only some runs of messages need.
+void verbs_link::on_messages(const ibv_wc& last) {
+  if (iwarp_) iwarp_->on_message();
+  if (!established_) on_early_data();
+  const immediate_value carried = immediate_in(last, adapter_->traits().invalidation_flags);
+  if (const std::uint32_t key = carried.invalidated_key()) windows_.on_invalidated(key);
+}
+
 void verbs_link::on_shared_receive(shared_receive& arrived) {
   ++counters.completions;
+  const bool is_ready_signal = awaits_ready_;
+  if (iwarp_) iwarp_->on_message();
   if (!established_) on_early_data();
+  if (is_ready_signal) return inbox_->drop(arrived);
+  if (const std::uint32_t key = arrived.immediate.invalidated_key()) windows_.on_invalidated(key);
   if (const result<> added = inbox_->add(arrived); !added) on_failure(added.error());
   notify();
 }
@@ -233,6 +260,7 @@ void verbs_link::drain() {
 // Anything but a receive that succeeded.
 void verbs_link::on_other_entry(const ibv_wc& entry) {
   if (!request_id::unpack(entry.wr_id).is_receive) {
+    if (iwarp_) return on_iwarp_completion(entry);
     if (error cause = sends_->on_completion(entry); is_set(cause)) [[unlikely]] {
       on_failed_entry(entry, std::move(cause));
     }
@@ -260,9 +288,9 @@ void verbs_link::on_flush(error cause) {
     early_flush_ = std::move(cause);
     return;
   }
-  // On iWARP a peer's close shows as a flush first.
-  const bool hung_up = adapter_->traits().is_iwarp;
-  on_failure(hung_up ? error(errc::closed, "the peer closed the connection") : std::move(cause));
+  // Halting a queue pair that is disconnecting would reset its TCP connection.
+  if (iwarp_ && iwarp_->has_disconnected()) return;
+  on_failure(iwarp_ ? explain_hang_up() : std::move(cause));
   fault_is_a_flush_ = true;
 }
 
@@ -274,6 +302,7 @@ void verbs_link::on_device_event(const device_event& event) {
     return on_flush(from_completion({.status = IBV_WC_WR_FLUSH_ERR}, "receive"));
   }
   const bool forbidden = event.type == IBV_EVENT_QP_ACCESS_ERR;
+  if (iwarp_ && !forbidden) return on_iwarp_fault();
   on_failure({forbidden ? errc::access_denied : errc::device_error,
               text("the device reports \"", ::ibv_event_type_str(event.type), "\"",
                    forbidden ? "; the peer reached for memory that is not exposed to it" : "")});
@@ -286,10 +315,17 @@ void verbs_link::on_failure(error cause) {
 
 void verbs_link::shut_down() {
   if (!id_) return;
-  if (queues_ != nullptr) close_queues();
   id_.set_handler(nullptr);
-  const bool disconnecting = (established_ || accepted_) && id_.disconnect();
-  if (disconnecting && !id_is_finished_) owner_.linger(std::move(id_));
+  // On iWARP the kernel holds an id and its queue pair until their handshake is over.
+  const bool is_held = awaits_answer_ && !established_ && id_.is_iwarp();
+  queue_pair halted;
+  if (queues_ != nullptr) close_queues(is_held ? &halted : nullptr);
+  if (is_held || call_.is_running()) {
+    call_.dispose_of(
+        std::make_shared<std::pair<queue_pair, cm_id>>(std::move(halted), std::move(id_)));
+  } else if ((established_ || accepted_) && id_.disconnect() && !id_is_finished_) {
+    owner_.linger(std::move(id_));
+  }
   id_ = {};
   native_ = {};
   keepalive_.set_running(false);
@@ -297,14 +333,17 @@ void verbs_link::shut_down() {
 
 // It never waits for flush entries, which some devices do not send: destroying the queue pair is
 // what stops the device. Draining comes before that, since some devices then remove its entries.
-void verbs_link::close_queues() {
+// A queue pair that has never worked is just as still once it is halted, and may be kept.
+void verbs_link::close_queues(queue_pair* keep) {
   if (queue_pair_) {
+    queue_pair::detach_from(id_);
     if (fault_is_a_flush_) queues_->take_device_events();
     queues_->events().unfollow(queue_pair_.native());
     queue_pair_.halt();
     drain();
   }
   windows_.revoke_all();
+  if (keep != nullptr) *keep = std::move(queue_pair_);
   queue_pair_ = {};
   if (inbox_) {
     inbox_->take_back(std::exchange(released_, nullptr));
@@ -313,6 +352,7 @@ void verbs_link::close_queues() {
   windows_.close(queues_->is_dead());
   queues_->leave(slot_id_);
   sends_.reset();
+  iwarp_.reset();
   if (receives_) receives_->deregister();
   queues_ = nullptr;
 }

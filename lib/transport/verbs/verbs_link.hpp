@@ -1,12 +1,15 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
 #include <cordma/lib/rdma/cm_channel.hpp>
 #include <cordma/lib/rdma/queue_pair.hpp>
 #include <cordma/lib/transport/link.hpp>
+#include <cordma/lib/transport/verbs/background_call.hpp>
 #include <cordma/lib/transport/verbs/device_queues.hpp>
+#include <cordma/lib/transport/verbs/iwarp_session.hpp>
 #include <cordma/lib/transport/verbs/receive_queue.hpp>
 #include <cordma/lib/transport/verbs/send_queue.hpp>
 #include <cordma/lib/transport/verbs/shared_inbox.hpp>
@@ -15,8 +18,7 @@
 
 namespace cordma::detail {
 
-// One verbs connection: an RC queue pair with its rdmacm id. It adds no header or protocol on the
-// wire.
+// One verbs connection: an RC queue pair with its rdmacm id. It adds no header to a message.
 class verbs_link final : public link, cm_handler, completion_sink, shared_receive_queue::member {
  public:
   verbs_link(verbs_transport& owner, cm_id id, settings wanted);
@@ -24,7 +26,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
 
   // One of these begins the handshake. `accept` tells the client why, if it fails.
   result<> connect(const socket_address& peer);
-  result<> accept(cm_event& request);
+  result<> accept(cm_event& request, const std::optional<iwarp_hello>& hello);
 
   submit_result send(std::span<const std::byte> bytes, immediate_value immediate,
                      const message_tail* tail) override;
@@ -33,24 +35,31 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   submit_result expose(const slice& memory, rights access, exposure_options options,
                        grant& granted) override;
   result<> revoke(const grant& granted) override { return windows_.revoke(granted.id); }
+  bool prepare_revoke(const grant& granted) override;
   submit_result post_receive(const slice& into) override;
   void post() override;
   receive_slot* next_message(receive_mode mode) override;
   void consume() override { inbox_ ? inbox_->skip() : release(*lend()); }
   void begin_close() override;
+  bool take_leave() override;
   void shut_down() override;
 
  private:
   // The handshake, in verbs_handshake.cpp.
   void on_event(cm_event& event) override;
   result<> advance(cm_event& event);
+  result<> set_fabric_options();
   result<> find_route();
+  result<> make_call(bool may_block, std::function<result<>()> call);
+  void on_call_returned();
+  result<> finish_connecting(cm_event& answer);
   result<> connect_again(const ibv_path_data& path);
   result<> offer_connection();
-  result<> answer(const cm_event& request);
+  result<> answer(cm_event& request, const std::optional<iwarp_hello>& hello);
   result<> open_queues();
-  result<> open_with_own_receives(completion_queue& completions, const queue_pair_shape& shape);
-  result<> open_with_shared_receives(completion_queue& completions, queue_pair_shape shape);
+  result<> open_own_receives(std::uint32_t depth);
+  result<> open_queue_pair(std::shared_ptr<completion_queue> completions,
+                           const queue_pair_shape& shape);
   void describe(std::uint32_t max_gather);
   void on_early_data();
   void establish();
@@ -72,19 +81,36 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   void probe();
   void on_shared_receive(shared_receive& arrived) override;
   void on_tick() override { inbox_->tick(); }
-  [[gnu::noinline]] void post_with_shared_receives();
+  [[gnu::noinline]] void post_indirectly();
+
+  // iWARP, in verbs_iwarp.cpp.
+  result<> open_iwarp_session();
+  iwarp_hello own_iwarp_hello() const { return iwarp_->own_hello(inbox_ != nullptr); }
+  result<> begin_iwarp_session(const std::optional<iwarp_hello>& peer);
+  void post_on_iwarp(ibv_recv_wr* receives);
+  void on_iwarp_completion(const ibv_wc& entry);
+  void on_iwarp_silence() { on_failure(iwarp_->explain_silence()); }
+  void on_iwarp_fault();
+  error explain_hang_up(bool device_saw_a_fault = false) const;
 
   void drain();
   std::size_t on_completions(std::span<const ibv_wc> entries) override;
+  [[gnu::noinline]] void on_messages(const ibv_wc& last);
   void on_other_entry(const ibv_wc& entry);
   void on_device_event(const device_event& event) override;
   void on_failure(error cause) override;
   void on_failed_entry(const ibv_wc& entry, error cause) override;
   void on_flush(error cause);
   template <class Request>
-  void post_chain(const char* call, Request* chain);
+  void post_chain(const char* call, Request* chain) {
+    if (chain == nullptr) return;
+    ++counters.posts;
+    if (const int outcome = queue_pair_.post(*chain); outcome != 0) [[unlikely]] {
+      on_failed_post(call, outcome);
+    }
+  }
   void on_failed_post(const char* call, int outcome);
-  void close_queues();
+  void close_queues(queue_pair* keep = nullptr);
 
   verbs_transport& owner_;
   settings wanted_;
@@ -99,10 +125,15 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   std::optional<send_queue> sends_;
   std::optional<receive_queue> receives_;  // Either this or `inbox_` is set.
   std::unique_ptr<shared_inbox> inbox_;
-  window_table windows_;
+  std::unique_ptr<iwarp_session> iwarp_;
+  window_table windows_{counters};
+  background_call call_{callback::to<&verbs_link::on_call_returned>(this)};
   periodic_timer keepalive_{owner_.timers(), wanted_.options.keepalive,
                             callback::to<&verbs_link::probe>(this)};
-  error early_flush_;  // seen before it was established
+  error early_flush_;           // seen before it was established
+  bool posts_directly_ = true;  // It has neither an inbox nor an iWARP session.
+  bool awaits_answer_ = false;  // to its connect or accept
+  bool awaits_ready_ = false;   // as an iWARP server, from a client that sent a hello
   bool accepted_ = false;
   bool id_is_finished_ = false;  // It has had its last event.
   bool discarding_ = false;

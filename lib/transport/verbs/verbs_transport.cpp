@@ -4,6 +4,7 @@
 #include <cordma/lib/base/standard_streams.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/device_reopening.hpp>
+#include <cordma/lib/transport/verbs/verbs_acceptor.hpp>
 #include <cordma/lib/transport/verbs/verbs_link.hpp>
 #include <cordma/lib/transport/verbs/verbs_transport.hpp>
 
@@ -24,40 +25,6 @@ error explain_local(const socket_address& local, const error& cause) {
   const bool misplaced = cause == errc::no_device || cause == errc::unreachable;
   return misplaced ? on_no_device(local.host()) : cause;
 }
-
-class verbs_incoming final : public incoming {
- public:
-  explicit verbs_incoming(cm_event arrived) : request(std::move(arrived)) {}
-  ~verbs_incoming() override { reject({}); }
-
-  std::string_view scheme() const override { return verbs_transport::name; }
-  std::span<const std::byte> private_data() const override { return request.private_data; }
-  void reject(std::span<const std::byte> reason) override {
-    if (cm_id id = std::move(request.request)) id.reject(reason);
-  }
-
-  cm_event request;
-};
-
-class verbs_acceptor final : public acceptor, cm_handler {
- public:
-  explicit verbs_acceptor(cm_id listening) : id_(std::move(listening)) {
-    local_.ip = id_.local_address();
-    id_.set_handler(this);
-  }
-
- private:
-  void on_event(cm_event& event) override {
-    if (event.request) return offer(std::make_unique<verbs_incoming>(std::move(event)));
-    if (error cause = failure_in(event); is_set(cause)) {
-      id_.set_handler(nullptr);
-      id_ = {};
-      fail(std::move(cause));
-    }
-  }
-
-  cm_id id_;
-};
 
 }  // namespace
 
@@ -85,6 +52,11 @@ result<std::unique_ptr<link>> verbs_transport::connect(const endpoint& where,
 result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> client,
                                                       const settings& wanted) {
   cm_event& request = static_cast<verbs_incoming&>(*client).request;
+  const auto& hello = static_cast<verbs_incoming&>(*client).hello;
+  if (!hello) {
+    client->reject(std::as_bytes(std::span(error_access::detail(hello.error()))));
+    return hello.error();
+  }
   const auto reopened = reopen_if_stale(*request.request.native());
   const auto channel = reopened ? usable_channel() : reopened.error();
   const result<> moved = channel ? request.request.move_to(*channel) : channel.error();
@@ -93,7 +65,7 @@ result<std::unique_ptr<link>> verbs_transport::accept(std::unique_ptr<incoming> 
     return moved.error();
   }
   auto made = std::make_unique<verbs_link>(*this, std::move(request.request), wanted);
-  if (auto begun = made->accept(request); !begun) return begun.error();
+  if (auto begun = made->accept(request, *hello); !begun) return begun.error();
   return std::unique_ptr<link>(std::move(made));
 }
 
@@ -102,15 +74,16 @@ result<std::unique_ptr<acceptor>> verbs_transport::listen(const endpoint& where,
   const forks_delayed no_fork;
   const standard_streams_reserved streams;
   const auto channel = usable_channel();
-  auto id = channel ? cm_id::open(*channel) : channel.error();
-  if (!id) return id.error();
+  if (!channel) return channel.error();
   const socket_address& local = where.ip;
   // rdmacm would take it for the wildcard, and so open the listener to other hosts.
   if (local.is_loopback()) return on_no_device("loopback");
   if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits.error();
-  if (auto bound = id->bind(local); !bound) return explain_local(local, bound.error());
-  if (auto listening = id->listen(backlog); !listening) return listening.error();
-  return std::unique_ptr<acceptor>(std::make_unique<verbs_acceptor>(std::move(*id)));
+  auto made = std::make_unique<verbs_acceptor>(*channel, timers(), wanted.options.traffic_class);
+  if (auto listening = made->listen(local); !listening) {
+    return explain_local(local, listening.error());
+  }
+  return std::unique_ptr<acceptor>(std::move(made));
 }
 
 void verbs_transport::poll() {

@@ -32,6 +32,7 @@ class verbs_transport final : public transport {
   void close() override;
 
   // For links.
+  watcher& reactor() const { return descriptors_; }
   timer_queue& timers() const { return descriptors_.timers(); }
   result<device_queues*> queues_on(ibv_context& context);
   result<std::shared_ptr<shared_receive_queue>> shared_receives_on(

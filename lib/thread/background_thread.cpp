@@ -1,9 +1,9 @@
 #include <system_error>
 #include <utility>
 
-#include <cordma/coro/core/background_thread.hpp>
 #include <cordma/lib/base/signals.hpp>
 #include <cordma/lib/error/explain.hpp>
+#include <cordma/lib/thread/background_thread.hpp>
 
 namespace cordma::detail {
 
