@@ -8,24 +8,36 @@ namespace cordma::detail {
 arena::part::~part() {
   if (owner_arena->process_.is_inherited()) return;
   placed.withdraw_from(pages);
-  owner_arena->release(this);
+  owner_arena->release(*this);
 }
 
 // Freeing pages zeroes them in a child too, as in a daemon whose parent has returned from main.
-// Without a part, it only looks whether those that were kept can go.
-void arena::release(const part* destroyed) {
-  if (destroyed != nullptr && destroyed->forks_before == forks_begun()) {
-    free_pages(descriptor(), destroyed->offset, destroyed->pages.bytes().size());
-    destroyed = nullptr;
-  }
+void arena::release(const part& destroyed) {
+  const std::size_t size = destroyed.pages.bytes().size();
+  const bool is_unshared = destroyed.forks_before == forks_begun();
+  if (is_unshared) free_pages(descriptor(), destroyed.offset, size);
   const std::lock_guard lock(mutex_);
-  if (destroyed != nullptr) {
-    kept_for_children_.emplace_back(destroyed->offset, destroyed->pages.bytes().size());
-  }
-  if (kept_for_children_.empty() || children_.may_have_children()) return;
-  for (const auto& [offset, size] : std::exchange(kept_for_children_, {})) {
-    free_pages(descriptor(), offset, size);
-  }
+  follow_children();
+  if (is_unshared) return;
+  const kept_range range{destroyed.offset, size, destroyed.first_children, children_.latest()};
+  children_.may_have_children(range.first, range.last)
+      ? kept_for_children_.push_back(range)
+      : free_pages(descriptor(), range.offset, range.size);
+}
+
+child_tracker::generation arena::next_children() {
+  const std::lock_guard lock(mutex_);
+  follow_children();
+  return children_.current();
+}
+
+void arena::follow_children() {
+  if (!children_.update()) return;
+  std::erase_if(kept_for_children_, [this](const kept_range& each) {
+    if (children_.may_have_children(each.first, each.last)) return false;
+    free_pages(descriptor(), each.offset, each.size);
+    return true;
+  });
 }
 
 result<std::shared_ptr<arena>> arena::shared() {
@@ -43,7 +55,6 @@ result<std::shared_ptr<arena>> arena::shared() {
 result<std::unique_ptr<arena::part>> arena::allocate(std::size_t size, const placement& where) {
   // Reject an absurd size first, so that it does not use up the offsets.
   if (auto possible = mapping::anonymous(size); !possible) return possible.error();
-  release(nullptr);
   const std::size_t unit = where.wanted.huge_pages ? huge_page_size() : page_size();
   const std::uint64_t offset =
       round_up(end_.fetch_add(round_up(size, unit) + unit - page_size()), unit);

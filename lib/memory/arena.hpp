@@ -36,6 +36,7 @@ class arena : public std::enable_shared_from_this<arena>, immovable {
     const mapping pages;
     const placement placed;
     const unsigned forks_before = forks_begun();
+    const child_tracker::generation first_children = owner_arena->next_children();
   };
 
   // The process's arena, which lives while a user or a part does.
@@ -48,7 +49,16 @@ class arena : public std::enable_shared_from_this<arena>, immovable {
  private:
   explicit arena(file_descriptor file) : file_(std::move(file)) {}
 
-  void release(const part* destroyed);
+  // The range of a destroyed part, and the generations of children that may have it.
+  struct kept_range {
+    std::uint64_t offset;
+    std::size_t size;
+    child_tracker::generation first, last;
+  };
+
+  child_tracker::generation next_children();
+  void release(const part& destroyed);
+  void follow_children();
 
   file_descriptor file_;
   process_mark process_;  // A forked child shares the file, and must leave it alone.
@@ -56,7 +66,7 @@ class arena : public std::enable_shared_from_this<arena>, immovable {
 
   process_mutex mutex_;  // guards the rest
   child_tracker children_;
-  std::vector<std::pair<std::uint64_t, std::size_t>> kept_for_children_;  // offsets and sizes
+  std::vector<kept_range> kept_for_children_;
 };
 
 }  // namespace cordma::detail

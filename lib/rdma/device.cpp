@@ -90,7 +90,9 @@ result<mapping> device::map_nearby(std::size_t size) const {
   if (!pages) return pages;
   (void)placement{.device_node = traits_.numa_node}.apply_to(*pages);
   // ibv_fork_init does the same, but is refused if other code has registered memory before.
-  ::madvise(pages->bytes().data(), pages->bytes().size(), MADV_DONTFORK);
+  if (::ibv_is_fork_initialized() != IBV_FORK_UNNEEDED) {
+    ::madvise(pages->bytes().data(), pages->bytes().size(), MADV_DONTFORK);
+  }
   return pages;
 }
 

@@ -53,6 +53,16 @@ TASK_CASE(needs_back_pressure * "close with data in flight delivers all of it, t
   must(co_await both.server.close());
 }
 
+TASK_CASE("a connection whose send queue has wrapped around closes cleanly", bed& t) {
+  ends both = co_await t.connect();
+  for (int round = 0; round < 20; ++round) {
+    co_await send_patterns(both.client, 10, 1000);
+    co_await expect_patterns(both.server, 10, 1000);
+  }
+  must(co_await both.client.close());
+  CHECK(failure_of(co_await both.server.recv()) == errc::closed);
+}
+
 TASK_CASE("messages that arrived before the close can be read long after it", bed& t) {
   ends both = co_await t.connect();
   co_await send_patterns(both.client, 20, 100);

@@ -51,6 +51,15 @@ TASK_CASE("an earlier key stays dead when the same slice is exposed again", bed&
         as_reported(both.client, errc::access_denied));
 }
 
+TASK_CASE("a buffer that is destroyed while its exposure is being revoked harms nothing", bed& t) {
+  ends both = co_await t.connect();
+  shared_memory far = co_await t.share(both.server, 64, rights::write);
+  const auto revoke = [&]() -> task<> { must(co_await far.right.revoke()); };
+  const auto destroy = [&]() -> task<> { co_return void(far.memory = {}); };
+  co_await when_all(tasks(revoke(), destroy()));
+  co_await expect_healthy(both);
+}
+
 TASK_CASE("a bad invalidation fails alone, and that of an empty exposure is a plain send", bed& t) {
   ends both = co_await t.connect();
   const shared_memory far = co_await t.share(both.server, 8, rights::write);

@@ -41,6 +41,7 @@ struct capabilities {
   bool read_target_needs_only_local_write = false;
   bool hides_depths_from_client = false;
   bool hides_responder_resources_from_server = false;
+  bool reads_entry_of_empty_write = false;
 };
 
 // That of a driver, by its name. It throws if there is none.

@@ -38,7 +38,7 @@ constexpr capabilities bnxt_re_p7 = [] {
   return later;
 }();
 
-// The second generation (E810), in its iWARP mode.
+// The second generation (E810), in its iWARP mode. irdma_uk_rdma_write always takes one entry.
 constexpr capabilities irdma{.vendor = 0x8086,
                              .max_shared_receives = 0,
                              .max_gather = 13,
@@ -48,7 +48,8 @@ constexpr capabilities irdma{.vendor = 0x8086,
                              .has_atomics = false,
                              .has_windows = false,
                              .is_iwarp = true,
-                             .hides_responder_resources_from_server = true};
+                             .hides_responder_resources_from_server = true,
+                             .reads_entry_of_empty_write = true};
 
 // irdma_upost_send leaves the address out of a zero-based bind.
 constexpr capabilities irdma_gen3{.vendor = 0x8086,

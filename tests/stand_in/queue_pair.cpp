@@ -254,6 +254,10 @@ counts queue_pair::count() const {
 int queue_pair::check(const ibv_send_wr& request) const {
   const auto kind = completion_opcode(request.opcode);
   if (qp_type == IBV_QPT_RAW_PACKET && (state < IBV_QPS_RTS || kind != IBV_WC_SEND)) return EINVAL;
+  if (the_device().offers.reads_entry_of_empty_write && request.opcode == IBV_WR_RDMA_WRITE &&
+      request.num_sge == 0 && request.sg_list->length != 0) {
+    return EINVAL;  // The device would write that entry's bytes.
+  }
   if (state == IBV_QPS_INIT || !kind || !are_fit(parts_of(request), limits_.max_send_sge)) {
     return EINVAL;
   }

@@ -82,7 +82,8 @@ TEST_CASE("a size that cannot be mapped is a resource limit") {
   CHECK(std::make_shared<pool>()->allocate(SIZE_MAX).error() == errc::resource_limit);
 }
 
-TEST_CASE("a block that its process frees keeps its bytes in a forked child, and goes after that") {
+TEST_CASE(
+    "a freed block keeps its bytes in a forked child, and goes with the last child that has it") {
   constexpr std::size_t size = 1 << 20;
   const std::shared_ptr<arena> buffers = must(arena::shared());
   const auto bytes_in_use = [&] {
@@ -99,6 +100,13 @@ TEST_CASE("a block that its process frees keeps its bytes in a forked child, and
   char sign = 0;
   if (heir == 0) _exit(::read(freed[0], &sign, 1) == 1 && holds_pattern(bytes, size, 1) ? 0 : 1);
   memory.reset();
+  for (int round = 0; round < 20; ++round) {
+    const std::shared_ptr<block> later = must(block::allocate(size));
+    const pid_t brief = ::fork();
+    if (brief == 0) _exit(0);
+    ::waitpid(brief, nullptr, 0);
+  }
+  CHECK(static_cast<std::size_t>(bytes_in_use() - before) == size);
   CHECK(::write(freed[1], &sign, 1) == 1);
   int status = -1;
   ::waitpid(heir, &status, 0);

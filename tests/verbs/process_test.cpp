@@ -43,6 +43,15 @@ URING_CASE("a forked child keeps the rest of a registered page, and the parent t
   CHECK(holds_pattern(page.first(half), half, 3));
 }
 
+URING_CASE("a forked child can read a message that its parent holds", bed& t) {
+  ends both = co_await t.connect();
+  co_await send_patterns(both.client, 1, 100);
+  const message held = must(co_await both.server.recv());
+  CHECK(run_forked([&] {
+          if (!holds_pattern(held.bytes(), 100, 0)) throw std::runtime_error("it is gone");
+        }) == 0);
+}
+
 URING_CASE("helpers that are spawned or forked during traffic disturb none of it", bed& t) {
   ends both = co_await t.connect();
   std::size_t sent = 0;

@@ -63,6 +63,7 @@ iwarp_send_queue::request& iwarp_send_queue::append(const ibv_send_wr& given) {
   request& added = at(++added_);
   ibv_send_wr& posting = added.posting = given;
   posting.sg_list = &entries_[added_ % requests_.size() * limits_.max_gather];
+  *posting.sg_list = {};  // Intel's and Chelsio's providers read it even for an empty write.
   std::size_t bytes = 0;
   for (int each = 0; each < given.num_sge; ++each) {
     bytes += (posting.sg_list[each] = given.sg_list[each]).length;

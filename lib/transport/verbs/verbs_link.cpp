@@ -11,6 +11,8 @@
 namespace cordma::detail {
 namespace {
 
+constexpr std::chrono::milliseconds longest_invalidation{10};
+
 bool has_wide_key(remote_place place) { return place.key > UINT32_MAX; }
 
 error wide_key() {
@@ -135,6 +137,19 @@ submit_result verbs_link::expose(const slice& memory, rights access, exposure_op
                                  grant& granted) {
   const auto outcome = windows_.add(memory, access, options, granted, *adapter_, *sends_);
   return outcome ? *outcome : refuse(outcome.error());
+}
+
+// An invalidation would fail on a window that was freed under it, and so end the connection. It
+// needs only our own device, which takes less time over it than over freeing the window.
+result<> verbs_link::revoke(const grant& granted) {
+  if (windows_.is_invalidating(granted.id)) [[unlikely]] {
+    const time_point limit = clock::now() + longest_invalidation;
+    do {
+      post();
+      drain();
+    } while (windows_.is_invalidating(granted.id) && !is_set(fault_) && clock::now() < limit);
+  }
+  return windows_.revoke(granted.id);
 }
 
 bool verbs_link::prepare_revoke(const grant& granted) {

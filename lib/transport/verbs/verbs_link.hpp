@@ -34,7 +34,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
                           immediate_value immediate) override;
   submit_result expose(const slice& memory, rights access, exposure_options options,
                        grant& granted) override;
-  result<> revoke(const grant& granted) override { return windows_.revoke(granted.id); }
+  result<> revoke(const grant& granted) override;
   bool prepare_revoke(const grant& granted) override;
   submit_result post_receive(const slice& into) override;
   void post() override;

@@ -131,6 +131,13 @@ void window_table::invalidate(std::uint64_t id, send_queue& sends) {
   bound.invalid_at = counters_.added;
 }
 
+bool window_table::is_invalidating(std::uint64_t id) {
+  const binding* const found = bindings_.find(id);
+  return found != nullptr && found->bound != nullptr &&
+         found->bound->invalid_at != not_invalidated &&
+         found->bound->invalid_at > counters_.finished;
+}
+
 // After a failure the binding stays, to be tried again when the connection ends.
 result<> window_table::revoke(std::uint64_t id) {
   if (unrevoked_.contains(id)) return unrevoked_[id];

@@ -29,6 +29,7 @@ class window_table : immovable {
   // Whether `invalidate` could spare the window. Poll first, since the peer may have done it.
   bool may_invalidate(std::uint64_t id, const device& adapter, const send_queue& sends);
   void invalidate(std::uint64_t id, send_queue& sends);
+  bool is_invalidating(std::uint64_t id);
   // A window that is not known to be invalid is freed, which needs no request and so cannot wait.
   result<> revoke(std::uint64_t id);
 
