@@ -27,9 +27,11 @@ std::pair<errc, const char*> diagnose(ibv_wc_status status, std::string_view req
           "interface and switch on the way"};
     case IBV_WC_RNR_RETRY_EXC_ERR:
       return {errc::peer_lost, "; the peer had no receive posted, and limits retries"};
-    case IBV_WC_REM_ACCESS_ERR:
+    case IBV_WC_REM_ACCESS_ERR:  // The kernel frees a dead process's windows before its queue
+                                 // pairs.
       return {errc::access_denied,
-              "; the key, bounds or rights are wrong, or the exposure was revoked"};
+              "; the key, bounds or rights are wrong, or the exposure was revoked, as it is when "
+              "the peer's process ends"};
     case IBV_WC_LOC_ACCESS_ERR:
       return {errc::access_denied, "; the peer reached for memory that is not exposed to it"};
     case IBV_WC_LOC_LEN_ERR:

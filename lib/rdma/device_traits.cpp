@@ -14,6 +14,7 @@ namespace {
 constexpr std::uint32_t no_vendor = 0;
 constexpr std::uint32_t soft_roce_vendor = 0xffffff;
 constexpr std::uint32_t soft_iwarp_vendor = 0x626d74;
+constexpr std::uint32_t mellanox_vendor = 0x2c9;
 constexpr std::uint32_t intel_vendor = 0x8086;
 
 // Some devices share one budget of reads among all queue pairs, so none asks for the maximum.
@@ -53,6 +54,7 @@ result<device_traits> device_traits::of(ibv_pd& domain) {
       .is_iwarp = is_iwarp,
       .has_atomics = limits.atomic_cap != IBV_ATOMIC_NONE && !is_iwarp,
       .has_windows = *has_windows,
+      .prefers_extended_post = vendor == mellanox_vendor || all_prefer_extended_post,
       .has_inline = vendor != no_vendor,
       .reads_need_remote_write = is_iwarp && vendor != soft_iwarp_vendor,
       .regions_start_at_zero = vendor != soft_iwarp_vendor,

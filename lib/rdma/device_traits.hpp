@@ -25,6 +25,11 @@ struct device_traits {
   bool is_iwarp = false;
   bool has_atomics = false;
   bool has_windows = false;
+  // On ConnectX the calls ibv_wr_* take fewer instructions than ibv_post_send. Broadcom's provider
+  // has them too, but completes only the last request of a chain.
+  bool prefers_extended_post = false;
+  // Lets a test suite run those calls on Soft-RoCE.
+  static inline bool all_prefer_extended_post = false;
   // MANA grants any inline size, and then reads the bytes as if they were registered.
   bool has_inline = true;
   // On iWARP the answer to a read arrives as a remote write. Soft-iWARP alone checks it otherwise.

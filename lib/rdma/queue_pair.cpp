@@ -32,6 +32,7 @@ bool may_fit_if_smaller(int number) {
 queue_pair& queue_pair::operator=(queue_pair other) noexcept {
   std::swap(supports_, other.supports_);
   pair_.swap(other.pair_);
+  extended_ = other.extended_;
   max_inline_ = other.max_inline_;
   send_depth_ = other.send_depth_;
   return *this;
@@ -74,11 +75,32 @@ bool queue_pair::create(cm_id& id, const queue_pair_shape& shape, std::uint32_t 
                                       .max_recv_sge = 1,
                                       .max_inline_data = inline_size},
                               .qp_type = IBV_QPT_RC};
-  errno = 0;
-  if (::rdma_create_qp(id.native(), &supports_.adapter->domain(), &attributes) != 0) return false;
+  extended_ = nullptr;
+  if (!create_extended(id, attributes)) {
+    errno = 0;
+    if (::rdma_create_qp(id.native(), &supports_.adapter->domain(), &attributes) != 0) return false;
+  }
   pair_.reset(std::exchange(id.native()->qp, nullptr));
   max_inline_ = attributes.cap.max_inline_data;
   send_depth_ = shape.send_depth;
+  return true;
+}
+
+// ConnectX-3 has the same vendor, and refuses this.
+bool queue_pair::create_extended(cm_id& id, ibv_qp_init_attr& attributes) {
+  const device_traits& traits = supports_.adapter->traits();
+  if (!traits.prefers_extended_post) return false;
+  ibv_qp_init_attr_ex wanted{.send_cq = attributes.send_cq,
+                             .recv_cq = attributes.recv_cq,
+                             .srq = attributes.srq,
+                             .cap = attributes.cap,
+                             .qp_type = attributes.qp_type,
+                             .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
+                             .pd = &supports_.adapter->domain(),
+                             .send_ops_flags = extended_operations_of(traits)};
+  if (::rdma_create_qp_ex(id.native(), &wanted) != 0) return false;
+  attributes.cap = wanted.cap;
+  extended_ = ::ibv_qp_to_qp_ex(id.native()->qp);
   return true;
 }
 

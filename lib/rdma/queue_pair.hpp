@@ -10,6 +10,7 @@
 #include <cordma/lib/rdma/cm_id.hpp>
 #include <cordma/lib/rdma/completion_queue.hpp>
 #include <cordma/lib/rdma/device.hpp>
+#include <cordma/lib/rdma/extended_post.hpp>
 
 namespace cordma::detail {
 
@@ -56,6 +57,7 @@ class queue_pair {
   // These return 0, or a number for `explain_post`. After a failure, a part of the chain may be
   // posted.
   int post(ibv_send_wr& chain) {
+    if (extended_ != nullptr) return post_extended(*extended_, chain);
     ibv_send_wr* refused = nullptr;
     return ::ibv_post_send(native(), &chain, &refused);
   }
@@ -71,10 +73,12 @@ class queue_pair {
  private:
   // False, with errno set, if the device refuses.
   bool create(cm_id& id, const queue_pair_shape& shape, std::uint32_t inline_size);
+  bool create_extended(cm_id& id, ibv_qp_init_attr& attributes);
   result<> agree_on_vendor_options(cm_id& id);
 
   queue_pair_supports supports_;
   c_handle<ibv_qp, ibv_destroy_qp> pair_;
+  ibv_qp_ex* extended_ = nullptr;  // the same, if it posts through those calls
   std::uint32_t max_inline_ = 0;
   std::uint32_t send_depth_ = 0;
 };

@@ -24,6 +24,17 @@ SCRIPTED_CASE("on ConnectX a send_depth that is too large is lowered, and the in
   CHECK((co_await t.connect()).client.info().max_inline == 188);
 }
 
+SCRIPTED_CASE("ConnectX posts through the extended calls, if its provider has them") {
+  stand_in::capabilities offered = stand_in::personality("mlx5");
+  offered.has_extended_calls = each_of(std::array{"mlx5", "mlx4"}) == "mlx5";
+  stand_in::offer(offered);
+  ends both = co_await t.connect();
+  const ibv_qp_ex* const calls = ibv_qp_to_qp_ex(both.client.native_handle().queue_pair);
+  REQUIRE((calls != nullptr) == offered.has_extended_calls);
+  co_await expect_healthy(both);
+  if (calls != nullptr) CHECK(calls->wr_id != 0);
+}
+
 SCRIPTED_CASE("on ConnectX an exposure of over 2 GiB works") {
   constexpr std::size_t size = (std::size_t{1} << 31) + 4096;
   stand_in::offer(stand_in::personality("mlx5"));

@@ -20,6 +20,7 @@ struct capabilities {
   std::uint8_t max_reads_served = 16;
   bool has_atomics = true;
   bool has_windows = true;
+  bool has_extended_calls = false;
   bool has_raw_packets = false;
   bool has_flow_steering = false;
   // No immediates and no wait for a receive. A send or a write succeeds even if the peer refuses

@@ -15,6 +15,7 @@ constexpr capabilities mlx5{.vendor = 0x2c9,
                             .max_gather = 30,
                             .max_inline = 828,
                             .completion_vectors = 8,
+                            .has_extended_calls = true,
                             .least_granted_inline = 188,
                             .deepest_granted_send_queue = 6553,
                             .largest_window = std::uint64_t{1} << 31};

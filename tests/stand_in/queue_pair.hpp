@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <memory>
 #include <utility>
 #include <vector>
 
@@ -47,6 +48,7 @@ class queue_pair : public ibv_qp {
   counts count() const;
 
   cm_id* owner = nullptr;
+  std::shared_ptr<ibv_qp_ex> extended_calls;  // if it was made with them
   bool has_short_timer = false;
   counts totals;
   event_debt debt;

@@ -48,6 +48,37 @@ TASK_CASE("a plain address falls back to RDMA, and a port taken for RDMA is take
   CHECK(mentions(cause, "rdma://" + plain));
 }
 
+URING_CASE("the extended calls carry each kind of request on a real device", reactor& loop) {
+  detail::device_traits::all_prefer_extended_post = true;
+  bed t(loop);
+  ends both = co_await t.connect({.keepalive = 20ms});
+  detail::device_traits::all_prefer_extended_post = false;
+  REQUIRE(ibv_qp_to_qp_ex(both.client.native_handle().queue_pair) != nullptr);
+  for (const std::size_t size : {0, 64, 5000}) {
+    co_await send_patterns(both.client, 10, size);
+    co_await expect_patterns(both.server, 10, size);
+  }
+  const shared_memory far =
+      co_await t.share(both.server, 4096, rights::read | rights::write | rights::atomic);
+  CHECK(must(co_await both.client.fetch_add(far.region, 5)) == 0);
+  CHECK(must(co_await both.client.compare_swap(far.region, 5, 9)) == 5);
+  CHECK(must(co_await both.client.fetch_add(far.region, 0)) == 9);
+  const buffer near = t.allocate_pattern(4096, 1), back = t.allocate(4096);
+  must(co_await both.client.write(near, far.region));
+  must(co_await both.client.write(near.subslice(0, 8), far.region).with_immediate(7));
+  CHECK(must(co_await both.server.recv()).immediate() == 7);
+  must(co_await both.client.read(back, far.region));
+  CHECK(holds_pattern(back.bytes(), 4096, 1));
+  must(co_await loop.sleep_for(100ms));  // A keepalive is a write with no entry.
+  // Soft-RoCE's provider in rdma-core 44 takes all entries to be as long as the first.
+  const std::array halves{near.subslice(0, 2048), near.subslice(2048, 2048)};
+  must(co_await both.client.send(halves).with_immediate(8));
+  const message gathered = must(co_await both.server.recv());
+  CHECK((gathered.immediate() == 8 && holds_pattern(gathered.bytes(), 4096, 1)));
+  must(co_await both.client.send(bytes_of("done")).with_invalidate(far.region));
+  CHECK(must(co_await both.server.recv()).invalidated() == far.region.key);
+}
+
 TASK_CASE("a connection gives its queue pair and id until it ends", bed& t) {
   ends both = co_await t.connect();
   for (const connection* each : {&both.client, &both.server}) {

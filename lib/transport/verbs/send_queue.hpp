@@ -5,13 +5,13 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <memory>
 #include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include <cordma/lib/base/copy.hpp>
 #include <cordma/lib/flow/send_window.hpp>
 #include <cordma/lib/flow/staging_ring.hpp>
 #include <cordma/lib/rdma/registered_pages.hpp>
@@ -70,7 +70,7 @@ class send_queue : immovable {
     std::byte* const place = hold_until_posted(bytes.size());
     describe<verb::send>(append(verb::send, {.needs_receive = true}), 1, IBV_SEND_INLINE, {},
                          immediate);
-    std::memcpy(place, bytes.data(), bytes.size());
+    copy_short(bytes, place);
   }
   bool takes_plain_write(std::size_t size) const {
     return is_inline(size) && window_.is_clear_for_write(size);
