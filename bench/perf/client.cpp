@@ -16,27 +16,25 @@ namespace {
 
 using workloads = std::vector<std::unique_ptr<workload>>;
 
-// A channel takes its connection over.
-struct far_end {
-  cordma::connection plain;
-  cordma::channel framed;
-};
-
-cordma::task<std::unique_ptr<workload>> make_workload(cordma::context& context, far_end& far,
+cordma::task<std::unique_ptr<workload>> make_workload(cordma::reactor& reactor,
+                                                      cordma::context& context, job_end& own,
                                                       const plan& given, job wanted,
                                                       histogram& times) {
-  cordma::connection& peer = far.plain;
-  if (wanted.over != layer::connection) {
-    far.framed = (co_await cordma::channel::open(std::move(peer))).value();
-    if (given.is_latency()) co_return make_ping_pong(far.framed, wanted.size, times);
-    if (wanted.over == layer::channel)
-      co_return make_send_stream(far.framed, wanted.size, given.depth);
-    co_return make_slice_stream(context, far.framed, wanted.size, given.depth);
+  if (is_one_sided(wanted.kind)) {
+    histogram* const wanted_times = given.is_latency() ? &times : nullptr;
+    co_return co_await make_one_sided(context, own.plain, wanted, given.depth, wanted_times);
   }
-  if (wanted.kind == job_kind::ping_pong) co_return make_ping_pong(peer, wanted.size, times);
-  if (wanted.kind == job_kind::stream) co_return make_send_stream(peer, wanted.size, given.depth);
-  histogram* const wanted_times = given.is_latency() ? &times : nullptr;
-  co_return co_await make_one_sided(context, peer, wanted, given.depth, wanted_times);
+  if (wanted.uses_channel()) {
+    own.framed = (co_await cordma::channel::open(std::move(own.plain))).value();
+  }
+  const std::size_t room = (1 + given.depth) * wanted.size;
+  if (needs_target(wanted)) {
+    own.registered = context.allocate(room).value();
+  } else {
+    own.ordinary.resize(room);
+  }
+  if (given.is_latency()) co_return make_ping_pong(reactor, own, wanted, given.rate, times);
+  co_return make_send_stream(reactor, own, wanted);
 }
 
 // Gives the seconds that all took.
@@ -54,13 +52,13 @@ latencies summarize(const histogram& times, job_kind kind) {
           times.quantile(0.999) / ways};
 }
 
-cordma::task<row> measure(cordma::context& context, const plan& given, std::size_t index,
-                          progress& shown) {
+cordma::task<row> measure(cordma::reactor& reactor, cordma::context& context, const plan& given,
+                          std::size_t index, progress& shown) {
   const job wanted = given.job_for(given.sizes[index]);
   const std::string name = "row " + std::to_string(index + 1) + " of " +
                            std::to_string(given.sizes.size()) + ", " + size_text(wanted.size);
   histogram times;
-  std::deque<far_end> peers;
+  std::deque<job_end> peers;
   row found;
   workloads all;
   while (peers.size() < given.connections) {
@@ -69,7 +67,7 @@ cordma::task<row> measure(cordma::context& context, const plan& given, std::size
     cordma::connection peer = co_await dial(context, given.address, given.source, wanted);
     found = {std::string(peer.transport()), peer.info().device, wanted.size};
     peers.push_back({std::move(peer), {}});
-    all.push_back(co_await make_workload(context, peers.back(), given, wanted, times));
+    all.push_back(co_await make_workload(reactor, context, peers.back(), given, wanted, times));
   }
 
   co_await run_all(all, &workload::warm_up, given.time / 10, name + ", warm-up", shown);
@@ -80,8 +78,8 @@ cordma::task<row> measure(cordma::context& context, const plan& given, std::size
     found.operations += each->timed_operations;
   }
   if (given.is_latency()) found.latency = summarize(times, wanted.kind);
-  for (far_end& peer : peers) {
-    auto closing = wanted.over == layer::connection ? peer.plain.close() : peer.framed.close();
+  for (job_end& peer : peers) {
+    auto closing = wanted.uses_channel() ? peer.framed.close() : peer.plain.close();
     (co_await std::move(closing)).value();
   }
   co_return found;
@@ -100,7 +98,7 @@ cordma::task<> measure_and_report(cordma::reactor& reactor, const plan& given) {
 
   std::vector<row> rows;
   while (rows.size() < given.sizes.size()) {
-    rows.push_back(co_await measure(context, given, rows.size(), shown));
+    rows.push_back(co_await measure(reactor, context, given, rows.size(), shown));
     idle.check_all_are_open();
     if (given.as_json) continue;
     if (rows.size() == 1) print_table_head(given, reactor_name, rows.front(), cost);

@@ -14,12 +14,13 @@ namespace {
 // In the order of job_kind.
 constexpr auto kind_names = std::to_array<std::string_view>(
     {"ping-pong", "stream", "write", "read", "atomics", "idle", "meter"});
-// In the order of layer.
-constexpr auto layer_prefixes = std::to_array<std::string_view>({"", "channel/", "slices/"});
+// In the order of style.
+constexpr auto style_prefixes =
+    std::to_array<std::string_view>({"", "timeouts/", "awaitable/", "channel/", "slices/"});
 
 std::size_t largest_size(job wanted) {
   const job_kind kind = wanted.kind;
-  if (wanted.over != layer::connection) return std::size_t{256} << 20;
+  if (wanted.uses_channel()) return std::size_t{256} << 20;
   // Each side keeps room for recv_depth messages.
   if (kind == job_kind::ping_pong || kind == job_kind::stream) return std::size_t{8} << 20;
   if (kind == job_kind::write || kind == job_kind::read) return std::size_t{256} << 20;
@@ -37,12 +38,12 @@ bool is_one_sided(job_kind kind) {
 }
 
 bool needs_target(job wanted) {
-  return is_one_sided(wanted.kind) || wanted.over == layer::channel_slices;
+  return is_one_sided(wanted.kind) || wanted.way == style::channel_slices;
 }
 
 cordma::connection_options options_for(job wanted) {
   cordma::connection_options options;
-  if (!is_one_sided(wanted.kind) && wanted.over == layer::connection) {
+  if (!is_one_sided(wanted.kind) && !wanted.uses_channel()) {
     options.max_message_size = std::max(options.max_message_size, wanted.size);
   }
   return options;
@@ -66,24 +67,23 @@ job read_job(std::span<const std::byte> private_data) {
   std::istringstream words(text.substr(greeting.size()));
   std::string kind, size;
   std::getline(words >> kind >> std::ws, size);
-  layer over = layer::connection;
-  for (const layer each : {layer::channel, layer::channel_slices}) {
-    const std::string prefix(layer_prefixes.at(static_cast<std::size_t>(each)));
-    if (kind != prefix + "stream" && (kind != prefix + "ping-pong" || each != layer::channel))
-      continue;
+  style way = style::bare;
+  for (std::size_t each = 0; each < style_prefixes.size(); ++each) {
+    const std::string prefix(style_prefixes.at(each));
+    if (kind != prefix + "stream" && kind != prefix + "ping-pong") continue;
     kind.erase(0, prefix.size());
-    over = each;
+    way = static_cast<style>(each);
   }
   const auto index =
       static_cast<std::size_t>(std::ranges::find(kind_names, kind) - kind_names.begin());
   if (index == kind_names.size()) throw std::invalid_argument("there is no job \"" + kind + '"');
-  const job wanted{static_cast<job_kind>(index), read_size(size), over};
+  const job wanted{static_cast<job_kind>(index), read_size(size), way};
   check_size(wanted);
   return wanted;
 }
 
 std::string job_text(job wanted) {
-  const std::string prefix(layer_prefixes.at(static_cast<std::size_t>(wanted.over)));
+  const std::string prefix(style_prefixes.at(static_cast<std::size_t>(wanted.way)));
   return std::string(greeting) + ' ' + prefix + name_of(wanted.kind) + ' ' +
          std::to_string(wanted.size);
 }

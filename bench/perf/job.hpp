@@ -17,13 +17,15 @@ inline constexpr std::string_view greeting = "cordma-perf 1";
 
 enum class job_kind { ping_pong, stream, write, read, atomics, idle, meter };
 
-// What messages go over. On the last they go from and into registered memory.
-enum class layer { connection, channel, channel_slices };
+// How both sides send and receive messages; see styles.hpp.
+enum class style { bare, timeouts, awaitable, channel, channel_slices };
 
 struct job {
   job_kind kind;
   std::size_t size = 8;  // of a message, or of the server's target
-  layer over = layer::connection;
+  style way = style::bare;
+
+  bool uses_channel() const { return way == style::channel || way == style::channel_slices; }
 };
 
 bool is_one_sided(job_kind kind);

@@ -47,6 +47,8 @@ void print_json(const plan& given, const std::string& reactor, const std::vector
   const std::chrono::microseconds spin = given.context.spin;
   json all{{"operation", given.operation},
            {"mode", given.mode},
+           {"style", given.style_name},
+           {"rate", given.rate},
            {"transport", rows.front().transport},
            {"device", rows.front().device},
            {"reactor", reactor},

@@ -29,8 +29,7 @@ int main(int argc, char** argv) {
       "Measures latency, message rate and bandwidth, and checks the data that it moves.\n"
       "  cordma-perf --server 0.0.0.0:7471\n"
       "  cordma-perf HOST:7471 --op write --mode stream --size 8..1M\n"
-      "Give each side a core of its own, as with `taskset -c 2`: on one they spin in each other's "
-      "way.\n");
+      "For the best figures give each side a core of its own, as with `taskset -c 2`.\n");
   given.add_flags(program);
   return program.run_task(argc, argv, [&](cordma::reactor& reactor) {
     given.complete(program);

@@ -10,6 +10,7 @@ namespace bench {
 namespace {
 
 constexpr std::size_t most_in_flight = 1 << 16;
+constexpr std::size_t highest_rate = 10'000'000;
 constexpr std::size_t most_idle = 1 << 20;
 
 void check_range(const std::string& name, std::size_t value, std::size_t least, std::size_t most) {
@@ -35,7 +36,12 @@ void plan::add_flags(example::program& program) {
   program.choice("--op", operation,
                  {"send", "write", "read", "atomics", "channel", "channel-slices"},
                  "The operation; atomics is fetch_add, channel sends ordinary memory over a "
-                 "channel, and channel-slices streams from and into registered memory");
+                 "channel, and channel-slices from and into registered memory");
+  program.choice("--style", style_name, {"bare", "timeouts", "awaitable"},
+                 "How both sides send and receive: in a task, there with a timeout on each "
+                 "operation, or in asio::awaitable, which needs --reactor asio on both");
+  program.option("--rate", rate,
+                 "Round trips in a second, for the latency of a bare send; 0 is no pause");
   program.choice("--mode", mode, {"latency", "stream"},
                  "Time each operation, or count as many as go through");
   program.option(
@@ -59,8 +65,8 @@ void plan::add_flags(example::program& program) {
 }
 
 void plan::complete(const example::program& program) {
-  for (const std::string name : {"--op", "--mode", "--size", "--depth", "--connections", "--idle",
-                                 "--time", "--source", "--json"}) {
+  for (const std::string name : {"--op", "--mode", "--style", "--rate", "--size", "--depth",
+                                 "--connections", "--idle", "--time", "--source", "--json"}) {
     if (is_server && program.was_given(name)) {
       throw std::invalid_argument(name + " is for the client, which picks the work");
     }
@@ -70,9 +76,13 @@ void plan::complete(const example::program& program) {
   }
   if (sizes.empty()) sizes.push_back(kind() == job_kind::atomics ? word_size : 64);
   for (const std::size_t size : sizes) check_size(job_for(size));
-  if (is_latency() && operation == "channel-slices") {
-    throw std::invalid_argument("--op channel-slices needs --mode stream");
+  if (style_name != "bare" && operation != "send") {
+    throw std::invalid_argument("--style " + style_name + " needs --op send");
   }
+  if (rate != 0 && (!is_latency() || operation != "send" || style_name != "bare")) {
+    throw std::invalid_argument("--rate needs --op send, --mode latency and --style bare");
+  }
+  check_range("--rate", rate, 0, highest_rate);
   if (depth == 0) depth = !is_latency() && is_one_sided(kind()) ? 64 : 1;
   if (is_latency() && depth != 1) throw std::invalid_argument("--depth needs --mode stream");
   check_range("--connections", connections, 1, most_in_flight);
@@ -94,8 +104,10 @@ job_kind plan::kind() const {
 }
 
 job plan::job_for(std::size_t size) const {
-  if (operation == "channel") return {kind(), size, layer::channel};
-  return {kind(), size, operation == "channel-slices" ? layer::channel_slices : layer::connection};
+  if (operation == "channel") return {kind(), size, style::channel};
+  if (operation == "channel-slices") return {kind(), size, style::channel_slices};
+  if (style_name == "timeouts") return {kind(), size, style::timeouts};
+  return {kind(), size, style_name == "awaitable" ? style::awaitable : style::bare};
 }
 
 }  // namespace bench

@@ -25,7 +25,9 @@ struct plan {
   std::string source;
   std::string operation = "send";
   std::string mode = "latency";
+  std::string style_name = "bare";
   std::vector<std::size_t> sizes;
+  std::size_t rate = 0;
   std::size_t depth = 0;
   std::size_t connections = 1;
   std::size_t idle_connections = 0;

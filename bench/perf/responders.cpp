@@ -3,64 +3,43 @@
 #include <cstring>
 #include <stdexcept>
 
-#include <cordma/channel.hpp>
-
 #include "bench/perf/memory_use.hpp"
 #include "bench/perf/messages.hpp"
 
 namespace bench {
 namespace {
 
-template <class Peer>
-cordma::task<> echo(Peer& peer) {
+template <class Style>
+typename Style::loop echo(Style peer) {
   for (;;) {
     const auto message = co_await peer.recv();
-    must(co_await peer.send(message.value().bytes()));
+    must(co_await peer.send(peer.bytes_in(message.value())));
   }
 }
 
-template <auto is_right, class Peer>
-cordma::task<> count_messages(Peer& peer, std::size_t size, std::uint64_t first) {
+template <auto is_right, class Style>
+typename Style::loop count_messages(Style peer, std::size_t size, std::uint64_t first,
+                                    words<2>& tally) {
   std::uint64_t number = first;
   std::uint64_t wrong = 0;
   for (;; ++number) {
     const auto message = co_await peer.recv();
     if (!message) throw cordma::failure(message.error());
-    const std::span<const std::byte> bytes = message->bytes();
+    const std::span<const std::byte> bytes = peer.bytes_in(*message);
     if (bytes.empty()) break;
     if (!is_right(bytes, size, number)) ++wrong;
   }
-  const words<2> tally{number - first, wrong};
-  co_await send_words(peer, tally);
+  tally = {number - first, wrong};
 }
 
-template <class Peer>
-cordma::task<> take_stream(Peer& peer, std::size_t size) {
-  co_await count_messages<is_pattern>(peer, size, 0);
-  co_await count_messages<is_message>(peer, size, first_timed);
-}
-
-template <auto is_right>
-cordma::task<> count_in_place(cordma::channel& peer, cordma::slice target, std::uint64_t first) {
+template <class Style>
+cordma::task<> take_messages(Style peer, job wanted) {
+  if (wanted.kind == job_kind::ping_pong) co_await peer.run(echo(peer));
   words<2> tally{};
-  for (;; ++tally[0]) {
-    const auto got = co_await peer.recv(target);
-    if (got.value().size == 0) break;
-    if (!is_right(target.bytes().first(got->size), target.size(), first + tally[0])) ++tally[1];
-  }
-  co_await send_words(peer, tally);
-}
-
-cordma::task<> respond_on_channel(cordma::connection fresh, job wanted, cordma::slice target) {
-  auto peer = (co_await cordma::channel::open(std::move(fresh))).value();
-  if (wanted.kind == job_kind::ping_pong) {
-    co_await echo(peer);
-  } else if (wanted.over == layer::channel) {
-    co_await take_stream(peer, wanted.size);
-  } else {
-    co_await count_in_place<is_pattern>(peer, target, 0);
-    co_await count_in_place<is_message>(peer, target, first_timed);
-  }
+  co_await peer.run(count_messages<is_pattern>(peer, wanted.size, 0, tally));
+  co_await send_words(peer.end, tally);
+  co_await peer.run(count_messages<is_message>(peer, wanted.size, first_timed, tally));
+  co_await send_words(peer.end, tally);
 }
 
 std::uint64_t carry_out(order given, std::uint64_t pattern, std::span<std::byte> target) {
@@ -106,13 +85,14 @@ cordma::task<> report_memory(cordma::connection& peer) {
 
 }  // namespace
 
-cordma::task<> respond(cordma::connection& peer, job wanted, cordma::slice target) {
-  if (wanted.over != layer::connection) return respond_on_channel(std::move(peer), wanted, target);
+cordma::task<> respond(cordma::reactor& reactor, job_end& own, job wanted) {
+  cordma::connection& peer = own.plain;
+  const cordma::slice target = own.registered;
   switch (wanted.kind) {
     case job_kind::ping_pong:
-      return echo(peer);
     case job_kind::stream:
-      return take_stream(peer, wanted.size);
+      return in_style_of(wanted, reactor, own,
+                         [&](auto styled) { return take_messages(styled, wanted); });
     case job_kind::write:
       return lend_target(peer, target, cordma::rights::write);
     case job_kind::read:

@@ -2,12 +2,11 @@
 
 #include <cordma/cordma.hpp>
 
-#include "bench/perf/job.hpp"
+#include "bench/perf/styles.hpp"
 
 namespace bench {
 
 // The server's half of a job. It ends, or throws `closed`, when the client is done.
-// Only one-sided jobs have a target.
-cordma::task<> respond(cordma::connection& peer, job wanted, cordma::slice target);
+cordma::task<> respond(cordma::reactor& reactor, job_end& own, job wanted);
 
 }  // namespace bench

@@ -1,26 +1,19 @@
-#include <vector>
-
 #include "bench/perf/messages.hpp"
 #include "bench/perf/workload.hpp"
 
 namespace bench {
 namespace {
 
-std::span<std::byte> view_of(std::vector<std::byte>& memory) { return memory; }
-cordma::slice view_of(cordma::buffer& memory) { return memory; }
-std::span<std::byte> bytes_in(std::span<std::byte> view) { return view; }
-std::span<std::byte> bytes_in(const cordma::slice& view) { return view.bytes(); }
-
-template <class Peer, class Memory>
+template <class Style>
 class send_stream final : public workload {
  public:
-  send_stream(Peer& peer, std::vector<Memory> messages)
-      : peer_(peer), messages_(std::move(messages)) {}
+  send_stream(Style peer, std::span<std::byte> messages, std::size_t size)
+      : peer_(peer), messages_(messages), size_(size) {}
 
   cordma::task<> warm_up(pacer& pace) override {
     while (pace.goes_on() || warm_up_operations < fewest_warm_up_messages) {
-      fill_pattern(bytes_in(view_of(messages_.front())), warm_up_operations++);
-      must(co_await peer_.send(view_of(messages_.front())));
+      fill_pattern(message(0), warm_up_operations++);
+      must(co_await peer_.send(message(0)));
     }
     const words<2> tally = co_await ask_for_tally();
     check(tally, warm_up_operations, "in the warm-up");
@@ -37,24 +30,28 @@ class send_stream final : public workload {
   }
 
  private:
+  std::span<std::byte> message(std::size_t index) const {
+    return messages_.subspan(index * size_, size_);
+  }
+
   cordma::task<> start_senders(pacer& pace) {
-    return side_by_side(messages_.size(), [&](std::size_t index) {
-      return keep_sending(peer_, view_of(messages_[index]), timed_operations, pace);
+    return side_by_side(messages_.size() / size_, [&](std::size_t index) {
+      return peer_.run(keep_sending(peer_, message(index), timed_operations, pace));
     });
   }
 
-  template <class View>
-  static cordma::task<> keep_sending(Peer& peer, View message, std::uint64_t& sent, pacer& pace) {
+  static typename Style::loop keep_sending(Style peer, std::span<std::byte> message,
+                                           std::uint64_t& sent, pacer& pace) {
     do {
-      store_word(bytes_in(message), first_timed + sent++);
+      store_word(message, first_timed + sent++);
       const auto outcome = co_await peer.send(message);
       if (!outcome) throw cordma::failure(outcome.error());
     } while (pace.goes_on());
   }
 
   cordma::task<words<2>> ask_for_tally() {
-    must(co_await peer_.send(std::span<const std::byte>()));
-    co_return co_await receive_words<2>(peer_);
+    must(co_await peer_.end.send(std::span<const std::byte>()));
+    co_return co_await receive_words<2>(peer_.end);
   }
 
   static void check(words<2> tally, std::uint64_t sent, const std::string& when) {
@@ -64,27 +61,19 @@ class send_stream final : public workload {
                      std::to_string(received) + ", and found " + std::to_string(wrong) + " wrong");
   }
 
-  Peer& peer_;
-  std::vector<Memory> messages_;  // one for each send in flight
+  Style peer_;
+  std::span<std::byte> messages_;  // one for each send in flight
+  std::size_t size_;
   words<2> timed_tally_{};
 };
 
 }  // namespace
 
-template <class Peer>
-std::unique_ptr<workload> make_send_stream(Peer& peer, std::size_t size, std::size_t depth) {
-  using memory = std::vector<std::byte>;
-  return std::make_unique<send_stream<Peer, memory>>(peer, std::vector(depth, memory(size)));
-}
-
-template std::unique_ptr<workload> make_send_stream(cordma::connection&, std::size_t, std::size_t);
-template std::unique_ptr<workload> make_send_stream(cordma::channel&, std::size_t, std::size_t);
-
-std::unique_ptr<workload> make_slice_stream(cordma::context& context, cordma::channel& peer,
-                                            std::size_t size, std::size_t depth) {
-  std::vector<cordma::buffer> messages;
-  while (messages.size() < depth) messages.push_back(context.allocate(size).value());
-  return std::make_unique<send_stream<cordma::channel, cordma::buffer>>(peer, std::move(messages));
+std::unique_ptr<workload> make_send_stream(cordma::reactor& reactor, job_end& own, job wanted) {
+  const std::span<std::byte> messages = own.memory().subspan(wanted.size);
+  return in_style_of(wanted, reactor, own, [&]<class Style>(Style peer) {
+    return std::unique_ptr<workload>(new send_stream<Style>(peer, messages, wanted.size));
+  });
 }
 
 }  // namespace bench

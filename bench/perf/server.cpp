@@ -36,17 +36,21 @@ class memory_claim {
   std::size_t size_;
 };
 
-cordma::task<> serve_client(cordma::context& context, cordma::connection_request request,
-                            std::size_t& unclaimed) {
+cordma::task<> serve_client(cordma::reactor& reactor, cordma::context& context,
+                            cordma::connection_request request, std::size_t& unclaimed) {
   try {
     const job wanted = read_job(request.private_data());
     const memory_claim claim(unclaimed, wanted);
-    cordma::buffer target;
-    if (needs_target(wanted)) target = context.allocate(wanted.size).value();
+    if (wanted.way == style::awaitable) as_asio_reactor(reactor);
+    job_end own;
+    if (needs_target(wanted)) own.registered = context.allocate(wanted.size).value();
     cordma::connection_options options = options_for(wanted);
     options.private_data = bytes_of(greeting);
-    auto peer = (co_await request.accept(options)).value();
-    co_await respond(peer, wanted, target);
+    own.plain = (co_await request.accept(options)).value();
+    if (wanted.uses_channel()) {
+      own.framed = (co_await cordma::channel::open(std::move(own.plain))).value();
+    }
+    co_await respond(reactor, own, wanted);
   } catch (const std::exception& problem) {
     const auto* failure = dynamic_cast<const cordma::failure*>(&problem);
     if (failure != nullptr &&
@@ -70,7 +74,7 @@ cordma::task<> serve(cordma::reactor& reactor, const plan& given) {
   cordma::task_group clients(reactor);
   auto request = co_await listener.next_request();
   while (request) {
-    clients.spawn(serve_client(context, std::move(*request), unclaimed));
+    clients.spawn(serve_client(reactor, context, std::move(*request), unclaimed));
     request = co_await listener.next_request();
   }
   clients.request_stop();

@@ -39,7 +39,7 @@ void print_table_head(const plan& given, const std::string& reactor, const row& 
             << (given.kind() == job_kind::ping_pong ? " (half a round trip)" : "") << ", transport "
             << first.transport << ", device " << first.device << "\nconnections "
             << given.connections << ", depth " << given.depth << ", reactor " << reactor
-            << ", spin " << spin_text(given.context.spin) << '\n';
+            << ", spin " << spin_text(given.context.spin) << ", style " << given.style_name << '\n';
   if (idle) print_idle_cost(given.idle_connections, *idle);
   if (given.is_latency()) {
     print_cells("size", "operations", "mean us", "p50 us", "p99 us", "p99.9 us");

@@ -8,11 +8,10 @@
 #include <utility>
 #include <vector>
 
-#include <cordma/channel.hpp>
-
 #include "bench/common/pacer.hpp"
 #include "bench/perf/histogram.hpp"
 #include "bench/perf/job.hpp"
+#include "bench/perf/styles.hpp"
 
 namespace bench {
 
@@ -41,13 +40,11 @@ class workload {
   std::uint64_t timed_operations = 0;
 };
 
-// These two take a connection or a channel. The first records whole round trips.
-template <class Peer>
-std::unique_ptr<workload> make_ping_pong(Peer& peer, std::size_t size, histogram& times);
-template <class Peer>
-std::unique_ptr<workload> make_send_stream(Peer& peer, std::size_t size, std::size_t depth);
-std::unique_ptr<workload> make_slice_stream(cordma::context& context, cordma::channel& peer,
-                                            std::size_t size, std::size_t depth);
+// For these two, `own.memory()` has room for one message received, and then for each one in flight.
+// The first records whole round trips, of which it starts `rate` in a second, unless that is 0.
+std::unique_ptr<workload> make_ping_pong(cordma::reactor& reactor, job_end& own, job wanted,
+                                         std::size_t rate, histogram& times);
+std::unique_ptr<workload> make_send_stream(cordma::reactor& reactor, job_end& own, job wanted);
 // With `times` it times one operation after the other; without, it keeps `depth` in flight.
 cordma::task<std::unique_ptr<workload>> make_one_sided(cordma::context& context,
                                                        cordma::connection& peer, job wanted,

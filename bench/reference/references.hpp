@@ -21,9 +21,4 @@ timing time_memcpy(std::chrono::nanoseconds time);
 // A ping-pong over loopback TCP in asio::awaitable.
 timing time_asio_tcp(std::chrono::nanoseconds time);
 
-enum class style { uring_task, asio_task, asio_awaitable };
-enum class traffic { ping_pong, stream };
-// The same loops over shared memory, with both sides in that style.
-timing time_style(style chosen, traffic kind, std::chrono::nanoseconds time);
-
 }  // namespace bench

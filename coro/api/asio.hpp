@@ -6,4 +6,5 @@
 #include <cordma/coro/asio/asio_reactor.hpp>
 #include <cordma/coro/asio/asio_stream.hpp>
 #include <cordma/coro/asio/async_run.hpp>
+#include <cordma/coro/asio/awaitable_awaiter.hpp>
 #include <cordma/coro/asio/tokens.hpp>

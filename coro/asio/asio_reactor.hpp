@@ -62,6 +62,11 @@ class asio_reactor : public reactor {
     }
   }
 
+  // The executor that it runs on. Any thread may ask, until the io_context is destroyed.
+  const boost::asio::any_io_executor& get_executor() const {
+    return *static_cast<const boost::asio::any_io_executor*>(scheduler_->loop().asio_executor());
+  }
+
  private:
   template <class Executor>
   void attach(const Executor& executor, boost::asio::io_context* io) {

@@ -8,6 +8,7 @@
 #include <boost/asio/async_result.hpp>
 #include <boost/asio/cancellation_type.hpp>
 
+#include <cstdint>
 #include <memory>
 #include <mutex>
 #include <tuple>
@@ -25,22 +26,57 @@ inline scheduler* live_scheduler_of(const target_ref& target) {
   return target.is_alive() ? static_cast<scheduler*>(target.owner()) : nullptr;
 }
 
-template <class T, class Handler>
+// Where an operation lives: in memory from its handler's allocator, or in the frame of the
+// coroutine that its handler owns.
+struct allocated;
+struct in_frame;
+
+enum class in_place : std::uint8_t { not_started, started, finished };
+
+template <class T, class Handler, class Storage = allocated>
 class handler_operation final : operation_of<T>, racer {
   using allocator = typename std::allocator_traits<decltype(allocator_of(
       std::declval<Handler>()))>::template rebind_alloc<handler_operation>;
 
  public:
-  static void launch(Handler handler, op_plan&& plan) {
+  [[gnu::always_inline]] explicit handler_operation(op_plan&& plan)
+      : operation_of<T>(std::move(plan)) {}
+  [[gnu::always_inline]] ~handler_operation() { this->retire(); }
+
+  static void allocate_and_launch(Handler handler, op_plan&& plan) {
     allocator memory(allocator_of(handler));
-    auto* made = ::new (memory.allocate(1)) handler_operation(std::move(handler), std::move(plan));
-    auto slot = made->handler_.slot();
-    if (slot.is_connected()) slot.template emplace<canceller>(made);
-    if (const auto plain = made->plain_slot(); plain.is_connected()) race_gate::on_start(plain);
+    (::new (memory.allocate(1)) handler_operation(std::move(plan)))->launch(std::move(handler));
+  }
+
+  // For a coroutine that is running. One with a cancellation slot may be in a race, and then takes
+  // a message only at the gate. Either `end_in_place` or `launch` follows.
+  [[gnu::always_inline]] in_place start_in_place(auto has_slot) {
+    const op_type& own = this->type();
+    if ((own.serve != nullptr && has_slot()) || !this->is_free_to_start()) [[unlikely]] {
+      return in_place::not_started;
+    }
+    return this->run_steps(own) ? in_place::finished : in_place::started;
+  }
+  [[gnu::always_inline]] result<T> end_in_place() {
+    result<T> outcome = this->take_result();
+    this->~handler_operation();
+    return outcome;
+  }
+
+  // From here on it destroys itself.
+  void launch(Handler handler, in_place so_far = in_place::not_started) {
+    ::new (&handler_)
+        pending_handler<Handler>(std::move(handler), live_scheduler_of(this->plan_.target()));
+    auto slot = handler_.slot();
+    canceller_ = nullptr;
+    is_offered_ = false;
+    if (slot.is_connected()) slot.template emplace<canceller>(this);
+    if (const auto plain = plain_slot(); plain.is_connected()) race_gate::on_start(plain);
     const waiter who = slot.is_connected() ? waiter::racing_handler : waiter::handler;
-    if (!made->begin(who, nullptr, on_turn)) return;
-    if (made->handler_.has_loop()) return made->handler_.route().post(made->completion());
-    made->completion()();
+    if (so_far == in_place::started) return this->suspend_handler(who, on_turn);
+    if (!this->begin(who, nullptr, on_turn)) return;
+    if (handler_.has_loop()) return handler_.route().post(completion());
+    completion()();
   }
 
  private:
@@ -63,8 +99,12 @@ class handler_operation final : operation_of<T>, racer {
   struct disposer {
     allocator memory;
     void operator()(handler_operation* self) {
+      if (self->canceller_ != nullptr) self->canceller_->target = nullptr;
+      // It goes last, since it may own this memory.
+      const pending_handler<Handler> handler = std::move(self->handler_);
+      std::destroy_at(&self->handler_);
       self->~handler_operation();
-      memory.deallocate(self, 1);
+      if constexpr (std::is_same_v<Storage, allocated>) memory.deallocate(self, 1);
     }
   };
 
@@ -81,14 +121,6 @@ class handler_operation final : operation_of<T>, racer {
   static constexpr bool fits_gate =
       std::is_constructible_v<race_gate::executor,
                               decltype(std::declval<pending_handler<Handler>>().route().executor)>;
-
-  handler_operation(Handler handler, op_plan&& plan)
-      : operation_of<T>(std::move(plan)),
-        handler_(std::move(handler), live_scheduler_of(this->plan_.target())) {}
-  ~handler_operation() {
-    if (canceller_ != nullptr) canceller_->target = nullptr;
-    this->retire();
-  }
 
   owner take_ownership() { return {this, {allocator(handler_.allocator())}}; }
   caller completion() { return {take_ownership()}; }
@@ -157,9 +189,12 @@ class handler_operation final : operation_of<T>, racer {
     if (self.handler_.has_loop()) route.post(std::move(call));
   }
 
-  pending_handler<Handler> handler_;
-  canceller* canceller_ = nullptr;
-  bool is_offered_ = false;
+  // `launch` sets these, and the disposer destroys them.
+  union {
+    pending_handler<Handler> handler_;
+  };
+  canceller* canceller_;
+  bool is_offered_;
 };
 
 template <class T>
@@ -181,8 +216,8 @@ class start_operation {
   void operator()(Handler&& handler, op_plan plan) const {
     const auto turn = turn_;  // The handler may destroy this.
     const auto held = turn ? std::unique_lock(*turn) : std::unique_lock<std::mutex>();
-    handler_operation<T, std::decay_t<Handler>>::launch(std::forward<Handler>(handler),
-                                                        std::move(plan));
+    handler_operation<T, std::decay_t<Handler>>::allocate_and_launch(std::forward<Handler>(handler),
+                                                                     std::move(plan));
   }
 
  private:

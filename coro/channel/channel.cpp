@@ -34,7 +34,8 @@ constexpr op_type channel_close_type{"close", on_target<&channel_state::start_cl
 constexpr op_type channel_send_type = sending_type("send", on_target<&channel_state::attempt_send>);
 constexpr op_type channel_send_slice_type = sending_type("send");
 constexpr op_type channel_shutdown_type = sending_type("shutdown_send");
-constexpr op_type channel_recv_type = receiving_type(on_target<&channel_state::attempt_receive>);
+constexpr op_type channel_recv_type = receiving_type(
+    [](operation& started) { return started.target<channel_state>().attempt_receive(started); });
 constexpr op_type channel_recv_into_type = receiving_type();
 
 channel_state::channel_state(state_handle opened, const channel_protocol& agreed)
@@ -43,6 +44,15 @@ channel_state::channel_state(state_handle opened, const channel_protocol& agreed
       protocol_(agreed) {
   life_.open();
   next_advance_.request(get_scheduler());  // Frames may have followed the hello.
+}
+
+step channel_state::attempt_next_frame(operation& started) {
+  if (!receiver_.has_frames()) sender_.end_run();  // The answer to it may be awaited.
+  receive_slot* const lent = receiver_.try_lend_whole(started.is_awaited_in_place());
+  if (lent == nullptr) return step::not_tried;
+  started.set_value(maker::make<message>(*lent));
+  sender_.waiting().empty() ? sender_.send_what_is_due() : advance();
+  return step::done;
 }
 
 void channel_state::start_send(operation& started) {
@@ -79,13 +89,17 @@ void channel_state::advance() {
   for (const error* fault : {&receiver_.fault(), &sender_.fault()}) {
     if (is_set(*fault)) return end(*fault);
   }
-  connection_.has_ended() ? end(connection_->receives().cause())
-                          : life_.set_busy(protocol_.is_in_transfer());
+  connection_.has_ended() ? end(connection_->receives().cause()) : update_busy();
 }
 
 // The loop ends even under a flood, as the protocol allows only so many frames without an answer.
+// It pauses after half a window of parts, so that their credits go back while the rest is copied.
 void channel_state::take_in_frames() {
-  while (!is_set(receiver_.fault())) {
+  for (std::uint32_t parts = 0; !is_set(receiver_.fault());) {
+    if (receiver_.take_part_in_place()) {
+      if (++parts > protocol_.most_lent()) return next_advance_.request(get_scheduler());
+      continue;
+    }
     receive_slot* const frame = connection_->receives().lend();
     if (frame == nullptr) return;
     receiver_.take_in(*frame);

@@ -21,12 +21,11 @@ class channel_state final : public owned_state, upper_protocol {
     const auto bytes = started.request<std::span<const std::byte>>();
     return sender_.try_send_whole(bytes) ? step::done : step::not_tried;
   }
-  step attempt_receive(operation& started) {
-    receive_slot* const lent =
-        started.may_take() ? receiver_.try_lend_whole(started.is_awaited_in_place()) : nullptr;
-    if (lent == nullptr) return step::not_tried;
+  [[gnu::always_inline]] step attempt_receive(operation& started) {
+    if (!started.may_take()) return step::not_tried;
+    receive_slot* const lent = receiver_.try_lend_within_bundle();
+    if (lent == nullptr) return attempt_next_frame(started);
     started.set_value(maker::make<message>(*lent));
-    sender_.waiting().empty() ? sender_.send_what_is_due() : advance();
     return step::done;
   }
   void start_send(operation& started);  // or a shutdown
@@ -41,6 +40,11 @@ class channel_state final : public owned_state, upper_protocol {
   const channel_stats& stats() const { return totals_; }
 
  private:
+  void on_flush() override {
+    sender_.end_run();
+    update_busy();
+  }
+  void update_busy() { life_.set_busy(protocol_.is_in_transfer() || sender_.awaits_room()); }
   void close_in_background() override;
   void for_each_buffer(const buffer_visitor& visit) override {
     sender_.for_each_buffer(visit);
@@ -48,6 +52,7 @@ class channel_state final : public owned_state, upper_protocol {
   }
   void release_memory(const extent& memory) override;
 
+  [[gnu::noinline]] step attempt_next_frame(operation& started);
   void advance();
   void take_in_frames();
   template <class Half>

@@ -15,11 +15,32 @@ void channel_receiver::take_in(receive_slot& frame) {
     if (found.kind == frame_kind::offer) protocol_.answer(offer_answer::declined);
   } else if (costs_a_credit(found.kind)) {
     frame.size = found.data_size;
+    if (found.kind == frame_kind::bundle && !pool_) {
+      pool_.reset(new short_message_pool(connection_->get_scheduler()));
+    }
     if (frames_.full()) frames_.set_capacity(2 * frames_.size());  // Copies hold no credit.
     frames_.push_back({found.kind, found.message_size, std::move(held)});
   } else if (found.kind == frame_kind::end) {
     cause_ = {errc::closed, "the peer has ended its side of the channel"};
   }
+}
+
+bool channel_receiver::take_part_in_place() {
+  if (waiting_.empty() || discarding_ || connection_.has_ended()) return false;
+  if (!assembly_ && has_frames() && frames_.front().kind == frame_kind::first) advance();
+  if (!assembly_ || assembly_->filled == assembly_->size || has_frames()) return false;
+  inbound& source = connection_->receives();
+  const receive_slot* const part = source.peek();
+  if (part == nullptr || !protocol_.take_in_plain_part({part->data, part->size})) return false;
+  const std::size_t size = part->size - frame_trailer::size;
+  copy_bytes({part->data, size}, assembly_memory().data() + assembly_->filled);
+  assembly_->filled += size;
+  source.consume(*part);
+  return true;
+}
+
+std::span<std::byte> channel_receiver::assembly_memory() {
+  return assembly_->stored ? assembly_->stored->bytes() : slice_of(waiting_.front())->bytes();
 }
 
 // That message began last, so it is either at the back of the frames or being assembled.
@@ -43,6 +64,10 @@ void channel_receiver::free_receives() {
     auto copy = store_->copy_of({frame->data, frame->size});
     if (!copy) return;
     copied_bytes_ += frame->size + cost_of_a_copy;
+    if (copies_ == 0 && bundle_rest_ != nullptr) {
+      bundle_rest_ = (*copy)->data + (bundle_rest_ - frame->data);
+      bundle_end_ = (*copy)->data + frame->size;
+    }
     frame = std::move(*copy);
   }
 }
@@ -65,15 +90,55 @@ bool channel_receiver::serve(operation& first) {
     if (is_set(cause_)) first.fail(cause_);
     return is_set(cause_);
   }
-  const std::size_t size = assembly_ ? assembly_->size : frames_.front().message_size;
+  const bool is_bundled = !assembly_ && frames_.front().kind == frame_kind::bundle;
+  std::size_t size = assembly_ ? assembly_->size : frames_.front().message_size;
+  if (is_bundled) size = next_bundled().size();
   if (const slice* into = slice_of(first); into != nullptr && size > into->size()) {
     first.fail(too_short(size, *into));
     return true;
   }
   if (assembly_) return gather_parts(first);
-  if (frames_.front().kind == frame_kind::whole && !first.claim()) return false;
-  begin_message(first);
+  if ((is_bundled || frames_.front().kind == frame_kind::whole) && !first.claim()) return false;
+  is_bundled ? deliver_bundled(first) : begin_message(first);
   return true;
+}
+
+std::span<const std::byte> channel_receiver::next_bundled() {
+  if (bundle_rest_ == nullptr) {
+    bundle_rest_ = frames_.front().data->data;
+    bundle_end_ = bundle_rest_ + frames_.front().data->size;
+  }
+  return first_bundled(bundle_rest_);
+}
+
+void channel_receiver::pop_bundled(std::span<const std::byte> next) {
+  count(next.size());
+  bundle_rest_ = next.data() + next.size();
+  if (bundle_rest_ != bundle_end_) return;
+  bundle_rest_ = nullptr;
+  take_first();
+}
+
+receive_slot* channel_receiver::lend_bundled() {
+  if (!pool_->has_free() && !pool_->collect_returned()) return nullptr;
+  const std::span<const std::byte> next = next_bundled();
+  receive_slot* const lent = pool_->lend_copy(next);
+  pop_bundled(next);
+  return lent;
+}
+
+void channel_receiver::deliver_bundled(operation& first) {
+  const std::span<const std::byte> bytes = next_bundled();
+  if (const slice* into = slice_of(first)) {
+    copy_bytes(bytes, into->bytes().data());
+    pop_bundled(bytes);
+    return first.succeed(received{bytes.size(), std::nullopt});
+  }
+  if (receive_slot* lent = lend_bundled()) return first.succeed(maker::make<message>(*lent));
+  auto copy = store_->copy_of(bytes);
+  if (!copy) return first.fail(copy.error());
+  pop_bundled(bytes);
+  first.succeed(message_of(std::move(*copy)));
 }
 
 void channel_receiver::begin_message(operation& first) {
@@ -99,7 +164,7 @@ void channel_receiver::begin_message(operation& first) {
 
 bool channel_receiver::gather_parts(operation& first) {
   assembly& whole = *assembly_;
-  const auto memory = whole.stored ? whole.stored->bytes() : slice_of(first)->bytes();
+  const auto memory = assembly_memory();
   while (whole.filled != whole.size && !frames_.empty()) {
     const lease part = take_first();
     copy_bytes({part->data, part->size}, memory.data() + whole.filled);
@@ -197,6 +262,7 @@ bool channel_receiver::try_withdraw(operation& pending) {
 
 void channel_receiver::discard(const error& cause) {
   if (!std::exchange(discarding_, true)) cause_ = cause;
+  bundle_rest_ = nullptr;
   while (!frames_.empty()) drop_last();
   if (is_reading()) return;
   assembly_.reset();

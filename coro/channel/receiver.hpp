@@ -8,6 +8,7 @@
 
 #include <cordma/coro/channel/channel_half.hpp>
 #include <cordma/coro/channel/message_store.hpp>
+#include <cordma/coro/channel/short_message_pool.hpp>
 
 namespace cordma::detail {
 
@@ -24,21 +25,38 @@ class channel_receiver final : public channel_half {
   channel_receiver(connection_access& underlying, channel_protocol& protocol, channel_stats& totals)
       : channel_half(underlying, protocol, totals), frames_(protocol.window()) {}
 
+  // Lends the next message of the bundle that is being read, unless that is its last.
+  [[gnu::always_inline]] receive_slot* try_lend_within_bundle() {
+    if (bundle_rest_ == nullptr || !waiting_.empty() || connection_.has_ended()) return nullptr;
+    const std::span<const std::byte> next = first_bundled(bundle_rest_);
+    if (next.data() + next.size() == bundle_end_ || !pool_->has_free()) return nullptr;
+    bundle_rest_ = next.data() + next.size();
+    count(next.size());
+    return pool_->lend_copy(next);
+  }
   // Lends a message of one frame, if nothing is in its way. If it gives null, it may still have
   // taken another frame in.
   [[gnu::always_inline]] receive_slot* try_lend_whole(bool may_wait) {
-    if (!waiting_.empty() || assembly_ || !may_lend() || connection_.has_ended()) return nullptr;
-    if (!frames_.empty()) return frames_.front().kind == frame_kind::whole ? lend_first() : nullptr;
-    if (is_set(cause_) || is_set(fault_)) return nullptr;
+    if (!waiting_.empty() || assembly_ || connection_.has_ended()) return nullptr;
+    if (has_frames()) return lend_from_first();
+    if (!may_lend() || is_set(cause_) || is_set(fault_)) return nullptr;
     inbound& source = connection_->receives();
     receive_slot* const frame = may_wait ? source.lend_to_coroutine() : source.lend();
     if (frame == nullptr) return nullptr;
-    if (!protocol_.take_in_plain({frame->data, frame->size})) return take_in(*frame), nullptr;
+    if (!protocol_.take_in_plain({frame->data, frame->size})) {
+      take_in(*frame);
+      const bool is_bundle = has_frames() && frames_.front().kind == frame_kind::bundle;
+      return is_bundle ? lend_bundled() : nullptr;
+    }
     count(frame->size -= frame_trailer::size);
     return frame;
   }
+  bool has_frames() const { return !frames_.empty(); }
   // Takes any frame of the peer's. It must not be called after a fault.
   void take_in(receive_slot& frame);
+  // If the next frame is a part of the message that is being received, copies it straight from the
+  // connection, which on shared memory spares a copy.
+  bool take_part_in_place();
 
   // Queues the operation, or fails it.
   void add(operation& started) {
@@ -83,6 +101,14 @@ class channel_receiver final : public channel_half {
   bool may_lend() const {
     return connection_.leases_held() - (frames_.size() - copies_) < protocol_.most_lent();
   }
+  [[gnu::always_inline]] receive_slot* lend_from_first() {
+    if (frames_.front().kind == frame_kind::bundle) return lend_bundled();
+    return frames_.front().kind == frame_kind::whole && may_lend() ? lend_first() : nullptr;
+  }
+  // These three need a bundle as the first frame. The last gives null if the pool is used up.
+  std::span<const std::byte> next_bundled();
+  void pop_bundled(std::span<const std::byte> next);
+  receive_slot* lend_bundled();
   receive_slot* lend_first() {
     receive_slot* const lent = take_first().release();
     count(lent->size);
@@ -108,7 +134,9 @@ class channel_receiver final : public channel_half {
   bool gather_parts(operation& first);
   bool continue_read();
 
+  std::span<std::byte> assembly_memory();
   void begin_message(operation& first);
+  void deliver_bundled(operation& first);
   void deliver(operation& first);
   bool finish_read();
   bool claim() { return connection_.claim(protocol_.granted_region()); }
@@ -117,9 +145,13 @@ class channel_receiver final : public channel_half {
 
   boost::circular_buffer<waiting_frame> frames_;
   std::size_t copies_ = 0, copied_bytes_ = 0;  // Copies are at the front of `frames_`.
+  // What is left of the first frame, if that is a bundle which is being read.
+  const std::byte* bundle_rest_ = nullptr;
+  const std::byte* bundle_end_ = nullptr;
   std::optional<assembly> assembly_;
   std::shared_ptr<message_store> store_ = message_store::of_this_thread();
-  error cause_;  // reported after the last message
+  short_message_pool::handle pool_;  // from the first bundle on
+  error cause_;                      // reported after the last message
   bool discarding_ = false;
 };
 

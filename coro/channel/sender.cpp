@@ -19,7 +19,32 @@ void channel_sender::add(operation& started) {
   waiting_.push_back(started);
 }
 
+bool channel_sender::send_in_new_frame(std::span<const std::byte> bytes) {
+  if (!bundle_.empty() && !send_bundle()) return false;
+  const std::size_t capacity = std::min(protocol_.max_body_size(), longest_bundle);
+  if (is_in_run_ && bytes.size() <= std::min(largest_bundled, capacity / 4) &&
+      protocol_.has_credit() && connection_.may_send()) {
+    bundle_.open(capacity);
+    bundle_.add(bytes);
+  } else {
+    if (!frames_.write(frame_kind::whole, bytes)) return false;
+    last_data_ = connection_.last_ticket();
+    is_in_run_ = true;
+  }
+  count(bytes.size());
+  return true;
+}
+
+bool channel_sender::send_bundle() {
+  bundle_awaits_room_ = !frames_.write(frame_kind::bundle, bundle_.body());
+  if (bundle_awaits_room_) return false;
+  last_data_ = connection_.last_ticket();
+  bundle_.close();
+  return true;
+}
+
 void channel_sender::advance() {
+  if (!bundle_.empty() && !send_bundle()) return;
   while (settle_recalled() && !waiting_.empty() && step(waiting_.front())) {
   }
 }
@@ -59,6 +84,7 @@ bool channel_sender::send_part(operation& first, std::span<const std::byte> byte
   if (sent_ != bytes.size()) return true;
   forget_first();
   count(bytes.size());
+  last_data_ = connection_.last_ticket();
   first.succeed();
   return true;
 }
@@ -71,7 +97,7 @@ bool channel_sender::advance_offer(operation& first, const slice& memory) {
       return false;
     }
     forget_first();
-    count_taken(first);
+    count(memory.size());
     first.succeed();
     return true;
   }
@@ -107,7 +133,7 @@ bool channel_sender::expose(const slice& memory) {
 
 bool channel_sender::send_end() {
   if (protocol_.has_ended()) return true;
-  if (recalled_ || !frames_.write(frame_kind::end)) return false;
+  if (recalled_ || !bundle_.empty() || !frames_.write(frame_kind::end)) return false;
   close();
   return true;
 }
@@ -148,7 +174,7 @@ bool channel_sender::try_withdraw(operation& pending) {
   short_below_ = 0;
   forget_first();
   if (outcome == recall_result::claimed) {
-    count_taken(pending);
+    count(bytes_of(pending).size());
     pending.succeed();
   } else {
     protocol_.withdraw_offer();
@@ -164,11 +190,6 @@ bool channel_sender::settle_recalled() {
   revoke(recalled_);
   if (!is_set(life_.refusal())) short_below_ = protocol_.max_short_message() + 1;
   return true;
-}
-
-void channel_sender::count_taken(const operation& send) {
-  ++totals_.messages_sent;
-  totals_.bytes_sent += bytes_of(send).size();
 }
 
 void channel_sender::revoke(std::optional<grant>& granted) {
@@ -197,9 +218,11 @@ void channel_sender::end() {
   protocol_.withdraw_offer();  // A grant that is due has lost its exposure.
   if (stopping_) fail_stopped(life_.cause());
   forget_first();
-  if (!connection_.was_delivered(last_data_) || !std::ranges::all_of(waiting_, is_shutdown)) {
+  if (!bundle_.empty() || !connection_.was_delivered(last_data_) ||
+      !std::ranges::all_of(waiting_, is_shutdown)) {
     life_.record_loss();
   }
+  bundle_.close();
   waiting_.finish_all(life_.cause());
 }
 

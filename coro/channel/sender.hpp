@@ -8,6 +8,7 @@
 
 #include <cordma/coro/channel/channel_half.hpp>
 #include <cordma/coro/connection/connection_access.hpp>
+#include <cordma/lib/channel/bundle.hpp>
 #include <cordma/lib/channel/protocol.hpp>
 
 namespace cordma::detail {
@@ -50,20 +51,27 @@ class channel_sender final : public channel_half {
  public:
   // Below this, copying is quicker than the round trips of an offer, and needs no waiting reader.
   static constexpr std::size_t smallest_offer = std::size_t{64} << 10;
+  static constexpr std::size_t longest_bundle = std::size_t{8} << 10;
 
   channel_sender(connection_access& underlying, channel_protocol& protocol, channel_stats& totals,
                  lifecycle& life)
       : channel_half(underlying, protocol, totals), life_(life), frames_(underlying, protocol) {}
 
-  // Sends a message of one frame, if nothing is in its way. False if nothing happened.
+  // Sends a message of one frame, if nothing is in its way. False if nothing happened. The first of
+  // a run goes at once. Short ones that follow it share a frame, and so a credit.
   [[gnu::always_inline]] bool try_send_whole(std::span<const std::byte> bytes) {
-    if (bytes.size() >= short_below_ || !waiting_.empty() ||
-        !frames_.write(frame_kind::whole, bytes)) {
-      return false;
-    }
+    if (bytes.size() >= short_below_ || !waiting_.empty()) return false;
+    if (!bundle_.fits(bytes.size()) || !connection_.may_send()) return send_in_new_frame(bytes);
     count(bytes.size());
+    bundle_.add(bytes);
     return true;
   }
+  // Sends the bundle. One that finds no room is left to `advance`.
+  void end_run() {
+    is_in_run_ = false;
+    if (!bundle_.empty() && !bundle_awaits_room_) send_bundle();
+  }
+  bool awaits_room() const { return bundle_awaits_room_; }
   // Queues a send or a shutdown, or fails it.
   void add(operation& started);
 
@@ -71,7 +79,7 @@ class channel_sender final : public channel_half {
   // Sends the `end` frame. Returns false while there is no room for it.
   bool send_end();
   // Sends the update, grant or ack that is due, unless a data frame has carried it.
-  void send_what_is_due() {
+  [[gnu::always_inline]] void send_what_is_due() {
     if (const auto kind = protocol_.due_frame(connection_.leases_held())) [[unlikely]] {
       send_due(*kind);
     }
@@ -102,9 +110,10 @@ class channel_sender final : public channel_half {
   void count(std::size_t size) {
     ++totals_.messages_sent;
     totals_.bytes_sent += size;
-    last_data_ = connection_.last_ticket();
   }
+  bool send_in_new_frame(std::span<const std::byte> bytes);
   // Each is false if it must wait for an event.
+  bool send_bundle();
   bool step(operation& first);
   bool send_part(operation& first, std::span<const std::byte> bytes);
   bool advance_offer(operation& first, const slice& memory);
@@ -112,7 +121,6 @@ class channel_sender final : public channel_half {
 
   void send_due(frame_kind kind);
   error refusal_after_shutdown() const;
-  void count_taken(const operation& send);
   void revoke(std::optional<grant>& granted);
   bool settle_recalled();
   void forget_first();
@@ -121,6 +129,10 @@ class channel_sender final : public channel_half {
   frame_writer frames_;
   std::size_t short_below_ = protocol_.max_short_message() + 1;
   connection_access::ticket last_data_ = 0;
+  // The sends in it have resumed. It has a credit waiting, as no other message can go before it.
+  bundle_builder bundle_;
+  bool bundle_awaits_room_ = false;
+  bool is_in_run_ = false;
   // The grant of a send that has ended. No message may follow until the peer has answered it.
   std::optional<grant> recalled_;
 

@@ -19,9 +19,9 @@ struct context_access;
 }  // namespace detail
 
 struct context_options {
-  // Polls this long after activity, then sleeps. Both 0 and max() work. Unless it is 0, up to 500
-  // us that a peer on this host takes to wake, or that a channel's peer takes to read, do not
-  // count.
+  // Polls this long after activity, then sleeps; it sleeps at once while such polls find nothing.
+  // Both 0 and max() work. Unless it is 0, up to 500 us that a peer on this host takes to wake, or
+  // that a channel's peer takes to read, do not count.
   std::chrono::microseconds spin{50};
 };
 

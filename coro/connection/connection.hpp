@@ -70,7 +70,8 @@ class [[nodiscard]] send_op : public op<void> {
   // For a send. It ends that exposure of the peer's before the peer gets the message, and
   // message::invalidated() tells the peer so. On verbs the exposure must be a memory window that is
   // still open, or the connection ends. Errors: unsupported without info().has_invalidation;
-  // invalid_argument for a write, or for a key that no exposure can have.
+  // invalid_argument for a write, or for a key that no exposure can have. With the region of an
+  // empty exposure it is a plain send.
   op<void> with_invalidate(remote_region exposed) && {
     if (exposed.length == 0 && exposed.key == 0) return op<void>(std::move(plan_));
     const bool fits = exposed.key <= UINT32_MAX;

@@ -37,10 +37,12 @@ class connection_access : immovable {
   bool has_ended() const { return state_.life().has_ended(); }
   std::size_t leases_held() const { return state_.receives().leases_held(); }
 
+  // If true, the protocol's `on_flush` is called at the end of this turn.
+  bool may_send() { return state_.sends().make_way(); }
   // One message, which must fit max_message_size. False if it did not go.
   [[gnu::always_inline]] bool send(std::span<const std::byte> head,
                                    std::span<const std::byte> tail = {}) {
-    if (!state_.sends().make_way()) return false;
+    if (!may_send()) return false;
     const message_tail rest{tail};
     const submit_result outcome = link_.send(head, {}, &rest);
     // No event would follow a refusal, and the protocol cannot do without the message.
@@ -76,7 +78,7 @@ class connection_access : immovable {
 
  private:
   submit_result add(auto request) {
-    if (!state_.sends().make_way()) return submit_result::no_room;
+    if (!may_send()) return submit_result::no_room;
     const submit_result outcome = request();
     if (was_added(outcome)) link_.counters.awaited = last_ticket();
     return outcome;

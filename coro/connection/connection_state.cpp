@@ -84,9 +84,10 @@ void connection_state::on_fault() {
 }
 
 void connection_state::flush() {
+  if (upper_ != nullptr) upper_->on_flush();
   outbound_.block_way();
   inbound_.block_way();
-  link_->post();
+  if (!life_.has_ended()) link_->post();
   settle();
 }
 

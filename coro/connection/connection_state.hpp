@@ -19,6 +19,8 @@ class upper_protocol {
  public:
   // Something may have arrived, finished, found room or ended.
   virtual void on_ready() = 0;
+  // The turn is ending, and the connection is about to be posted.
+  virtual void on_flush() {}
   // The context is closing.
   virtual void close_in_background() = 0;
   // The buffers of its pending operations.

@@ -120,11 +120,8 @@ void inbound::copy_out(operation& first, const receive_slot& next) {
   const std::span<std::byte> into = destination_of(first)->bytes();
   if (next.size > into.size()) return first.fail(too_short(next.size, *destination_of(first)));
   if (next.data != nullptr) std::copy_n(next.data, next.size, into.data());
-  ++messages_;
-  ++finished_with_;
-  bytes_ += next.size;
   first.succeed(received{next.size, next.immediate.to_optional()});
-  link_.consume();
+  consume(next);
 }
 
 void inbound::discard(const error& cause) {

@@ -31,6 +31,15 @@ class inbound final : lease_owner {
     receive_slot* const lent = link_.lend();
     return count(lent != nullptr ? lent : await_answer());
   }
+  // The next message where it lies, which the peer may still change, or null. `consume` drops it.
+  const receive_slot* peek() { return may_lend() ? link_.peek() : nullptr; }
+  void consume(const receive_slot& peeked) {
+    ++messages_;
+    ++finished_with_;
+    bytes_ += peeked.size;
+    link_.consume();
+    owner_.schedule_flush();
+  }
   // After the link was posted.
   void block_way() {
     is_clear_ = false;

@@ -145,8 +145,11 @@ void context_state::release_memory(const extent& memory) {
 
 bool context_state::poll() {
   for (transport* each : transports()) each->poll();
-  if (is_empty(to_serve_)) return !is_empty(to_flush_);
-  spin_.record_activity();
+  if (is_empty(to_serve_)) {
+    spin_.record_empty_poll();
+    return !is_empty(to_flush_);
+  }
+  spin_.record_activity(scheduler_->last_clock_reading());
   // Events that these calls cause wait for the next turn.
   list<context_connection, needs_service> batch;
   batch.splice(batch.end(), to_serve_);
@@ -161,7 +164,7 @@ bool context_state::is_quiet_but_for(const context_connection& connection) {
 }
 
 void context_state::flush() {
-  if (!is_empty(to_flush_)) spin_.record_activity();
+  if (!is_empty(to_flush_)) spin_.record_activity(scheduler_->last_clock_reading());
   while (!is_empty(to_flush_)) take_front(to_flush_).flush();
   if (closed_) leave_if_finished();
 }

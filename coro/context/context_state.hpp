@@ -100,7 +100,7 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   error refusal() const;
 
   void add(context_member& member) { members_.push_back(member); }
-  bool spins() const { return spin_.ever_spins(); }
+  bool spins() const { return spin_.spins(); }
   void expect_event(std::chrono::nanoseconds delay) { spin_.expect_event(clock::now(), delay); }
   // Polls, and says whether no other connection has events, or work to post.
   bool is_quiet_but_for(const context_connection& connection);

@@ -12,7 +12,16 @@
 #include <cordma/lib/error/error.hpp>
 
 namespace cordma {
+
+template <class T>
+class op;
+
 namespace detail {
+
+template <class T>
+[[gnu::always_inline]] inline op_plan&& plan_of(op<T>& unstarted) {
+  return std::move(unstarted.plan_);
+}
 
 // Defined in <cordma/asio.hpp>, so that this header needs nothing of Asio.
 template <class T, class Token>
@@ -119,6 +128,7 @@ class [[nodiscard]] op {
  private:
   friend class send_op;
   friend detail::inner_operation<T>;
+  friend detail::op_plan&& detail::plan_of<T>(op&);
   detail::op_plan plan_;
 };
 

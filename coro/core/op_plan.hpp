@@ -67,6 +67,15 @@ class target_ref {
   constexpr target_ref() = default;
   target_ref(const op_target& cell) : cell_(&cell), generation_(cell.generation) {}
 
+  // GCC would copy both words as one, and a later load of the second could then stall.
+  [[gnu::always_inline]] target_ref copy() const {
+    target_ref made;
+    made.cell_ = cell_;
+    made.generation_ = generation_;
+    asm("" : "+r"(made.cell_), "+r"(made.generation_));
+    return made;
+  }
+
   bool is_empty() const { return generation_ == none; }
   void clear() { generation_ = none; }
   bool is_alive() const { return cell_->generation.load(std::memory_order_acquire) == generation_; }
@@ -126,7 +135,7 @@ class op_plan {
     ::new (request_.data()) Request(request);
   }
   [[gnu::always_inline]] op_plan(op_plan&& other) noexcept
-      : type_(other.type_), target_(other.target_), options_(other.options_) {
+      : type_(other.type_), target_(other.target_.copy()), options_(other.options_) {
     // Word by word, as they were written: a wider load would wait for all earlier stores to land.
     const std::uint32_t options = options_;
     const std::size_t words = options / request_word;

@@ -158,6 +158,14 @@ void operation::suspend_coroutine(std::coroutine_handle<> caller, stop_relay* in
   suspend(get_scheduler(), inherited);
 }
 
+void operation::suspend_handler(waiter who, void (*on_turn)(runnable&)) {
+  run = on_turn;
+  flags_.takes = who == waiter::handler ? taking::always : taking::not_now;
+  flags_.needs_retiring = true;
+  if (who == waiter::racing_handler) cold().owner = get_scheduler().shared_from_this();
+  suspend(get_scheduler(), nullptr);
+}
+
 // The rest of `suspend`, for all that takes more than a few stores.
 [[gnu::noinline]] void operation::watch_limits() {
   if (flags_.phase == phases::finished) return forget_relay();

@@ -106,6 +106,21 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
   }
   [[gnu::always_inline]] ~operation() {}
 
+  // Whether none of the checks in `begin` can apply, but for an inherited stop.
+  [[gnu::always_inline]] bool is_free_to_start() const {
+    const target_ref target = plan_.target_;
+    if ((plan_.options_ & op_plan::needs_checks) != 0) return false;
+    strand* const owner = target.owner();
+    return owner == strand::current() && target.is_alive() && owner->spend_budget();
+  }
+  // The one way from any caller to the operation's own code. True if that has finished it.
+  [[gnu::always_inline]] bool run_steps(const op_type& own) {
+    const step got = own.attempt(*this);
+    if (got == step::done) return true;
+    last_step_ = got;
+    own.start(*this);
+    return flags_.phase == phases::finished;
+  }
   // Starts it for a coroutine, on any thread. True if the coroutine must suspend.
   [[gnu::always_inline]] bool await(std::coroutine_handle<> caller, stop_relay* inherited,
                                     auto is_stopped) {
@@ -125,6 +140,8 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
   }
   // Starts it for anyone, on any thread. True if it is over, and `on_turn` will not be called.
   bool begin(waiter who, stop_relay* inherited, void (*on_turn)(runnable&));
+  // In place of `begin`, for one that `run_steps` has started and not finished.
+  void suspend_handler(waiter who, void (*on_turn)(runnable&));
 
   // The first step of `on_turn`. True if it has finished, and the scheduler is done with it.
   bool take_turn();
@@ -199,21 +216,6 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
     std::optional<std::stop_callback<stop_trigger>> on_stop;
   };
 
-  // Whether none of the checks in `begin` can apply, but for an inherited stop.
-  [[gnu::always_inline]] bool is_free_to_start() const {
-    const target_ref target = plan_.target_;
-    if ((plan_.options_ & op_plan::needs_checks) != 0) return false;
-    strand* const owner = target.owner();
-    return owner == strand::current() && target.is_alive() && owner->spend_budget();
-  }
-  // The one way from any caller to the operation's own code. True if that has finished it.
-  [[gnu::always_inline]] bool run_steps(const op_type& own) {
-    const step got = own.attempt(*this);
-    if (got == step::done) return true;
-    last_step_ = got;
-    own.start(*this);
-    return flags_.phase == phases::finished;
-  }
   bool await_with_checks(std::coroutine_handle<> caller, stop_relay* inherited);
   void suspend_coroutine(std::coroutine_handle<> caller, stop_relay* inherited);
   static void resume_coroutine(runnable& self);

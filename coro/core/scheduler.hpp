@@ -70,7 +70,7 @@ error made_before_fork();
 class scheduler final : public strand {
  public:
   // So many operations may finish at once in a row before their coroutine yields.
-  static constexpr int operations_per_resume = 64;
+  static constexpr int operations_per_resume = 128;
 
   scheduler() { budget_ = full_budget_; }
 

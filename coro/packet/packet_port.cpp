@@ -86,7 +86,7 @@ class packet_port_state final : public owned_state, poller {
         break;
       }
     }
-    if (progressed) spin_.record_activity();
+    if (progressed) record_activity();
     return progressed;
   }
 
@@ -109,8 +109,12 @@ class packet_port_state final : public owned_state, poller {
  private:
   bool poll() override {
     const bool sent = serve_senders();
-    return serve_receivers() || sent;
+    const bool progressed = serve_receivers() || sent;
+    if (!progressed) spin_.record_empty_poll();
+    return progressed;
   }
+
+  void record_activity() { spin_.record_activity(get_scheduler().last_clock_reading()); }
 
   void flush() override {}
 
@@ -147,7 +151,7 @@ class packet_port_state final : public owned_state, poller {
         next.fail(sent.error());
       } else if (*sent) {
         ++counts_.sent;
-        spin_.record_activity();
+        record_activity();
         next.succeed();
       } else {
         break;

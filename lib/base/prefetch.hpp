@@ -16,14 +16,4 @@ inline void prefetch_to_write(const std::byte* place) {
 #endif
 }
 
-// Whether to fetch some KiB for writing ahead of a copy. On an Intel Xeon that saves a fifth of the
-// time of a 4 KiB stream; on an AMD EPYC it adds four fifths.
-inline bool gains_from_long_prefetch() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("intel");
-#else
-  return false;
-#endif
-}
-
 }  // namespace cordma::detail

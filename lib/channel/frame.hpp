@@ -20,9 +20,13 @@ enum class frame_kind : std::uint8_t {
   // These have a receive each.
   ack,
   end,
+  // This costs a credit too.
+  bundle,  // short messages that were sent in a row
 };
 
-constexpr bool costs_a_credit(frame_kind kind) { return kind <= frame_kind::offer; }
+constexpr bool costs_a_credit(frame_kind kind) {
+  return kind <= frame_kind::offer || kind == frame_kind::bundle;
+}
 constexpr bool needs_ack(frame_kind kind) {
   return kind == frame_kind::update || kind == frame_kind::grant;
 }

@@ -47,7 +47,7 @@ struct channel_terms {
 };
 
 struct channel_hello {
-  static constexpr std::uint16_t version = 1;
+  static constexpr std::uint16_t version = 2;
   static constexpr std::size_t size = 28;
 
   // Whether the bytes are a hello of any version. If so, we must answer with ours.

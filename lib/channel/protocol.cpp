@@ -1,5 +1,6 @@
 #include <utility>
 
+#include <cordma/lib/channel/bundle.hpp>
 #include <cordma/lib/channel/protocol.hpp>
 
 namespace cordma::detail {
@@ -37,7 +38,7 @@ channel_protocol::frame_info channel_protocol::take_in(std::span<const std::byte
   const auto bits = load_little<frame_trailer::word>(&frame[body.size()]);
   const auto trailer = frame_trailer::unpack(bits);
   if ((bits & frame_trailer::unused_bits) != 0 || trailer.kind < frame_kind::whole ||
-      trailer.kind > frame_kind::end) {
+      trailer.kind > frame_kind::bundle) {
     return {"a frame is of no known kind"};
   }
   frame_info found{.kind = trailer.kind};
@@ -86,6 +87,10 @@ const char* channel_protocol::take_data(std::span<const std::byte> body, frame_i
     return nullptr;
   }
   if (is_within_message()) return "it began a message within another";
+  if (found.kind == frame_kind::bundle) {
+    const std::size_t largest = std::min<std::uint64_t>(largest_bundled, own_.max_message_size);
+    return is_bundle(body, largest) ? nullptr : "a bundle holds no whole, short messages";
+  }
   if (found.kind != frame_kind::whole) {
     if (body.size() < size_field) return "a frame is too short for its size";
     found.data_size -= size_field;

@@ -98,15 +98,14 @@ class channel_protocol {
     if (size > std::min<std::uint64_t>(own_.max_message_size, channel_terms::largest_frame)) {
       return false;
     }
-    const auto bits = load_little<frame_trailer::word>(&frame[size]);
-    const std::uint32_t credits = bits >> frame_trailer::credits_shift;
-    if (bits != frame_trailer{.kind = frame_kind::whole, .credits = credits}.pack() ||
-        credits > peer_.window - credits_ || in_use_ == own_.window || is_within_message() ||
-        peer_ended_) {
-      return false;
-    }
-    credits_ += credits;
-    ++in_use_;
+    return !is_within_message() && take_plain_trailer(frame_kind::whole, &frame[size]);
+  }
+  // The same for a `part`.
+  bool take_in_plain_part(std::span<const std::byte> frame) {
+    const std::size_t size = frame.size() - frame_trailer::size;
+    if (frame.size() <= frame_trailer::size || size > missing_) return false;
+    if (!take_plain_trailer(frame_kind::part, &frame[size])) return false;
+    missing_ -= size;
     return true;
   }
   bool has_starved_peer() const { return in_use_ == own_.window; }  // The peer has no credit left.
@@ -126,6 +125,17 @@ class channel_protocol {
 
  private:
   std::uint32_t owed(std::size_t held) const { return in_use_ - static_cast<std::uint32_t>(held); }
+  bool take_plain_trailer(frame_kind kind, const std::byte* trailer) {
+    const auto bits = load_little<frame_trailer::word>(trailer);
+    const std::uint32_t credits = bits >> frame_trailer::credits_shift;
+    if (bits != frame_trailer{.kind = kind, .credits = credits}.pack() ||
+        credits > peer_.window - credits_ || in_use_ == own_.window || peer_ended_) {
+      return false;
+    }
+    credits_ += credits;
+    ++in_use_;
+    return true;
+  }
   void record_sent_without_data(frame_kind kind);
   // Each of these returns the violation, or null.
   const char* take_trailer(const frame_trailer& trailer, frame_info& found);

@@ -44,11 +44,12 @@ inline std::size_t size_of(std::span<const std::byte> head, const message_tail* 
   return head.size() + (tail != nullptr ? tail->bytes.size() + size_of(tail->slices) : 0);
 }
 
-inline void copy_message(std::span<const std::byte> head, const message_tail* tail, std::byte* to) {
-  to = copy_bytes(head, to);
+template <auto Copy = copy_bytes>
+void copy_message(std::span<const std::byte> head, const message_tail* tail, std::byte* to) {
+  to = Copy(head, to);
   if (tail == nullptr) return;
-  to = copy_bytes(tail->bytes, to);
-  for (const slice& part : tail->slices) to = copy_bytes(part.bytes(), to);
+  to = Copy(tail->bytes, to);
+  for (const slice& part : tail->slices) to = Copy(part.bytes(), to);
 }
 
 enum class submit_result : std::uint8_t {

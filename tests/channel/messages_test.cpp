@@ -100,13 +100,13 @@ TASK_CASE("ends with different options agree on the smaller", bed& t) {
 
 TASK_CASE("a slow reader holds its sender at the window, and loses nothing", bed& t) {
   channel_ends both = co_await connect_channels(t, {.recv_depth = 8});
-  co_await send_patterns(both.client, 5, 100);
-  const auto sixth = pattern(100, 5);
+  co_await send_patterns(both.client, 5, 300);
+  const auto sixth = pattern(300, 5);
   CHECK(failure_of(co_await both.client.send(sixth).timeout(50ms)) == errc::timed_out);
   co_await send_patterns(both.server, 1, 1);  // The other direction is not held up.
   co_await expect_patterns(both.client, 1, 1);
   started sending(t.loop, both.client.send(sixth));
-  co_await expect_patterns(both.server, 6, 100);
+  co_await expect_patterns(both.server, 6, 300);
   must(co_await sending.outcome());
 }
 

@@ -31,8 +31,8 @@ constexpr connection_options tight{.max_message_size = 64, .recv_depth = 8};
 constexpr channel_options modest{.max_message_size = 0x20000};
 const std::string magic_hex = "636f72646d616368";
 const std::string terms_hex = "05000000 40000000 0000020000000000";
-const std::string initiators_hello = magic_hex + "0100 0100" + terms_hex;
-const std::string acceptors_hello = magic_hex + "0100 0200" + terms_hex;
+const std::string initiators_hello = magic_hex + "0200 0100" + terms_hex;
+const std::string acceptors_hello = magic_hex + "0200 0200" + terms_hex;
 
 struct beside_raw_peer {
   connection raw;
@@ -65,7 +65,7 @@ TASK_CASE("the connecting side speaks first", bed& t) {
   must(co_await initiating.outcome());
 }
 
-TASK_CASE("version 1 has these bytes", bed& t) {
+TASK_CASE("version 2 has these bytes", bed& t) {
   auto [raw, peer] = co_await greet_by_hand(t);
   must(co_await peer.send(bytes_of("hi")));
   co_await expect_frame(raw, "6869 01000000");
@@ -104,9 +104,20 @@ TASK_CASE("version 1 has these bytes", bed& t) {
   co_await expect_frame(raw, "08000000");
 }
 
+TASK_CASE("a bundle has these bytes", bed& t) {
+  auto [raw, peer] = co_await greet_by_hand(t);
+  must(co_await t.loop.schedule());
+  for (const char* text : {"a", "bc", "", "d"}) must(co_await peer.send(bytes_of(text)));
+  co_await expect_frame(raw, "61 01000000");
+  co_await expect_frame(raw, "0200 6263 0000 0100 64 09000000");
+  co_await say(raw, "0000 0200 6566 09000000");
+  CHECK(must(co_await peer.recv()).size() == 0);
+  CHECK(text_of(must(co_await peer.recv()).bytes()) == "ef");
+}
+
 TASK_CASE("a hello may ask for a window of 4,096 and frames of 65,536 bytes", bed& t) {
   ends both = co_await t.connect(tight);
-  co_await say(both.client, magic_hex + "0100 0100 00100000 00000100 ffffffffffffffff");
+  co_await say(both.client, magic_hex + "0200 0100 00100000 00000100 ffffffffffffffff");
   const auto opened = co_await channel::open(std::move(both.server));
   CHECK(opened.has_value());
 }
@@ -116,12 +127,12 @@ TASK_CASE("a peer that is no channel gets protocol_error", bed& t) {
       {"", "no hello"},
       {"474554202f20485454502f312e310d0a", "no hello"},
       {initiators_hello, "as an echo would"},
-      {magic_hex + "0200", "speaks version 2 of the channel protocol, and this side 1"},
+      {magic_hex + "0100", "speaks version 1 of the channel protocol, and this side 2"},
       {acceptors_hello + "00", "wrong size"},
-      {magic_hex + "0100 0200 00000000 40000000 0100000000000000", "impossible limits"},
-      {magic_hex + "0100 0200 05000000 3f000000 0100000000000000", "impossible limits"},
-      {magic_hex + "0100 0200 01100000 40000000 0100000000000000", "impossible limits"},
-      {magic_hex + "0100 0200 05000000 01000100 0100000000000000", "impossible limits"},
+      {magic_hex + "0200 0200 00000000 40000000 0100000000000000", "impossible limits"},
+      {magic_hex + "0200 0200 05000000 3f000000 0100000000000000", "impossible limits"},
+      {magic_hex + "0200 0200 01100000 40000000 0100000000000000", "impossible limits"},
+      {magic_hex + "0200 0200 05000000 01000100 0100000000000000", "impossible limits"},
       {"close", "closed without a hello"}};
   for (const auto& [answer, words] : rows) {
     ends both = co_await t.connect(tight);
@@ -137,7 +148,7 @@ TASK_CASE("a peer that is no channel gets protocol_error", bed& t) {
 
 TASK_CASE("a peer of another version gets our hello, so that it can say so too", bed& t) {
   ends both = co_await t.connect(tight);
-  co_await say(both.client, magic_hex + "0200");
+  co_await say(both.client, magic_hex + "0100");
   CHECK(failure_of(co_await channel::open(std::move(both.server), modest)) == errc::protocol_error);
   co_await expect_frame(both.client, acceptors_hello);
 }
@@ -166,7 +177,7 @@ TASK_CASE("a frame that breaks the rules ends the channel, after what came befor
   const std::string offer = "0000010000000000 04000000";
   const std::pair<std::vector<std::string>, const char*> rows[] = {
       {{"0100"}, "too short"},
-      {{"09000000"}, "no known kind"},
+      {{"0a000000"}, "no known kind"},
       {{"01100000"}, "no known kind"},
       {{"01000100"}, "credits that it never had"},
       {{"01010000"}, "acknowledged nothing"},
@@ -179,6 +190,10 @@ TASK_CASE("a frame that breaks the rules ends the channel, after what came befor
       {{offer, "01000000"}, "within another"},
       {{offer, "08000000"}, "within a message"},
       {{offer, std::string(48, '0') + "06000000"}, "granted what was not wanted"},
+      {{"09000000"}, "no whole, short messages"},
+      {{"0100 61 00 09000000"}, "no whole, short messages"},
+      {{"0200 61 09000000"}, "no whole, short messages"},
+      {{offer, "0000 09000000"}, "within another"},
       {{"61 05000000"}, "has a body"}};
   for (const auto& [frames, words] : rows) {
     auto [raw, peer] = co_await greet_by_hand(t);
@@ -196,8 +211,9 @@ TASK_CASE("a frame that breaks the rules ends the channel, after what came befor
 
 TASK_CASE("a grant that is due when the peer leaves is forgotten", bed& t) {
   auto [raw, peer] = co_await greet_by_hand(t);
-  for (int i = 0; i < 4; ++i) co_await say(raw, "01000000");
+  for (int i = 0; i < 3; ++i) co_await say(raw, "01000000");
   co_await expect_patterns(peer, 3, 0);
+  co_await say(raw, "01000000");
   co_await expect_frame(raw, "05000300");
   const buffer memory = t.allocate(0x10000);
   started sending(t.loop, peer.send(memory));
@@ -206,7 +222,7 @@ TASK_CASE("a grant that is due when the peer leaves is forgotten", bed& t) {
   co_await expect_frame(raw, "07010000");
   must(co_await t.loop.sleep_for(20ms));
   co_await say(raw, "07010000");
-  co_await say(raw, "09000000");
+  co_await say(raw, "0a000000");
   CHECK(failure_of(co_await sending.outcome()) == errc::protocol_error);
   co_await expect_patterns(peer, 1, 0);
   CHECK(detail::channel_access::protocol_of(peer).due_frame(0) != detail::frame_kind::grant);

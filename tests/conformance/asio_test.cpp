@@ -65,6 +65,40 @@ TEST_CASE_FIXTURE(connected, "an awaitable is on the fast path too") {
   CHECK(both.client.stats().posts <= count / per_post + 200);   // and one repost for each ping
 }
 
+TEST_CASE_FIXTURE(connected, "an awaitable goes on at once, but not for ever") {
+  const auto body = [&]() -> asio::awaitable<void> {
+    semaphore permits(loop, 1000);
+    must(co_await loop.schedule());
+    const turn_counter counter(loop);
+    for (int i = 0; i < 1000; ++i) must(co_await permits.acquire());
+    CHECK(counter.turns == 1000 / detail::scheduler::operations_per_resume);
+    CHECK(failure_of(co_await permits.acquire().timeout(1ms)) == errc::timed_out);
+    CHECK(failure_of(co_await both.client.recv(slice())) == errc::invalid_argument);
+    const shared_memory far =
+        co_await async_run(loop, t.share(both.server, 8, rights::read), asio::use_awaitable);
+    const buffer near = t.allocate_pattern(8, 1);
+    must(co_await both.client.read(near, far.region));
+    CHECK(is_zero(near.bytes()));
+  };
+  run(body());
+}
+
+TEST_CASE_FIXTURE(connected, "racing awaitables that await recv directly take one message") {
+  const auto take = [](connection& peer) -> asio::awaitable<void> {
+    must(co_await peer.recv().timeout(10s));
+  };
+  const auto body = [&]() -> asio::awaitable<void> {
+    using namespace asio::experimental::awaitable_operators;
+    for (int i = 0; i < 20; ++i) must(co_await both.client.send(bytes_of("one")));
+    for (std::uint64_t taken = 1; taken <= 20; ++taken) {
+      must(co_await loop.schedule());  // It starts the race within a turn.
+      co_await (take(both.server) || take(both.server));
+      REQUIRE(both.server.stats().messages_received == taken);
+    }
+  };
+  run(body());
+}
+
 TEST_CASE_FIXTURE(connected, "a recv that loses a || race leaves the next message") {
   const auto body = [&]() -> asio::awaitable<void> {
     using namespace asio::experimental::awaitable_operators;

@@ -104,6 +104,22 @@ TASK_CASE("a writer that waits for room does not swallow its reader's wake-up", 
                           send_patterns(server, 200, 8192), expect_patterns(server, 200, 8192)));
 }
 
+TASK_CASE("each message of a burst keeps its immediate, be it 0", bed& t) {
+  ends both = co_await t.connect();
+  const auto bytes = bytes_of("short");
+  const std::array<std::optional<std::uint32_t>, 10> immediates{0, 0, 0, 0, {}, 7, 0, {}, 0, 0};
+  const bool has_them = both.client.info().has_immediates;
+  for (const auto& each : immediates) {
+    if (each && has_them) must(co_await both.client.send(bytes).with_immediate(*each));
+    if (!each || !has_them) must(co_await both.client.send(bytes));
+  }
+  must(co_await both.client.close());
+  for (const auto& each : immediates) {
+    const message next = must(co_await both.server.recv());
+    CHECK(next.immediate() == (has_them ? each : std::nullopt));
+  }
+}
+
 TASK_CASE("an immediate arrives with its message, in host byte order, or else is unsupported",
           bed& t) {
   ends both = co_await t.connect();

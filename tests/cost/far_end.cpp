@@ -18,19 +18,23 @@ bool holds(const std::byte* bytes, std::uint64_t number) {
 
 }  // namespace
 
-far_end::far_end(workload kind)
-    : kind_(kind), end_({depth, depth, std::size_t{depth} * message_size}) {}
+far_end::far_end(workload kind, option style)
+    : kind_(kind), end_({depth, depth, channel_far_end::memory_size}) {
+  static_assert(std::size_t{depth} * message_size <= channel_far_end::memory_size);
+  if (style == option::channel) channel_.emplace(end_, kind);
+}
 
 ibv_sge far_end::slot(std::uint64_t index) { return end_.entry(offset_of(index), message_size); }
 
 void far_end::catch_up() {
+  if (channel_) return channel_->catch_up();
   if (writes(kind_)) return check_writes();
   take_completions();
   kind_ == workload::send ? post_receives() : post_sends();
 }
 
 void far_end::expect_total(std::uint64_t operations) const {
-  require(kind_ == workload::receive || finished_ == operations,
+  require(kind_ == workload::receive || finished() == operations,
           "the far end got too many or too few");
 }
 

@@ -2,7 +2,9 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
+#include "tests/cost/channel_far_end.hpp"
 #include "tests/cost/workloads.hpp"
 #include "tests/raw_verbs/raw_end.hpp"
 
@@ -12,7 +14,7 @@ namespace cost {
 // measured end wait.
 class far_end {
  public:
-  explicit far_end(workload kind);
+  explicit far_end(workload kind, option style = option::none);
 
   test::raw_end& end() { return end_; }
   // Where that lane's writes go, with the key of end().region().
@@ -20,6 +22,7 @@ class far_end {
 
   // Does all that it can. It is called after each post of the measured end.
   void catch_up();
+  std::uint64_t finished() const { return channel_ ? channel_->received() : finished_; }
   // Throws unless exactly so many sends or writes have come. Receives are checked where they come.
   void expect_total(std::uint64_t operations) const;
 
@@ -32,6 +35,7 @@ class far_end {
 
   workload kind_;
   test::raw_end end_;
+  std::optional<channel_far_end> channel_;
   std::uint64_t posted_ = 0;
   std::uint64_t finished_ = 0;
   std::array<std::uint64_t, lanes> written_{};

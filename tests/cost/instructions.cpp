@@ -8,16 +8,17 @@
 
 int main(int argc, char** argv) {
   using namespace cost;
-  const std::map<std::string_view, option> versions{{"baseline", option::none},
-                                                    {"cordma", option::none},
-                                                    {"timeout", option::timeout},
-                                                    {"immediate", option::immediate}};
+  const std::map<std::string_view, option> versions{
+      {"baseline", option::none},       {"cordma", option::none},
+      {"timeout", option::timeout},     {"immediate", option::immediate},
+      {"awaitable", option::awaitable}, {"channel", option::channel}};
   const std::map<std::string_view, workload> workloads{{"send", workload::send},
                                                        {"receive", workload::receive},
                                                        {"write", workload::write},
                                                        {"batch", workload::batch}};
   if (argc != 3 || !versions.contains(argv[1]) || !workloads.contains(argv[2])) {
-    std::cerr << "usage: instructions baseline|cordma|timeout|immediate send|receive|write|batch\n";
+    std::cerr << "usage: instructions baseline|cordma|timeout|immediate|awaitable|channel "
+                 "send|receive|write|batch\n";
     return 2;
   }
   try {

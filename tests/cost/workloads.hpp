@@ -15,8 +15,8 @@ namespace cost {
 // both.
 enum class workload { send, receive, write, batch };
 
-// What each operation through cordma is given.
-enum class option { none, timeout, immediate };
+// What each operation through cordma is given, or how else it differs from the bare one.
+enum class option { none, timeout, immediate, awaitable, channel };
 
 inline bool writes(workload kind) { return kind == workload::write || kind == workload::batch; }
 
@@ -60,5 +60,7 @@ inline std::size_t opaque_message_size() {
 // These throw on failure.
 void run_baseline(workload kind);
 void run_through_cordma(workload kind, option extra);
+void run_in_awaitable(workload kind);
+void run_on_channel(workload kind);
 
 }  // namespace cost

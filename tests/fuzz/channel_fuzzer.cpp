@@ -51,12 +51,18 @@ class session {
 
   // Mostly well-formed, or little would get past the first check.
   std::vector<std::byte> any_frame() {
-    const auto kind = static_cast<frame_kind>(input_.ConsumeIntegralInRange(1, 8));
+    const auto kind = static_cast<frame_kind>(input_.ConsumeIntegralInRange(1, 9));
     std::vector<std::byte> frame;
     if (kind <= frame_kind::part) frame.resize(input_.ConsumeIntegralInRange(0, 52));
     if (kind == frame_kind::first || kind == frame_kind::offer) {
       frame.resize(frame.size() + size_field);
       store_little<std::uint64_t>(&frame[frame.size() - size_field], any_size());
+    } else if (kind == frame_kind::bundle) {
+      for (int left = input_.ConsumeIntegralInRange(1, 5); left != 0; --left) {
+        const auto size = input_.ConsumeIntegralInRange<std::uint8_t>(0, 9);
+        frame.push_back(std::byte{size});
+        frame.resize(frame.size() + 1 + size);
+      }
     } else if (kind == frame_kind::grant) {
       const auto region = right_.region().subregion(0, any_size()).to_bytes();
       frame.assign(region.begin(), region.end());

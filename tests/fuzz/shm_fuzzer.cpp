@@ -78,6 +78,12 @@ class session {
     return bases[choice] + below<std::uint64_t>(5) - (choice == 0 ? 0 : 2);
   }
 
+  shm::record_header any_header() {
+    shm::record_header header = shm::record_header::unpack(value());
+    if (input_.ConsumeBool()) header.size = shm::record_header::batch + below(2048U);
+    return header;
+  }
+
   void scribble() {
     shm::segment& shared = input_.ConsumeBool() ? peer_.other() : peer_.own();
     shm::one_sided_request& request = shared.request;
@@ -105,7 +111,7 @@ class session {
                                   &request.answered}) = value();
         break;
       case 3:
-        peer_.put_header(below<std::size_t>(256) * shm::line, shm::record_header::unpack(value()));
+        peer_.put_header(below<std::size_t>(2048) * shm::header_size, any_header());
         break;
       case 4:
         *any_word_of(peer_.other_pages.bytes()) = value();
@@ -162,9 +168,11 @@ class session {
     const receive_slot* next = victim_.peek();
     if (next == nullptr) return;
     const std::span<std::byte> ring = victim_.own_segment().subspan(sizeof(shm::segment));
-    require(next->size <= test::raw_peer::max_message_size && next->data >= ring.data() &&
-                next->data + next->size <= ring.data() + ring.size(),
-            "a message lies within the ring");
+    const bool is_in_ring =
+        next->data >= ring.data() && next->data + next->size <= ring.data() + ring.size();
+    require(next->size <= test::raw_peer::max_message_size &&
+                (is_in_ring || victim_.has_ready_message()),
+            "a message lies within the ring, or in a slot");
     victim_.consume();
   }
 

@@ -35,7 +35,7 @@ TASK_CASE("a lost peer fails its sends, and shows once, after its messages", bed
   channel doomed = co_await pose_as_mesh(t, own, revived.address(), 'a');
   const peer_id peer = id_of(own, revived);
   for (std::size_t number = 0; number < 40; ++number) {
-    const auto bytes = pattern(40, number);
+    const auto bytes = pattern(unbundled_size, number);
     must(co_await doomed.send(bytes));
   }
   co_await tell(own, peer, "so far");
@@ -52,7 +52,7 @@ TASK_CASE("a lost peer fails its sends, and shows once, after its messages", bed
   std::size_t number = 0;
   envelope next = must(co_await own.recv());
   for (; next.body; next = must(co_await own.recv())) {
-    CHECK(holds_pattern(next.body->bytes(), 40, number++));
+    CHECK(holds_pattern(next.body->bytes(), unbundled_size, number++));
   }
   CHECK(number >= 40 - small_mesh().connection.recv_depth);  // An abort loses what is unsent.
   CHECK(next.from == peer);

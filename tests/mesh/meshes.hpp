@@ -10,6 +10,9 @@
 
 namespace test {
 
+// A message of this size takes a credit of its own.
+inline constexpr std::size_t unbundled_size = 300;
+
 // With small queues, so that many channels fit a small locked-memory limit, and fill soon.
 mesh_options small_mesh(std::size_t max_connections = 1024);
 mesh open_mesh(bed& t, mesh_options options = small_mesh());

@@ -128,11 +128,11 @@ TASK_CASE("a slow reader holds its sender within bounds, and no other", bed& t) 
   mesh reader = open_mesh(t), sender = open_mesh(t), other = open_mesh(t);
   const fast_clock fast(t.loop);
   for (mesh* from : {&sender, &reader}) {
-    const std::size_t sent = co_await fill_up(*from, id_of(*from, reader));
+    const std::size_t sent = co_await fill_up(*from, id_of(*from, reader), unbundled_size);
     CHECK(sent <= 64 + small_mesh().connection.recv_depth);
     co_await tell(*from, id_of(*from, other), "not held up");
     co_await expect_words(other, "not held up");
-    co_await expect_numbered(reader, 1, sent);
+    co_await expect_numbered(reader, 1, sent, unbundled_size);
     co_await expect_nothing(reader);
   }
   const std::size_t large = co_await fill_up(reader, id_of(reader, reader), 200'000);
@@ -156,7 +156,7 @@ TASK_CASE("peers take turns", bed& t) {
   mesh hub = open_mesh(t);
   std::vector<mesh> spokes = open_meshes(t, 3);
   // More than a channel holds, so that the first ones are surely in the hub's hands.
-  for (mesh& each : spokes) co_await send_numbered(each, id_of(each, hub), 30);
+  for (mesh& each : spokes) co_await send_numbered(each, id_of(each, hub), 30, unbundled_size);
   for (int round = 0; round < 10; ++round) {
     std::map<peer_id, int> heard;
     for (std::size_t each = 0; each < spokes.size(); ++each)

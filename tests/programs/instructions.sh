@@ -41,10 +41,21 @@ cordma_is_within_the_allowance() { # WORKLOAD ALLOWANCE OPTION...
   done
 }
 
+style_is_within() { # STYLE WORKLOAD MOST
+  local count
+  count=$(per_operation "$1" "$2")
+  echo "instructions $2: $count in the style $1" >&4
+  ((count <= $3))
+}
+
 exec 4>&1 # check shows a case's own output only if it fails.
 # These limits hold what has been reached; docs/performance.md has the targets.
-check cordma_is_within_the_allowance send 144 timeout immediate
-check cordma_is_within_the_allowance receive 147 timeout
+check cordma_is_within_the_allowance send 142 timeout immediate
+check cordma_is_within_the_allowance receive 150 timeout
 check cordma_is_within_the_allowance batch 119
-check cordma_is_within_the_allowance write 343 timeout
+check cordma_is_within_the_allowance write 344 timeout
+check style_is_within awaitable send 330
+check style_is_within awaitable receive 312
+check style_is_within channel send 144
+check style_is_within channel receive 173
 finish

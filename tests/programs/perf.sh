@@ -28,6 +28,16 @@ every_operation_runs_in_both_modes() { # REACTOR SIGNAL
       --op $op --mode stream --size 64,9K --connections 2 --depth 3 --reactor "$1"
   done
   client 0 'channel-slices stream*64 B*65 KiB' --op channel-slices --mode stream --size 64,65K
+  client 0 'channel-slices latency*64 B*65 KiB' --op channel-slices --size 64,65K
+  client 0 'style timeouts*p99.9*64 B' --style timeouts
+  client 0 'style timeouts*MB/s*64 B' --style timeouts --mode stream --depth 2
+  if [[ $1 == asio ]]; then
+    client 0 'style awaitable*p99.9*64 B' --style awaitable --reactor asio
+    client 0 'style awaitable*MB/s*64 B' --style awaitable --reactor asio --mode stream --depth 2
+  else
+    client 1 'the server said no:*--reactor asio' --style awaitable --reactor asio
+  fi
+  client 0 'p99.9*64 B' --rate 1000
   client 0 'depth 1,*spin 0 us*64 B' --mode stream --spin 0
   client 0 'atomics latency*spin max*8 B' --op atomics --spin max
   client 0 'atomics stream*depth 64*8 B' --op atomics --mode stream --connections 2
@@ -143,18 +153,14 @@ bad_flags_are_named() {
   client 1 '--depth must be from 1' --mode stream --depth 100000
   client 1 '--connections must be from 1' --connections 0
   client 1 'recv not in {send,write,read,atomics,*}' --op recv
-  client 1 'channel-slices needs --mode stream' --op channel-slices
+  client 1 '--style timeouts needs --op send' --op read --style timeouts
+  client 1 '--rate needs --op send, --mode latency' --mode stream --rate 5
 }
 
 references_run() {
-  local work style reference=("$bench/cordma-reference" --time 10ms)
+  local work reference=("$bench/cordma-reference" --time 10ms)
   for work in hand-over memcpy asio-tcp; do
     expect 0 '[1-9]* operations, * ns each' "${reference[@]}" $work
-  done
-  for style in uring-task asio-task asio-awaitable; do
-    for work in ping-pong stream; do
-      expect 0 '[1-9]* operations, * ns each' "${reference[@]}" $work --style $style
-    done
   done
 }
 

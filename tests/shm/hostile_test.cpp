@@ -31,6 +31,15 @@ TASK_CASE("each way to corrupt a connection is a protocol error", shm_bed& t) {
   const std::vector<std::function<void(raw_peer&)>> offences{
       [](raw_peer& peer) { peer.put_header(0, {true, 8193}); },
       [](raw_peer& peer) { peer.put_header(0, {true, shm::record_header::skip_to_start}); },
+      [](raw_peer& peer) { peer.put_header(0, {true, shm::record_header::batch + (1U << 20)}); },
+      [](raw_peer& peer) {
+        peer.put_header(shm::batch_gap, {true, 9});
+        peer.put_header(0, {true, shm::record_header::batch + 16});
+      },
+      [](raw_peer& peer) {
+        peer.put_header(shm::batch_gap, {true, shm::largest_packed + 1});
+        peer.put_header(0, {true, shm::record_header::batch + 4096});
+      },
       [](raw_peer& peer) { peer.own().consumed = 1ULL << 40; },
       [](raw_peer& peer) { peer.own().ended = 99; },
       [](raw_peer& peer) { peer.other().request.asked = 2; },

@@ -165,8 +165,47 @@ TASK_CASE("a send or a receive that can finish at once does not suspend", shm_be
   must(co_await t.loop.schedule());
   const turn_counter counter(t.loop);
   co_await send_patterns(both.server, 25, 64);
-  co_await expect_patterns(both.client, 25, 64);
   CHECK(counter.turns == 0);
+  must(co_await t.loop.schedule());
+  co_await expect_patterns(both.client, 25, 64);
+  CHECK(counter.turns == 1);
+}
+
+TASK_CASE("a batch goes before a later write, a flush and an abort of the same turn", shm_bed& t) {
+  ends both = co_await t.connect_to(t.listening);
+  const shared_memory far = co_await t.share(both.server, 8, rights::write);
+  for (int way = 0; way < 3; ++way) {
+    must(co_await t.loop.schedule());
+    const turn_counter counter(t.loop);
+    co_await send_patterns(both.client, 10, 64);
+    if (way == 0) must(co_await both.client.write(bytes_of("word"), far.region));
+    if (way == 1) must(co_await both.client.flush());
+    if (way == 2) both.client.abort();
+    co_await expect_patterns(both.server, 10, 64);
+    CHECK(counter.turns == 0);
+  }
+}
+
+TASK_CASE("a batch keeps its order through leases, copies and immediates", shm_bed& t) {
+  ends both = co_await t.connect_to(t.listening, {.recv_depth = 4});
+  const buffer into = t.allocate(600);
+  const auto size_of = [](std::uint32_t number) { return number * 37 % 600; };
+  for (std::uint32_t number = 0; number < 200; ++number) {
+    const auto bytes = pattern(size_of(number), number);
+    if (number % 11 == 0) must(co_await both.client.send(bytes).with_immediate(number));
+    if (number % 11 != 0) must(co_await both.client.send(bytes));
+  }
+  std::array<message, 3> held;
+  for (std::uint32_t number = 0; number < 200; ++number) {
+    if (number % 5 == 0) {
+      const received got = must(co_await both.server.recv(into));
+      REQUIRE(holds_pattern(into.bytes().first(got.size), size_of(number), number));
+      continue;
+    }
+    const message& next = held.at(number % 3) = must(co_await both.server.recv());
+    REQUIRE(holds_pattern(next.bytes(), size_of(number), number));
+    REQUIRE(next.immediate() == (number % 11 == 0 ? std::optional(number) : std::nullopt));
+  }
 }
 
 TASK_CASE("a sender with no room and a receiver with no message both sleep", shm_bed& t) {

@@ -166,23 +166,25 @@ TASK_CASE("the records that it writes have these bytes", wire_bed& t) {
   must(co_await t.server.send(bytes_of("")));
   CHECK(t.own[at::ring] == 0xd);
   CHECK(t.own.text(at::ring + 8, 3) == "abc");
-  CHECK(t.own[at::ring + 64] == 0x11223344'000000e7);
-  CHECK(t.own[at::ring + 192] == 0x1);
 
   co_await t.expect_word(t.own, at::wanted, 0);
+  CHECK(t.own[at::ring + 64] == 0x80000141);  // a batch of 80 bytes
+  CHECK(t.own[at::ring + 192] == 0x11223344'000000e7);
+  CHECK(t.own[at::ring + 264] == 0x1);
   CHECK(t.bell[at::doorbell_bits + 8] == 0x8);
   CHECK(t.bell[at::summary] == 0x2);
   CHECK(text_of(must(t.socket.receive()).value().bytes) == "\0"s);
 
   const std::string largest(65'536, 'e');
   must(co_await t.server.send(bytes_of(largest)));
-  CHECK(t.own[at::ring + 256] == 0x40001);
+  CHECK(t.own[at::ring + 320] == 0x40001);
+  CHECK(t.own.text(at::ring + 384, 65'536) == largest);
   started waiting(t.loop, t.server.send(bytes_of(largest)));
   co_await t.expect_word(*t.far, at::wanted, 6);  // room and attention
-  t.own[at::consumed] = 65'856;
+  t.own[at::consumed] = 65'920;
   t.ring();
   must(co_await waiting.outcome());
-  CHECK(t.own[at::ring + 65'856] == 0xfffffffd);  // Skip to the start,
+  CHECK(t.own[at::ring + 65'920] == 0xfffffffd);  // Skip to the start,
   CHECK(t.own[at::ring] == 0x40000);              // where the second lap begins.
 }
 

@@ -31,9 +31,9 @@ task<channel> accept_channel(listener& listening) {
 // More writes of one byte each than there are credits, so that the last ones wait.
 struct flood {
   flood(asio_stream& to, asio::cancellation_slot last_slot = {}) {
-    for (std::size_t i = 0; i < text.size(); ++i) {
-      const auto slot = i + 1 == text.size() ? last_slot : asio::cancellation_slot();
-      to.async_write_some(asio::buffer(&text[i], 1),
+    for (std::size_t i = 0; i < writes.size(); ++i) {
+      const auto slot = i + 1 == writes.size() ? last_slot : asio::cancellation_slot();
+      to.async_write_some(asio::buffer(&text[i * piece], piece),
                           asio::bind_cancellation_slot(slot, writes[i].take()));
     }
   }
@@ -41,16 +41,17 @@ struct flood {
   // Once all have ended.
   std::string accepted() const {
     std::string bytes;
-    for (std::size_t i = 0; i < text.size(); ++i) {
+    for (std::size_t i = 0; i < writes.size(); ++i) {
       CHECK(writes[i].calls == 1);
       CHECK(writes[i].code ==
-            (writes[i].size == 1 ? error_code() : asio::error::operation_aborted));
-      bytes += text.substr(i, writes[i].size);
+            (writes[i].size == piece ? error_code() : asio::error::operation_aborted));
+      bytes += text.substr(i * piece, writes[i].size);
     }
     return bytes;
   }
 
-  std::string text = text_pattern(100, 6);
+  static constexpr std::size_t piece = 300;  // too long to share a frame
+  std::string text = text_pattern(100 * piece, 6);
   std::array<report, 100> writes;
 };
 
@@ -147,7 +148,7 @@ TEST_CASE_FIXTURE(stream_bed, "async_close delivers the earlier writes, and canc
   const flood writes(client);
   client.async_close(closed.take());
   CHECK(!client.is_open());
-  CHECK((read(server, 101) == writes.text));
+  CHECK((read(server, writes.text.size() + 1) == writes.text));
   CHECK(read_code == asio::error::eof);
   CHECK(wait(closed).code == error_code());
   CHECK(wait(got).code == asio::error::operation_aborted);
@@ -212,7 +213,7 @@ TEST_CASE_FIXTURE(stream_bed, "destroying a stream cancels what is pending, and 
   stream.reset();
   byte.reset();
   CHECK(wait(got).code == asio::error::operation_aborted);
-  const std::string delivered = read(server, 101);
+  const std::string delivered = read(server, writes.text.size() + 1);
   CHECK(read_code == asio::error::eof);
   io.run();
   CHECK((delivered == writes.accepted()));

@@ -9,16 +9,15 @@ from . import machine
 from .errors import BenchError
 from .options import SECTIONS, Options, read_options
 from .page import replace_part
-from .sections import asio, channel, growth, others, packets, shm, sweep, tcp, verbs
+from .sections import growth, others, paced, packets, shm, sweep, tcp, verbs
 
 PAGE = Path("docs/performance.md")
 MEASURE = {
     "shm": shm.measure,
-    "channel": channel.measure,
+    "paced": paced.measure,
     "tcp": tcp.measure,
     "packets": packets.measure,
     "others": others.measure,
-    "asio": asio.measure,
     "growth": growth.measure,
     "sweep": sweep.measure,
     "verbs": verbs.measure,

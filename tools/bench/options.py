@@ -8,11 +8,10 @@ from pathlib import Path
 
 SECTIONS = {
     "shm": "the targets on shared memory, beside UCX",
-    "channel": "the targets of channel, beside connection and UCX",
+    "paced": "CPU time and latency at 10,000 round trips a second",
     "tcp": "ofi+tcp over loopback, beside fi_pingpong",
     "packets": "packet_port over a veth pair, beside recvmmsg",
     "others": "libfabric, Asio over TCP, and a bare cache line",
-    "asio": "what the Asio reactor and asio::awaitable cost",
     "growth": "idle connections",
     "sweep": "plots over message sizes, beside UCX",
     "verbs": "Soft-RoCE in the emulated guest, beside perftest",

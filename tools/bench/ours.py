@@ -27,10 +27,10 @@ class Bed:
 SHARED_MEMORY = Bed("shm://127.0.0.1:0", "shm", "shared memory")
 
 
-def read_report(output: str, bed: Bed) -> dict[str, Any]:
+def read_report(output: str, bed: Bed, reactor: str = "uring") -> dict[str, Any]:
     report: dict[str, Any] = json.loads(output)
     used = report["transport"], report["device"], report["reactor"]
-    wanted = bed.transport, bed.device, "uring"
+    wanted = bed.transport, bed.device, reactor
     if used != wanted:
         raise BenchError(f"cordma-perf used {used}, not {wanted}")
     return report
@@ -51,12 +51,14 @@ class Perf:
     bed: Bed = SHARED_MEMORY
     seconds: float = RUN_SECONDS
     flags_of_both: Sequence[str] = ()
+    reactor: str = "uring"
 
     def sample(self, *flags: object) -> Sample:
         return self.report(*flags)[1]
 
     def report(self, *flags: object) -> tuple[dict[str, Any], Sample]:
-        program = [self.options.programs / "cordma-perf", *self.flags_of_both]
+        program = [self.options.programs / "cordma-perf", "--reactor", self.reactor]
+        program += self.flags_of_both
         server_core, client_core = self.options.cores
         with Child(pinned([*program, "--server", self.bed.address], server_core)) as server:
             server.wait_until(lambda child: "\n" in child.stdout())
@@ -65,18 +67,20 @@ class Perf:
             client = run(pinned(command, client_core))
             server.stop()
             served = server.finish()
-        report = read_report(client.stdout, self.bed)
-        count = report["rows"][0]["operations"] + report["rows"][0]["warm_up_operations"]
-        switches = client.voluntary_switches / count, served.voluntary_switches / count
-        return report, Sample(nanoseconds_of(report), switches)
+        report = read_report(client.stdout, self.bed, self.reactor)
+        (row,) = report["rows"]
+        count = row["operations"] + row["warm_up_operations"]
+        cpu = 1e9 * client.cpu_seconds / count, 1e9 * served.cpu_seconds / count
+        time = row.get("latency_ns")
+        quantiles = (time["p50"], time["p99"], time["p99.9"]) if time else None
+        return report, Sample(nanoseconds_of(report), quantiles, cpu)
 
 
 def compiler(options: Options) -> str:
     return str(Perf(options, seconds=0.001).report()[0]["compiler"])
 
 
-def reference(options: Options, *arguments: str, one_core: bool = False) -> Sample:
-    command = [options.programs / "cordma-reference", *arguments, "--time", f"{RUN_SECONDS}s"]
-    cores = options.cores[1:] if one_core else options.cores
-    output = run(pinned(command, *cores)).stdout
+def reference(options: Options, work: str) -> Sample:
+    command = [options.programs / "cordma-reference", work, "--time", f"{RUN_SECONDS}s"]
+    output = run(pinned(command, *options.cores)).stdout
     return Sample(float(find(r"([\d.]+) ns each$", output, "time")[1]))

@@ -15,8 +15,9 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class Sample:
     nanoseconds: float  # the mean of the whole run, per operation or half round trip
-    # The client's and the server's voluntary context switches per operation or round trip.
-    switches: tuple[float, float] | None = None
+    quantiles: tuple[float, float, float] | None = None  # the median, p99 and p99.9
+    # The client's and the server's, per operation or round trip.
+    cpu_nanoseconds: tuple[float, float] | None = None
 
 
 Contender = Callable[[], Sample]

@@ -21,7 +21,7 @@ PATIENCE = 60.0
 class Finished:
     stdout: str
     stderr: str
-    voluntary_switches: int
+    cpu_seconds: float
 
 
 def pinned(command: Command, *cores: int) -> Command:
@@ -88,7 +88,8 @@ class Child:
         self._process.returncode = os.waitstatus_to_exitcode(status)
         if self._process.returncode != 0:
             raise self._failure(f"failed with status {self._process.returncode}")
-        return Finished(self.stdout(), _contents(self._stderr.fileno()), usage.ru_nvcsw)
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Finished(self.stdout(), _contents(self._stderr.fileno()), cpu_seconds)
 
     def _ends_within(self, seconds: float) -> bool:
         return bool(select.select([self._end], [], [], seconds)[0])

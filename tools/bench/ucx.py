@@ -50,11 +50,9 @@ def _sample(options: Options, arguments: list[object], count: int) -> Sample:
         server.wait_until(lambda child: listens_on(child, port))
         command = [*program, "127.0.0.1", "-c", client_core, "-f", "-v", "-n", count, "-w", warm_up]
         client = run(pinned([*command, *arguments], client_core), environment)
-        served = server.finish()
+        server.finish()
     check_transport(client.stdout)
-    total = count + warm_up
-    switches = client.voluntary_switches / total, served.voluntary_switches / total
-    return Sample(read_nanoseconds(client.stdout), switches)
+    return Sample(read_nanoseconds(client.stdout))
 
 
 def contender(

@@ -1,5 +1,6 @@
 // The rare paths of the ring, and those of long records.
 #include <limits>
+#include <utility>
 
 #include <cordma/lib/transport/shm/ring.hpp>
 
@@ -28,6 +29,17 @@ void ring_writer::fetch_room(std::size_t size) const {
   for (std::size_t at = offset_ + 2 * line; at < end; at += line) prefetch_to_write(&cells_[at]);
 }
 
+void ring_writer::publish_batch() {
+  const auto place = header_here();
+  const auto length = static_cast<std::uint32_t>(batch_end_ - offset_ - batch_gap);
+  started_in_lap_[offset_ / line] = lap_;
+  offset_ = round_up(batch_end_, line);
+  batch_limit_ = 0;
+  prepare_next_header();
+  place.store(record_header{odd_lap_, record_header::batch + length}.pack(),
+              std::memory_order_release);
+}
+
 void ring_writer::end_lap_with(const record_header& header) {
   const auto place = header_here();
   started_in_lap_[offset_ / line] = lap_;
@@ -40,28 +52,52 @@ void ring_writer::end_lap_with(const record_header& header) {
   start_next_lap();
   prepare_next_header();
   place.store(header.pack(), std::memory_order_release);
+  const time_point now = clock::now();
+  tuner_.record_lap(now - std::exchange(lap_began_, now));
 }
 
 std::optional<ring_reader::record> ring_reader::front() {
   while (!corrupt_) {
     const record_header header = next_header();
-    if (header.odd_lap != odd_lap_) break;
-    if (header.size == record_header::skip_to_start && offset_ != 0) {
+    if (is_in_batch()) {
+      corrupt_ = header.size > largest_short_ || end_of(header.size) > run_end_;
+      if (!corrupt_) return record{&cells_[offset_] + header_size, header.size, header.immediate};
+    } else if (header.odd_lap != odd_lap_) {
+      break;
+    } else if (header.size == record_header::skip_to_start && offset_ != 0) {
       offset_ = cells_.size();
-      pass_checkpoint();
+      end_run();
+    } else if (header.size > record_header::batch) {
+      enter_batch(header.size - record_header::batch);
     } else if (header.size > max_message_size_ || record_size(header.size) > left_in_lap()) {
       corrupt_ = true;
     } else {
-      return record{&cells_[offset_] + header_size, header.size, header.immediate};
+      return record{&cells_[offset_] + payload_offset(header.size), header.size, header.immediate};
     }
   }
   return std::nullopt;
 }
 
-void ring_reader::pass_checkpoint() {
-  if (offset_ == cells_.size()) start_next_lap();
-  checkpoint_ = std::min(offset_ + cells_.size() / 4, cells_.size());
-  hand_back();
+void ring_reader::enter_batch(std::size_t length) {
+  corrupt_ = batch_gap + length + line > left_in_lap();
+  if (corrupt_) return;
+  offset_ += batch_gap;
+  run_end_ = offset_ + length;
+  padding_ = header_size - 1;
+  for (std::size_t at = 0; at < std::min(length, fetched_ahead); at += line) {
+    prefetch_to_read(&cells_[offset_ + at]);
+  }
+}
+
+void ring_reader::end_run() {
+  offset_ = round_up(offset_, line);
+  padding_ = line - 1;
+  if (offset_ >= checkpoint_) {
+    if (offset_ == cells_.size()) start_next_lap();
+    checkpoint_ = std::min(offset_ + cells_.size() / 4, cells_.size());
+    hand_back();
+  }
+  run_end_ = checkpoint_;
 }
 
 void ring_reader::hand_back() {

@@ -94,7 +94,8 @@ result<> shm_link::open_own_memory(const result<pid_t>& peer) {
       allocate_in(file->get(), 0, segment_size(options.max_message_size, options.recv_depth));
   if (!pages) return pages.error();
   if (options.recv_depth != 0) {
-    const std::size_t stride = round_up(options.max_message_size, line);
+    // An odd number of lines, or the starts of all slots would compete for one set of the cache.
+    const std::size_t stride = round_up(options.max_message_size, line) | line;
     auto room = mapping::anonymous(stride * options.recv_depth);
     if (!room) return room.error();
     slot_pages_ = std::move(*room);
@@ -163,6 +164,7 @@ result<> shm_link::map_peer_memory(const handshake_message& received,
   peer_.emplace(std::move(*pages), std::move(*bell), received,
                 owner_.arena_of({peer_id_, received.arena_descriptor, received.arena_inode}),
                 peer_id_);
+  largest_packed_ = std::min<std::size_t>(largest_packed, received.max_message_size);
   if (received.max_message_size < wanted_.options.max_message_size) {
     traits_.peer_max_message_size = received.max_message_size;
   }

@@ -1,7 +1,7 @@
 #include <atomic>
 #include <cassert>
-#include <cstring>
 
+#include <cordma/lib/base/copy.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/shm/shm_link.hpp>
@@ -14,45 +14,64 @@ constexpr std::size_t most_moved_in_a_turn = std::size_t{4} << 20;
 constexpr int polls_in_a_brief_wait = 1024;
 constexpr int most_discarded_in_a_turn = 1024;
 
+[[gnu::always_inline]] inline void copy_record(const ring_reader::record& from, receive_slot& to) {
+  to.size = from.size;
+  to.immediate = from.immediate;
+  copy_short({from.data, from.size}, const_cast<std::byte*>(to.data));
+}
+
 error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the ring of messages"}; }
 
 }  // namespace
 
-// Whether a message is short, and the ring is known to have room for it within this lap.
-inline bool shm_link::takes_at_once(std::size_t size) const {
-  return can_add() && size <= fetched_ahead && size <= peer_->max_message_size &&
-         peer_->ring.has_room_ahead(size);
+template <class Fill>
+inline submit_result shm_link::add_to_batch(std::size_t size, immediate_value immediate,
+                                            Fill fill) {
+  finish_at_once();
+  peer_->ring.write_packed(size, immediate, fill);
+  return submit_result::copied;
 }
 
+// The first message since the last post goes alone and at once, since it may be the only one. Those
+// that follow it are packed. False unless it is short, and the ring is known to have room for it.
 template <class Fill>
-inline submit_result shm_link::send_at_once(std::size_t size, immediate_value immediate,
-                                            Fill fill) {
+inline bool shm_link::try_to_begin_record(std::size_t size, immediate_value immediate, Fill fill) {
+  peer_->ring.close_batch();
+  if (!can_add() || size > largest_packed_ || !peer_->ring.has_room_ahead(size)) return false;
+  if (follows_another() && peer_->ring.open_batch(size)) {
+    return add_to_batch(size, immediate, fill), true;
+  }
   events_for_peer_ |= wants_messages;
   finish_at_once();
   peer_->ring.write_ahead(size, immediate, fill);
-  return submit_result::copied;
+  return true;
 }
 
 submit_result shm_link::send(std::span<const std::byte> bytes, immediate_value immediate,
                              const message_tail* tail) {
   if (tail != nullptr) return send_with_tail(bytes, immediate, *tail);
-  if (!takes_at_once(bytes.size())) [[unlikely]] {
-    return send_slow(bytes, immediate, nullptr);
-  }
-  return send_at_once(bytes.size(), immediate, [bytes](std::byte* out) { copy_bytes(bytes, out); });
+  if (!fits_batch(bytes.size())) return send_first(bytes, immediate);
+  return add_to_batch(bytes.size(), immediate, [bytes](std::byte* out) { copy_short(bytes, out); });
 }
 
-submit_result shm_link::send_with_tail(std::span<const std::byte> bytes, immediate_value immediate,
-                                       const message_tail& tail) {
-  const std::size_t size = bytes.size() + tail.bytes.size();
-  if (!tail.slices.empty() || !takes_at_once(size)) return send_slow(bytes, immediate, &tail);
-  return send_at_once(size, immediate,
-                      [&](std::byte* out) { copy_bytes(tail.bytes, copy_bytes(bytes, out)); });
+submit_result shm_link::send_first(std::span<const std::byte> bytes, immediate_value immediate) {
+  const auto fill = [bytes](std::byte* out) { copy_short(bytes, out); };
+  if (try_to_begin_record(bytes.size(), immediate, fill)) return submit_result::copied;
+  return send_slow(bytes.size(), immediate, bytes, nullptr);
 }
 
-submit_result shm_link::send_slow(std::span<const std::byte> bytes, immediate_value immediate,
-                                  const message_tail* tail) {
-  const std::size_t size = size_of(bytes, tail);
+[[gnu::flatten]] submit_result shm_link::send_with_tail(std::span<const std::byte> bytes,
+                                                        immediate_value immediate,
+                                                        const message_tail& tail) {
+  const std::size_t size = size_of(bytes, &tail);
+  const auto fill = [&](std::byte* out) { copy_message<copy_short>(bytes, &tail, out); };
+  if (fits_batch(size)) return add_to_batch(size, immediate, fill);
+  if (try_to_begin_record(size, immediate, fill)) return submit_result::copied;
+  return send_slow(size, immediate, bytes, &tail);
+}
+
+submit_result shm_link::send_slow(std::size_t size, immediate_value immediate,
+                                  std::span<const std::byte> bytes, const message_tail* tail) {
   if (!can_add()) return hold_back();
   if (size > peer_->max_message_size) {
     // Only a protocol above gets here, since a user's send is checked against the agreed size.
@@ -62,7 +81,14 @@ submit_result shm_link::send_slow(std::span<const std::byte> bytes, immediate_va
     return submit_result::copied;
   }
   if (!has_room(size)) return submit_result::no_room;
-  peer_->ring.write(size, immediate, [=](std::byte* out) { copy_message(bytes, tail, out); });
+  const copy_method method = follows_another() && size > largest_packed
+                                 ? peer_->ring.method_for_stream()
+                                 : copy_method::plain;
+  peer_->ring.write(size, immediate, [=](std::byte* out) {
+    method == copy_method::streaming ? copy_message<copy_past_caches>(bytes, tail, out)
+                                     : copy_message(bytes, tail, out);
+  });
+  if (method == copy_method::prefetching) peer_->ring.fetch_room(size);
   events_for_peer_ |= wants_messages;
   return finish_at_once();
 }
@@ -74,6 +100,7 @@ submit_result shm_link::one_sided(one_sided_kind kind, const slice& local, remot
     atomic_operands& given = atomic_operands::in(local);
     wanted = {kind, {}, remote.address, remote.key, given.operand, given.desired, &given.old_value};
   }
+  peer_->ring.close_batch();  // Earlier messages reach the peer first.
   if (!can_add()) return hold_back();
   if (moved_this_turn_ >= most_moved_in_a_turn || (immediate && !has_room(0))) {
     return submit_result::no_room;
@@ -150,6 +177,7 @@ void shm_link::post() {
 void shm_link::notify_peer() {
   const std::uint64_t events = std::exchange(events_for_peer_, 0);
   if (events == 0 || !peer_) return;
+  peer_->ring.close_batch();
   inbox_->hand_back();
   std::atomic_thread_fence(std::memory_order_seq_cst);
   word& wanted = peer_->shared.wanted;
@@ -199,6 +227,7 @@ receive_slot* shm_link::peek_at_ring() {
 }
 
 void shm_link::consume() {
+  if (ready_ != nullptr) return release(*lend());
   posted_size_.reset();
   inbox_->pop(front_.size);
   record_taken();
@@ -206,12 +235,33 @@ void shm_link::consume() {
 
 receive_slot* shm_link::next_message(receive_mode mode) {
   ring_reader::record next;
-  if (mode != receive_mode::lend || receive_disabled_ || released_ == nullptr ||
-      !inbox_->take_ahead(next)) [[unlikely]] {
+  if (mode != receive_mode::lend || receive_disabled_ || released_ == nullptr) [[unlikely]] {
     return next_message_slow(mode);
   }
+  if (inbox_->is_in_batch()) return lend_packed();
+  if (!inbox_->take_ahead(next)) return next_message_slow(mode);
+  if (peer_) peer_->ring.expect_write();
   record_taken();
   return copy_to_slot(next);
+}
+
+// Copies several messages into free slots, and lends the first. The last one of a batch stays in
+// the ring until it is asked for, so the peer can still tell whether all were taken.
+receive_slot* shm_link::lend_packed() {
+  receive_slot* const first = released_;
+  receive_slot* last = nullptr;
+  receive_slot* free = first;
+  inbox_->take_packed([&](const ring_reader::record& next) {
+    last = std::exchange(free, free->next);
+    copy_record(next, *last);
+    return free != nullptr;
+  });
+  if (last == nullptr) return next_message_slow(receive_mode::lend);
+  released_ = free;
+  last->next = nullptr;
+  ready_ = first->next;
+  record_taken();
+  return first;
 }
 
 receive_slot* shm_link::next_message_slow(receive_mode mode) {
@@ -236,9 +286,7 @@ bool shm_link::wait_briefly() {
 
 inline receive_slot* shm_link::copy_to_slot(const ring_reader::record& next) {
   receive_slot* const lent = std::exchange(released_, released_->next);
-  lent->size = next.size;
-  lent->immediate = next.immediate;
-  std::memcpy(const_cast<std::byte*>(lent->data), next.data, next.size);
+  copy_record(next, *lent);
   return lent;
 }
 
@@ -326,6 +374,7 @@ void shm_link::fail(error cause) {
       !peer_->memory.is_busy()) {
     finish(pending_immediate_);
   }
+  if (peer_) peer_->ring.close_batch();
   fault_ = std::move(cause);
   socket_watch_.reset();
   notify();
@@ -333,12 +382,14 @@ void shm_link::fail(error cause) {
 
 // A write that ended after the peer was last known to live may have gone to a dead one.
 void shm_link::check_delivery() {
+  notify_peer();
   check_for_loss(!is_set(fault_) && std::exchange(last_write_, 0) == counters.added &&
                  counters.added != 0);
 }
 
 // It makes its system call only while the peer has yet to read something.
 void shm_link::check_for_loss(bool counts_last_write) {
+  if (peer_) peer_->ring.close_batch();
   const auto is_unread = [&] {
     return counts_last_write || peer_->shared.taken != peer_->ring.position();
   };

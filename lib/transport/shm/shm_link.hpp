@@ -92,19 +92,28 @@ class shm_link final : public link, polled_link {
     counters.finished = ++counters.added;
     return submit_result::copied;
   }
-  bool takes_at_once(std::size_t size) const;
+  bool follows_another() const { return (events_for_peer_ & wants_messages) != 0; }
+  bool fits_batch(std::size_t size) const {
+    return size <= largest_packed_ && peer_->ring.fits_batch(size);
+  }
   template <class Fill>
-  submit_result send_at_once(std::size_t size, immediate_value immediate, Fill fill);
+  submit_result add_to_batch(std::size_t size, immediate_value immediate, Fill fill);
+  template <class Fill>
+  bool try_to_begin_record(std::size_t size, immediate_value immediate, Fill fill);
   receive_slot* peek_at_ring();
   bool wait_briefly();
+  [[gnu::noinline]] receive_slot* lend_packed();
   receive_slot* copy_to_slot(const ring_reader::record& next);
   void record_taken();
   // The slow paths are out of line, which keeps the fast ones short.
   [[gnu::noinline]] submit_result send_with_tail(std::span<const std::byte> bytes,
                                                  immediate_value immediate,
                                                  const message_tail& tail);
-  [[gnu::noinline]] submit_result send_slow(std::span<const std::byte> bytes,
-                                            immediate_value immediate, const message_tail* tail);
+  [[gnu::noinline]] submit_result send_first(std::span<const std::byte> bytes,
+                                             immediate_value immediate);
+  [[gnu::noinline]] submit_result send_slow(std::size_t size, immediate_value immediate,
+                                            std::span<const std::byte> bytes,
+                                            const message_tail* tail);
   [[gnu::noinline]] receive_slot* next_message_slow(receive_mode mode);
   bool has_room(std::size_t size);
   void finish(immediate_value immediate);
@@ -140,7 +149,8 @@ class shm_link final : public link, polled_link {
   std::optional<std::size_t> posted_size_;  // with recv_depth 0
   receive_slot front_;
 
-  std::uint64_t events_for_peer_ = 0;        // in the bits of segment::wanted
+  std::uint64_t events_for_peer_ = 0;  // in the bits of segment::wanted
+  std::size_t largest_packed_ = 0;
   std::optional<std::size_t> blocked_size_;  // of the message that found no room
   immediate_value pending_immediate_;
   std::uint64_t last_write_ = 0;  // the number of a request that no message of its own confirms

@@ -8,6 +8,7 @@ from ..ours import PING_PONG, STREAM, Perf
 from ..page import Part
 from ..pairs import alternate, paired_ratio, times
 from ..tables import RATE, SPEED, TARGET_HEAD, Row, Target, number, spread_text, table, time_text
+from .shm import TAIL_HEAD, quantile_cells
 
 FEW, MANY = 100, 1000
 RATIO = "Ratio (lowest to highest)"
@@ -23,18 +24,22 @@ COSTS = {
 
 def _busy_beside_idle(options: Options) -> str:
     rows: list[Row] = []
+    tails: list[Row] = []
     for work, flags, measure in (
         ("64 B ping-pong, one way", PING_PONG, SPEED),
         ("64 B stream", STREAM, RATE),
     ):
         busy = partial(Perf(options).sample, *flags, "--size", 64)
-        beside, alone = map(times, alternate([partial(busy, "--idle", MANY), busy], options.pairs))
+        samples = alternate([partial(busy, "--idle", MANY), busy], options.pairs)
+        beside, alone = map(times, samples)
+        if flags == PING_PONG:
+            tails.append([f"64 B ping-pong, beside {MANY:,} idle", *quantile_cells(samples[0])])
         ratio = measure.ratio(beside, alone)
         figures = [measure.median_text(beside), measure.median_text(alone)]
         verdict = Target("at least", 0.9).cells(ratio)
         rows.append([work, *figures, f"{measure.noun} {spread_text(ratio)}", *verdict])
     head = ["One busy connection", f"Beside {MANY:,} idle ones", "Alone", RATIO, *TARGET_HEAD]
-    return table(head, rows)
+    return f"{table(head, rows)}\n\n{table(TAIL_HEAD, tails)}"
 
 
 def _cost_of_one(options: Options, count: int) -> dict[str, float]:
