@@ -32,8 +32,14 @@ TASK_CASE("a receive that times out within a message of parts loses nothing", be
     CHECK(failure_of(co_await near.recv().timeout(0s)) == errc::timed_out);
     const buffer small = t.allocate(10);
     CHECK(failure_of(co_await near.recv(small)) == errc::message_too_large);
-    co_await when_all(tasks(expect_message(t, near, into_slice, 600'000, 1),
-                            far.run_until(t.loop, [&] { return sending.has_value(); })));
+    // The last parts may need the sender's turns even after its send has resumed.
+    bool has_arrived = false;
+    const auto receive = [&]() -> task<> {
+      co_await expect_message(t, near, into_slice, 600'000, 1);
+      has_arrived = true;
+    };
+    co_await when_all(
+        tasks(receive(), far.run_until(t.loop, [&] { return has_arrived && sending; })));
     must(*sending);
   }
 }
