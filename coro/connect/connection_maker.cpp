@@ -50,7 +50,7 @@ class connection_maker : context_member, immovable {
   }
 
   static result<connection> outcome_of(state_handle ended) {
-    const error failure = ended.get<connection_state>()->life().cause();
+    error failure = ended.get<connection_state>()->life().cause();
     if (is_set(failure)) return failure;
     return maker::make<connection>(std::move(ended));
   }

@@ -130,8 +130,8 @@ class op_plan {
   op_plan(const op_type& type, const target_ref& target) : type_(&type), target_(target) {}
   template <class Request>
   op_plan(const op_type& type, const target_ref& target, const Request& request)
-      : type_(&type), target_(target), options_((sizeof request + 7) / 8 * request_word) {
-    static_assert(std::is_trivially_copyable_v<Request> && sizeof request <= sizeof request_);
+      : type_(&type), target_(target), options_((sizeof(Request) + 7) / 8 * request_word) {
+    static_assert(std::is_trivially_copyable_v<Request> && sizeof(Request) <= sizeof request_);
     ::new (request_.data()) Request(request);
   }
   [[gnu::always_inline]] op_plan(op_plan&& other) noexcept

@@ -181,7 +181,7 @@ class session {
   test::raw_peer& peer_;
   shm::shm_link& victim_;
   std::vector<std::byte> bytes_ = std::vector<std::byte>(memory_size);
-  extent memory_{std::make_shared<block>(bytes_), bytes_};
+  extent memory_{std::make_shared<block>(std::span(bytes_)), bytes_};
   grant granted_;
   atomic_operands adding_{1}, swapping_{0, 1};
 };

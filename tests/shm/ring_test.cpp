@@ -74,7 +74,7 @@ TEST_CASE_FIXTURE(ring, "a batch is packed, and is seen only once it is closed")
   CHECK(writer.position() == (2 + 9) * line);
   for (std::uint32_t i = 0; i < 8; ++i) {
     const ring_reader::record next = reader.front().value();
-    CHECK(next.data == &cells[2 * line + i * 72 + header_size]);
+    CHECK(next.data == &cells[2 * line + i * 72UL + header_size]);
     CHECK(*next.immediate == i);
     reader.pop(next.size);
   }

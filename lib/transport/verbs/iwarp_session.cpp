@@ -43,7 +43,8 @@ void iwarp_session::begin(const iwarp_send_queue::shape& limits, const device& a
 void iwarp_session::repeat_first_words() {
   if (has_heard_ || has_disconnected()) return;
   sends_->add(signal_kind::nothing);
-  if ((repeat_delay_ *= 2) <= last_repeat) timers_.set_after(repeat_, repeat_delay_);
+  repeat_delay_ *= 2;
+  if (repeat_delay_ <= last_repeat) timers_.set_after(repeat_, repeat_delay_);
   link_.post();
 }
 

@@ -11,7 +11,11 @@ from ..tables import Row, table, time_text
 from .shm import quantile_cells
 
 RATE = 10_000
-SPINS = {"The default": [], "`spin = 0`": ["--spin", "0"], "Never sleeping": ["--spin", "max"]}
+SPINS: dict[str, list[str]] = {
+    "The default": [],
+    "`spin = 0`": ["--spin", "0"],
+    "Never sleeping": ["--spin", "max"],
+}
 HEAD = [
     f"{RATE:,} round trips a second",
     "Client's CPU for each",
