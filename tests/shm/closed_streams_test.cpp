@@ -1,3 +1,4 @@
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <thread>
@@ -22,7 +23,8 @@ const role prints_meanwhile("prints_meanwhile", [](const std::string&) {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) close(fd);
   const std::jthread logger([](const std::stop_token& stop) {
     while (!stop.stop_requested()) {
-      if (write(STDIN_FILENO, "LOG LINE", 8) > 0) _exit(20);
+      // Not through write(), where TSan would report this intended race for a descriptor.
+      if (syscall(SYS_write, STDIN_FILENO, "LOG LINE", 8) > 0) _exit(20);
     }
   });
   run_on(reactor_kind::uring, connect_and_read_many_times);
