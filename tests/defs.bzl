@@ -5,14 +5,14 @@ load("//tools/bazel:defs.bzl", "joined_library")
 load(":run_test.bzl", "run_test")
 
 # The transports under test, as a test's environment names them. Shared memory is the default.
-SHM = {
-    "CORDMA_TEST_ADDRESS": "shm://127.0.0.1:0",
-    "CORDMA_TEST_ADDRESS_V6": "shm://[::1]:0",
-}
-TCP = {
-    "CORDMA_TEST_ADDRESS": "ofi+tcp://127.0.0.1:0",
-    "CORDMA_TEST_ADDRESS_V6": "ofi+tcp://[::1]:0",
-}
+def _on_loopback(scheme):
+    return {
+        "CORDMA_TEST_ADDRESS": scheme + "://127.0.0.1:0",
+        "CORDMA_TEST_ADDRESS_V6": scheme + "://[::1]:0",
+    }
+
+SHM = _on_loopback("shm")
+TCP = _on_loopback("tcp")
 STAND_IN = {
     "CORDMA_TEST_ADDRESS": "rdma://198.51.100.1:0",
     "CORDMA_TEST_ADDRESS_V6": "rdma://[2001:db8::1]:0",
@@ -92,6 +92,25 @@ def another_run(name, program, tags = [], **attributes):
       **attributes: such as `args` and `env`.
     """
     run_test(name = name, program = program, **_test_attributes(tags + ["doctest"], **attributes))
+
+def runs_on_sockets(name):
+    """More runs of a doctest program: NAME_on_tcp, and one for each software provider of libfabric.
+
+    Args:
+      name: a cordma_test.
+    """
+    another_run(name = name + "_on_tcp", program = name, env = TCP)
+    for provider in ["tcp", "shm", "udp"]:
+        another_run(
+            name = name + "_on_ofi_" + provider,
+            program = name,
+            # An endpoint takes long to open, and only a reactor that runs confirms a message.
+            # The shm provider does not survive a peer that is killed within one of its calls.
+            args = ["--test-suite-exclude=exhaustive,passive_delivery"] +
+                   (["--test-case-exclude=*killed*"] if provider == "shm" else []),
+            env = _on_loopback("ofi+" + provider),
+            tags = [] if provider == "udp" else ["unsanitized"],  # Our code is the same on each.
+        )
 
 def script_test(name, script = None, data = [], tags = [], **attributes):
     """A shell script, run in a folder that looks like the checkout but has only what it names.

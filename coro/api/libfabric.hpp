@@ -1,4 +1,4 @@
-// The transport for hosts that have no RDMA: ofi+tcp://, and libfabric's other providers.
+// The transport for AWS EFA, and for libfabric's other providers.
 #pragma once
 
 #include <cordma/cordma.hpp>

@@ -10,7 +10,6 @@
 #include <cordma/lib/address/address.hpp>
 #include <cordma/lib/address/route.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/transport/built_in/built_in.hpp>
 
 namespace cordma::detail {
 namespace {
@@ -105,7 +104,10 @@ constexpr op_type accepting{.name = "accept",
                             .cancel = connection_maker::cancel,
                             .changes_thread = true};
 
-// A host without RDMA gives no answer at all, so the next transport cannot wait for a refusal.
+// A host without RDMA gives no answer at all, so after this long its TCP listener is asked whether
+// to wait. Most RDMA connects are over by then.
+constexpr std::chrono::milliseconds wait_before_asking{20};
+// RDMA may be served there and still not get through.
 constexpr std::chrono::seconds longest_wait_before_fallback{5};
 // A server that is slow to accept looks like a silent address, and may then see its client twice.
 // So this is longer than is usual for TCP.
@@ -122,10 +124,11 @@ class connect_op final : public connection_maker {
 
   void begin(operation& started) override {
     if (!address_) return finish(address_.error());
-    const auto transports = context_->transports_for(address_->scheme);
+    const auto transports = context_->known_transports().serving(address_->scheme);
     if (!transports) return finish(transports.error());
     transports_ = *transports;
-    deadline_ = after(clock::now(), wanted_->options.connect_timeout);
+    begun_ = clock::now();
+    deadline_ = after(begun_, wanted_->options.connect_timeout);
     started.set_alarm(deadline_);
     if (const auto plain = without_look_up(*address_)) return try_endpoints({*plain});
     const auto asked = lookup_.emplace().start(context_->get_scheduler(), *address_,
@@ -134,11 +137,9 @@ class connect_op final : public connection_maker {
   }
 
   void on_time_limit() {
-    const bool is_host_silent = !attempts_.empty() && !has_found_listener();
     const error silence = no_answer_within(wanted_->options.connect_timeout);
     if (attempts_.empty()) failures_.push_back(silence);
     for (const attempt& each : attempts_) record_failure(each.way, silence);
-    if (is_host_silent) mention_missing_fallback();
     finish(combined(failures_));
   }
 
@@ -146,6 +147,7 @@ class connect_op final : public connection_maker {
   struct route {
     transport* via;
     endpoint peer;
+    fallback_condition condition = fallback_condition::unless_served;  // beside a better attempt
   };
 
   struct attempt {
@@ -180,12 +182,14 @@ class connect_op final : public connection_maker {
         return schedule_route_after(next);
       }
     }
-    if (!attempts_.empty()) return;
-    mention_missing_fallback();
-    finish(combined(failures_));
+    if (attempts_.empty()) finish(combined(failures_));
   }
 
   bool begin_attempt(const route& way) {
+    const auto is_better = [&](const attempt& each) { return !each.way.via->begins_on_tcp(); };
+    wanted_->fallback = {
+        std::ranges::any_of(attempts_, is_better) ? way.condition : fallback_condition::none,
+        std::chrono::ceil<std::chrono::milliseconds>(clock::now() - begun_)};
     auto begun = way.via->connect(way.peer, *wanted_);
     if (!begun) {
       record_failure(way, begun.error());
@@ -208,13 +212,30 @@ class connect_op final : public connection_maker {
 
   void schedule_route_after(const route& tried) {
     if (routes_.empty()) return;
-    const clock::duration left = deadline_ - clock::now();
-    const auto shares = static_cast<clock::rep>(routes_.size() + 1);
-    context_->get_scheduler().timers().set_after(
-        next_route_timer_,
-        is_last_on_its_transport(tried)
-            ? std::min<clock::duration>(left / 2, longest_wait_before_fallback)
-            : std::min<clock::duration>(left / shares, longest_wait_before_next_address));
+    const auto is_on_tcp = [](const attempt& each) { return each.way.via->begins_on_tcp(); };
+    if (!is_last_on_its_transport(tried)) {
+      schedule_route(routes_.size() + 1, longest_wait_before_next_address);
+    } else if (routes_.front().via->begins_on_tcp() && std::ranges::none_of(attempts_, is_on_tcp)) {
+      schedule_route(2, wait_before_asking);
+    } else {
+      schedule_route(2, longest_wait_before_fallback);
+    }
+  }
+
+  // After one share of the time that is left.
+  void schedule_route(std::size_t shares, clock::duration longest) {
+    const clock::duration share = (deadline_ - clock::now()) / static_cast<clock::rep>(shares);
+    context_->get_scheduler().timers().set_after(next_route_timer_, std::min(share, longest));
+  }
+
+  // The listener has said to wait for RDMA. Later it is asked once more, whether our request has
+  // come.
+  void defer(route way) {
+    const bool was_heard = std::exchange(way.condition, fallback_condition::unless_heard) ==
+                           fallback_condition::unless_heard;
+    routes_.push_front(std::move(way));
+    if (attempts_.empty()) return try_next_route();
+    was_heard ? next_route_timer_.cancel() : schedule_route(2, longest_wait_before_fallback);
   }
 
   void on_silence() {
@@ -229,10 +250,12 @@ class connect_op final : public connection_maker {
 
   // A listener that rejected us has been reached, so no other route is tried.
   void on_handshake(std::list<attempt>::iterator ended) {
+    const bool was_deferred = ended->handshake.get<connection_state>()->traits().was_deferred;
     result<connection> outcome = outcome_of(std::move(ended->handshake));
     if (outcome) return finish(std::move(outcome));
     const route way = std::move(ended->way);
     attempts_.erase(ended);
+    if (was_deferred) return defer(way);
     record_failure(way, outcome.error());
     if (outcome.error() == errc::rejected) return finish(failures_.back());
     // While another attempt goes on, a worse transport must still wait for its time.
@@ -252,13 +275,6 @@ class connect_op final : public connection_maker {
     failures_.push_back(concerning(way.via->address_of(way.peer), cause));
   }
 
-  void mention_missing_fallback() {
-    if (!address_->scheme.empty()) return;
-    if (error missing = missing_fallback(transports_); is_set(missing)) {
-      failures_.push_back(std::move(missing));
-    }
-  }
-
   void release_resources() override {
     next_route_timer_.cancel();
     lookup_.reset();
@@ -270,7 +286,7 @@ class connect_op final : public connection_maker {
   std::optional<name_lookup> lookup_;
   std::deque<route> routes_;     // not yet tried
   std::list<attempt> attempts_;  // the oldest first
-  time_point deadline_;
+  time_point begun_, deadline_;
   timer next_route_timer_{callback::to<&connect_op::on_silence>(this)};
   std::vector<error> failures_;
 };

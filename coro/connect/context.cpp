@@ -21,7 +21,8 @@ result<buffer> make_buffer(const context_state& context, pool::piece memory) {
 }  // namespace
 
 context::context(reactor& loop, context_options options)
-    : state_(context_state::open(reactor_access::scheduler_of(loop), options.spin)) {}
+    : state_(context_state::open(reactor_access::scheduler_of(loop), options.spin,
+                                 options.transports)) {}
 
 context::~context() {
   if (state_) state_->get_scheduler().call([this] { state_->close(); });

@@ -23,6 +23,9 @@ struct context_options {
   // Both 0 and max() work. Unless it is 0, up to 500 us that a peer on this host takes to wake, or
   // that a channel's peer takes to read, do not count.
   std::chrono::microseconds spin{50};
+  // What a plain host:port may use, such as "rdma,shm". Empty means all. The context copies it. If
+  // it has an unknown name, each connect and listen gives invalid_argument.
+  std::string_view transports = {};
 };
 
 // The completion queues of one reactor, on whose thread it is used. Devices and registered memory

@@ -50,7 +50,7 @@ class listener_state final : public owned_state, context_member {
   // Listens on the first of the candidates that any transport takes, with each one that does.
   result<> open(const address& where, const std::vector<endpoint>& candidates) {
     if (error closed = context_.refusal(); is_set(closed)) return closed;
-    const auto transports = context_.transports_for(where.scheme);
+    const auto transports = context_.known_transports().serving(where.scheme);
     if (!transports) return transports.error();
     const bool any_port = where.name.empty() && where.port == 0;
     std::vector<error> failures;

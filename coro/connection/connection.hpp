@@ -161,7 +161,7 @@ class connection {
   // Ends it now, from any thread. Unsent and unread messages are lost; waiters get `cancelled`.
   void abort();
 
-  std::string_view transport() const;  // "rdma", "shm", "ofi+tcp", ...
+  std::string_view transport() const;  // "rdma", "shm", "tcp", "ofi+efa", ...
   connection_stats stats() const;
   connection_info info() const;
   std::string peer_address() const;

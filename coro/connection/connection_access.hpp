@@ -69,7 +69,7 @@ class connection_access : immovable {
   // An error must end the connection.
   error revoke(const grant& granted) { return link_.revoke(granted).error(); }
   // As those of `link`.
-  bool withdraw(ticket request) { return link_.withdraw(request); }
+  bool withdraw(ticket request) { return link_.withdraw(request - 1, request); }
   recall_result recall(const grant& granted) { return link_.recall(granted); }
   bool claim(const remote_region& read) { return link_.claim(read.key); }
   ticket last_ticket() const { return link_.counters.added; }

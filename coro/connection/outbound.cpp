@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cassert>
+#include <iterator>
 
 #include <cordma/coro/connection/outbound.hpp>
 
@@ -59,7 +60,11 @@ void outbound::advance() {
 bool outbound::cut_short(operation& pending, const error& cause) {
   const bool is_whole = !waiting_.starts_with(pending);
   if (is_whole && is_finished(pending)) return complete(pending), true;
-  const bool is_released = is_finished(pending) || link_.withdraw(progress_of(pending).ticket);
+  const auto place = is_whole ? in_flight_.iterator_to(pending) : in_flight_.end();
+  const std::uint64_t after =
+      place != in_flight_.begin() ? progress_of(*std::prev(place)).ticket : 0;
+  const bool is_released =
+      is_finished(pending) || link_.withdraw(after, progress_of(pending).ticket);
   if (is_released) return pending.fail(at_unfinished_transfer(pending, cause)), true;
   if (!is_whole) {
     await_finish(pending);

@@ -37,16 +37,19 @@ std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memo
   return found;
 }
 
-context_state::context_state(std::shared_ptr<scheduler> owner, std::chrono::microseconds spin)
-    : scheduler_(std::move(owner)), spin_(spin) {
+context_state::context_state(std::shared_ptr<scheduler> owner, std::chrono::microseconds spin,
+                             std::string_view allowed_transports)
+    : scheduler_(std::move(owner)), transports_(allowed_transports), spin_(spin) {
   add_built_in_transports(transports_, descriptors());
 }
 
 context_state::~context_state() = default;
 
 std::shared_ptr<context_state> context_state::open(std::shared_ptr<scheduler> owner,
-                                                   std::chrono::microseconds spin) {
-  std::shared_ptr<context_state> made(new context_state(std::move(owner), spin));
+                                                   std::chrono::microseconds spin,
+                                                   std::string_view allowed_transports) {
+  std::shared_ptr<context_state> made(
+      new context_state(std::move(owner), spin, allowed_transports));
   register_context(made, made->bit_);
   made->scheduler_->call([&] {
     made->closed_ = made->scheduler_->is_closed();
@@ -78,28 +81,9 @@ int context_state::device_node() const {
   return unknown_node;
 }
 
-result<std::vector<transport*>> context_state::transports_for(std::string_view scheme) const {
-  std::vector<transport*> found;
-  std::string known;
-  for (transport* each : transports()) {
-    if (scheme.empty() || each->serves(scheme)) found.push_back(each);
-    known += text(each->scheme(), "://, ");
-  }
-  if (!found.empty()) return found;
-  if (scheme.starts_with("ofi+")) {
-    return error(errc::invalid_argument,
-                 text(scheme,
-                      ":// needs a call of cordma::add_libfabric on this context first, "
-                      "from <cordma/libfabric.hpp>; link @cordma//:libfabric (Bazel), "
-                      "cordma::libfabric (CMake) or cordma-libfabric (pkg-config)"));
-  }
-  return error(errc::invalid_argument, text("there is no transport for ", scheme, "://; write ",
-                                            known, "or plain host:port"));
-}
-
 result<std::unique_ptr<link>> context_state::accept(std::unique_ptr<incoming> client,
                                                     const settings& wanted) {
-  const auto serving = transports_for(client->scheme());
+  const auto serving = transports_.serving(client->scheme());
   if (!serving) return serving.error();
   return serving->front()->accept(std::move(client), wanted);
 }

@@ -73,7 +73,8 @@ class context_state final : public std::enable_shared_from_this<context_state>,
                             immovable {
  public:
   static std::shared_ptr<context_state> open(std::shared_ptr<scheduler> owner,
-                                             std::chrono::microseconds spin);
+                                             std::chrono::microseconds spin,
+                                             std::string_view allowed_transports);
   ~context_state();
 
   // From any thread.
@@ -83,12 +84,11 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   pool& memory_pool() const { return *pool_; }
   result<> register_memory(block& memory) const;
   int device_node() const;
-  // The transports that serve the scheme, the best first. An empty scheme gives all.
-  result<std::vector<transport*>> transports_for(std::string_view scheme) const;
+  const transport_list& known_transports() const { return transports_; }
 
   // Begins the handshake, on the transport that the client came through.
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client, const settings& wanted);
-  // Adds a transport with the lowest priority, unless one with its scheme is there already.
+  // Adds a transport that comes before TCP, unless one with its scheme is there already.
   void add(std::unique_ptr<transport> added) { transports_.add(std::move(added)); }
   watcher& descriptors() { return *this; }
   timer_queue& timers() override { return scheduler_->timers(); }
@@ -111,7 +111,8 @@ class context_state final : public std::enable_shared_from_this<context_state>,
 
  private:
   friend context_connection;
-  context_state(std::shared_ptr<scheduler> owner, std::chrono::microseconds spin);
+  context_state(std::shared_ptr<scheduler> owner, std::chrono::microseconds spin,
+                std::string_view allowed_transports);
 
   bool poll() override;
   void flush() override;

@@ -308,6 +308,7 @@ class operation_queue : immovable {
   bool starts_with(const operation& one) const { return !empty() && &one == &items_.front(); }
   auto begin() { return items_.begin(); }
   auto end() { return items_.end(); }
+  auto iterator_to(operation& member) { return items_.iterator_to(member); }
 
   void push_back(operation& added) {
     if (added.flags_.is_queued) added.unmanaged_hook<operation_queue>::unlink();

@@ -14,8 +14,9 @@ result<> add_libfabric(context& owner) {
 result<> detail::add_libfabric(context_state& owner) {
   if (owner.get_scheduler().is_inherited()) return made_before_fork();
   if (auto loaded = ofi::load_library(); !loaded) return loaded;
-  owner.get_scheduler().call(
-      [&] { owner.add(std::make_unique<ofi::ofi_transport>(owner.descriptors())); });
+  owner.get_scheduler().call([&] {
+    owner.add(std::make_unique<ofi::ofi_transport>(owner.descriptors(), owner.known_transports()));
+  });
   return {};
 }
 

@@ -4,11 +4,10 @@
 
 namespace cordma {
 
-// Makes ofi+tcp:// and ofi+PROVIDER:// addresses work in this context, and has a plain host:port
-// use ofi+tcp too: to listen on, and to connect where neither shared memory nor RDMA can.
+// Makes ofi+PROVIDER:// addresses work in this context, and has a plain host:port use AWS EFA where
+// both hosts have it and RDMA does not reach.
 //
-// Lifetime: it holds for the context's life, and for listeners that are opened after it. Calling it
-//   again changes nothing.
+// Lifetime: it holds for the context's life. Calling it again changes nothing.
 // Thread: any. The first call in a process loads libfabric, which can take 0.3 s, and then undoes
 //   that library's changes to the signal handlers. So make it at start-up, while no other thread
 //   sets one.

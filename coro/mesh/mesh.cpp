@@ -68,7 +68,7 @@ result<address> mesh_state::parse_peer(std::string_view written) const {
   if (where->name.empty() && where->port == 0) {
     return error(errc::invalid_argument, "no peer has port 0; give the address() of its mesh");
   }
-  if (const auto serving = context_->transports_for(where->scheme); !serving)
+  if (const auto serving = context_->known_transports().serving(where->scheme); !serving)
     return serving.error();
   return where;
 }

@@ -70,8 +70,7 @@ std::string read_name(std::string_view rest, address& parsed) {
 std::string read_plain(std::string_view rest, address& parsed) {
   const std::size_t end = rest.find_first_of(":/");
   const std::string first = lowered(rest.substr(0, end));
-  const bool is_scheme = first == "shm" || first == "rdma" || first.starts_with("ofi+");
-  if (is_scheme && end != std::string_view::npos &&
+  if (is_known_scheme(first) && end != std::string_view::npos &&
       !std::ranges::all_of(rest.substr(end + 1), is_digit)) {
     return text("a scheme ends in ://, as in ", first, "://");
   }
@@ -91,6 +90,13 @@ std::string read_address(std::string_view rest, address& parsed) {
 }
 
 }  // namespace
+
+bool is_known_scheme(std::string_view name) {
+  constexpr std::string_view prefix = "ofi+";
+  const auto names_a_provider = [](char c) { return is_letter(c) || is_digit(c) || c == '_'; };
+  if (!name.starts_with(prefix)) return name == "shm" || name == "rdma" || name == "tcp";
+  return name != prefix && std::ranges::all_of(name.substr(prefix.size()), names_a_provider);
+}
 
 std::string lowered(std::string_view written) {
   std::string lower;

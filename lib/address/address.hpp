@@ -23,6 +23,9 @@ struct address {
 
 result<address> parse_address(std::string_view written);
 
+// Whether that is shm, rdma, tcp, or ofi+ and a provider.
+bool is_known_scheme(std::string_view name);
+
 std::string to_string(const address& where);
 
 // Returns the text without the white space around it.

@@ -8,21 +8,34 @@ namespace cordma::detail {
 namespace {
 
 // Connecting a datagram socket only looks the route up. Returns the errno of that, or 0.
-int route_errno(const socket_address& peer) {
+int look_up_route(const socket_address& peer, socket_address& source) {
   const auto probe = file_descriptor::opened_by(
       [&] { return ::socket(peer.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0); });
-  if (!probe) return 0;
+  if (!probe) return errno;
   const int on = 1;  // Otherwise a broadcast address would read as prohibited.
   ::setsockopt(probe.get(), SOL_SOCKET, SO_BROADCAST, &on, sizeof on);
-  const socklen_t size = peer.family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-  return ::connect(probe.get(), peer.native(), size) == 0 ? 0 : errno;
+  if (::connect(probe.get(), peer.native(), peer.size()) != 0) return errno;
+  sockaddr_in6 own{};
+  socklen_t size = sizeof own;
+  ::getsockname(probe.get(), reinterpret_cast<sockaddr*>(&own), &size);
+  source = socket_address(reinterpret_cast<const sockaddr&>(own));
+  return 0;
 }
 
 }  // namespace
 
+result<socket_address> source_address_for(const socket_address& peer) {
+  socket_address source;
+  if (const int number = look_up_route(peer, source); number != 0) {
+    return error(errc::unreachable, describe_errno("connect", number));
+  }
+  return source;
+}
+
 error routing_refusal(const socket_address& peer) {
   if (peer.lacks_scope()) return {};  // That gives EINVAL too.
-  const int number = route_errno(peer);
+  socket_address source;
+  const int number = look_up_route(peer, source);
   if (number != EINVAL && number != EACCES) return {};
   return {errc::unreachable,
           text("this host has a ", number == EINVAL ? "blackhole" : "prohibit", " route to ",

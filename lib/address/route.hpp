@@ -9,4 +9,7 @@ namespace cordma::detail {
 // the peer; otherwise unset. It sends nothing and does not block.
 error routing_refusal(const socket_address& peer);
 
+// The address from which this host would reach the peer. It sends nothing either.
+result<socket_address> source_address_for(const socket_address& peer);
+
 }  // namespace cordma::detail

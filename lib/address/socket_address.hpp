@@ -22,6 +22,7 @@ class socket_address {
   static result<socket_address> from_numeric(std::string_view host, std::uint16_t port);
 
   const sockaddr* native() const { return &storage_.any; }
+  socklen_t size() const { return family() == AF_INET ? sizeof storage_.v4 : sizeof storage_.v6; }
   int family() const { return storage_.any.sa_family; }
   std::string host() const;
   std::uint16_t port() const;

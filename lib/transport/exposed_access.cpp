@@ -52,6 +52,10 @@ bool write_exposed(const std::byte* from, std::span<std::byte> exposed) {
                       {exposed.data(), exposed.size()}, true);
 }
 
+bool is_readable(const std::byte* place) {
+  return can_touch(reinterpret_cast<std::uintptr_t>(place), false);
+}
+
 bool is_writable(std::byte* place) {
   return can_touch(reinterpret_cast<std::uintptr_t>(place), true);
 }

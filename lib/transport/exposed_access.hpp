@@ -12,7 +12,8 @@ namespace cordma::detail {
 // Each is false if the exposed memory does not allow the access.
 bool read_exposed(std::span<const std::byte> exposed, std::byte* to);
 bool write_exposed(const std::byte* from, std::span<std::byte> exposed);
-// For an atomic, which no system call can carry out.
+// These only try the place: before the kernel sends from it, and before an atomic.
+bool is_readable(const std::byte* place);
 bool is_writable(std::byte* place);
 
 // The owner's error after any of those has failed.

@@ -81,6 +81,7 @@ struct link_traits {
   // After a fault of `closed`, requests that the peer got may still be seen to finish.
   bool confirms_after_hang_up = true;
   bool has_found_listener = false;  // A connect that has begun is known to have reached one.
+  bool was_deferred = false;        // A connect has failed because of its `fallback_terms`.
   std::string peer_address;
   std::vector<std::byte> peer_private_data;
 };
@@ -155,8 +156,9 @@ class link : immovable {
 
   // These four are for a link that moves the bytes itself. The defaults suit an adapter.
   //
-  // Gives up the caller's memory of the operation that ends with this request. False if it cannot.
-  virtual bool withdraw(std::uint64_t /*last_request*/) { return false; }
+  // Gives up the caller's memory of one operation: that of the requests behind `after`, up to its
+  // last. False if it cannot.
+  virtual bool withdraw(std::uint64_t /*after*/, std::uint64_t /*last_request*/) { return false; }
   // Takes back the memory of a readable grant, with no harm to the connection: until the grant is
   // revoked, reads of it give any bytes. So a reader claims what it has read, and of the claim and
   // the recall exactly one succeeds. Only one such grant may be open at a time.

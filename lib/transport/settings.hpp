@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -11,6 +13,18 @@
 
 namespace cordma::detail {
 
+// While its request on RDMA has no answer, a client asks the TCP listener to take it unless:
+enum class fallback_condition : std::uint8_t {
+  none,
+  unless_served,  // the server listens on RDMA at that address;
+  unless_heard,   // it has had a request there from the client's host, since the client began.
+};
+
+struct fallback_terms {
+  fallback_condition condition = fallback_condition::none;
+  std::chrono::milliseconds waited{0};  // since the client began
+};
+
 // A checked copy of connection_options, which owns the data that those refer to.
 struct settings {
   static result<settings> from(const connection_options& given);
@@ -18,6 +32,7 @@ struct settings {
   connection_options options;  // with its views emptied
   std::vector<std::byte> private_data;
   std::optional<socket_address> source;
+  fallback_terms fallback;
 };
 
 // The memory that one receive takes.

@@ -127,6 +127,16 @@ class transport : immovable {
     return text(place.scheme.empty() ? scheme() : place.scheme, "://", place.to_string());
   }
 
+  // Whether its handshake is on a TCP socket, and so follows `settings::fallback`.
+  virtual bool begins_on_tcp() const { return false; }
+  // Whether it can accept a client that has asked a TCP listener for that scheme.
+  virtual bool takes_tcp_client(std::string_view /*written*/) { return false; }
+  // Whether a client that has come to `local` by TCP must, on its terms, wait for this transport.
+  virtual bool expects_client(const socket_address& /*local*/, const socket_address& /*peer*/,
+                              fallback_terms) {
+    return false;
+  }
+
   // These two begin a handshake. The link notifies when it is established, or has a fault.
   virtual result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) = 0;
   // The client may have come through the same kind of transport in another context.
@@ -140,7 +150,7 @@ class transport : immovable {
   // The likely NUMA node of its device. Any thread may call it.
   virtual int numa_node() const { return unknown_node; }
 
-  // Processes a bounded batch of completions, with no system call of its own.
+  // Processes a bounded batch of completions, with no system call but for TCP that is busy.
   virtual void poll() = 0;
   // Prepares for sleep. True if a descriptor will signal the next completion, and none came
   // meanwhile.

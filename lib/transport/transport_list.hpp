@@ -1,10 +1,11 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <list>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include <cordma/lib/transport/transport.hpp>
@@ -15,18 +16,23 @@ namespace cordma::detail {
 // read with no lock, since each addition makes a new version of the list and keeps the old ones.
 class transport_list : immovable {
  public:
-  std::span<transport* const> all() const { return *current_.load(std::memory_order_acquire); }
+  // `allowed` is context_options::transports.
+  explicit transport_list(std::string_view allowed);
 
-  // Appends the transport, unless another already serves its scheme.
-  void add(std::unique_ptr<transport> added) {
-    const auto is_alike = [&](const transport* each) { return each->serves(added->scheme()); };
-    if (std::ranges::any_of(all(), is_alike)) return;
-    versions_.emplace_back(versions_.back()).push_back(added.get());
-    owned_.push_back(std::move(added));
-    current_.store(&versions_.back(), std::memory_order_release);
-  }
+  std::span<transport* const> all() const { return *current_.load(std::memory_order_acquire); }
+  // The first that is added is the last resort, and the others follow their order. One whose scheme
+  // is served already is dropped.
+  void add(std::unique_ptr<transport> added);
+
+  // Those for an address with that scheme, or for a plain one if it is empty.
+  result<std::vector<transport*>> serving(std::string_view scheme) const;
+  // Whether a plain address may use the scheme.
+  bool allows(std::string_view scheme) const;
+  std::span<const std::string> allowed() const { return allowed_; }  // empty if all are
 
  private:
+  std::vector<std::string> allowed_;
+  error problem_;  // with `allowed`
   std::vector<std::unique_ptr<transport>> owned_;
   std::list<std::vector<transport*>> versions_{1};
   std::atomic<const std::vector<transport*>*> current_ = &versions_.back();

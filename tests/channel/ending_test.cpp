@@ -140,7 +140,9 @@ TASK_CASE("destroying a channel or its context cancels its waiters, and ends in 
   }
 }
 
-TASK_CASE("destroying the reactor ends its channels in order, and they may outlive it", bed& t) {
+TASK_CASE(needs_passive_delivery *
+              "destroying the reactor ends its channels in order, and they may outlive it",
+          bed& t) {
   std::optional<stepped_peer> far(std::in_place);
   channel near = co_await far->connect(t);
   far->loop.spawn(send_patterns(far->end, 29, longest_short));

@@ -35,7 +35,9 @@ TASK_CASE("cancelling a batch withdraws what is not posted, and the connection l
     CHECK(mentions(cause, "of the batch, with key " + std::to_string(far.region.key)));
     must(co_await behind.outcome());
     CHECK(text_of(must(co_await both.server.recv()).bytes()) == "behind");
-    CHECK(target.front() == std::byte{1});
+    // The others had not sent even the first transfer.
+    CHECK((target.front() == std::byte{1}) ==
+          (both.client.transport() == "rdma" || both.client.transport() == "shm"));
     CHECK(is_zero(target.last(1024)));
 
     const auto soon = detail::clock::now() + 2ms;

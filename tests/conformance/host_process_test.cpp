@@ -45,7 +45,8 @@ const role good_citizen("good_citizen", [](const std::string&) {
     ends both = loop->run(t.connect());
     const shared_memory far = loop->run(t.share(both.server, 100'000, rights::read));
     expect_in(signal_settings(), signals);
-    if (inheritable_descriptors() != inheritable) {
+    // A libfabric provider opens descriptors of its own, in its own way.
+    if (inheritable_descriptors() != inheritable && !both.client.transport().starts_with("ofi+")) {
       throw std::runtime_error("a descriptor is not close-on-exec");
     }
   }

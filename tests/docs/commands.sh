@@ -48,5 +48,6 @@ check expect 1 'no scheme or port' tools/dev check-host rdma://127.0.0.1:0
 check expect 1 'loopback is on no RDMA device' tools/dev check-host 127.0.0.1
 check refuses_on_a_bare_host 'no interface of this host has 192.0.2.1;' 192.0.2.1
 check refuses_on_a_bare_host 'no RDMA device' 192.0.2.10
+check refuses_on_a_bare_host 'no interface of this host has 192.0.2.1;' ofi+efa://192.0.2.1
 check benchmark_measures_each_operation
 finish

@@ -73,7 +73,7 @@ URING_CASE("a route that forbids the traffic is named as the cause", guest_bed& 
            "-";
   };
   const change forbidden(routes("add"), routes("del"));
-  for (const char* scheme : {"rdma://", "ofi+tcp://", ""}) {
+  for (const char* scheme : {"rdma://", "tcp://", "ofi+tcp://", ""}) {
     for (const auto& [host, words] : {std::pair{"203.0.113.1", "blackhole route to 203.0.113.1"},
                                       {"203.0.113.2", "prohibit route to 203.0.113.2"},
                                       {"[fd02::1]", "blackhole route to fd02::1"}}) {

@@ -133,7 +133,7 @@ class session {
       case 2:
         return (void)transport_.arm();
       case 3:
-        return (void)victim_.withdraw(victim_.counters.added);
+        return (void)victim_.withdraw(0, victim_.counters.added);
       default:
         add_requests();
     }

@@ -4,7 +4,6 @@
 #include <thread>
 
 #include <cordma/lib/rdma/device_registry.hpp>
-#include <cordma/libfabric.hpp>
 
 #include "tests/rdma_support/change.hpp"
 #include "tests/rdma_support/fault_clock.hpp"
@@ -92,11 +91,10 @@ URING_CASE("a channel's messages arrive whole over a slow link", iwarp_bed& t) {
 }
 
 URING_CASE("a plain listener serves TCP, which takes the port that iWARP would", iwarp_bed& t) {
-  must(add_libfabric(t.context));
   for (const char* address : {"192.0.2.2:0", "0.0.0.0:7471"}) {
     listener listening = must(t.context.listen(address));
     const std::string port = listening.address().substr(listening.address().rfind(':'));
-    const std::string target = "ofi+tcp://192.0.2.2" + port;
+    const std::string target = "tcp://192.0.2.2" + port;
     auto [client, server] = co_await when_all(t.context.connect(target), listening.accept());
     ends both{must(std::move(client)), must(std::move(server))};
     co_await expect_healthy(both);

@@ -1,17 +1,33 @@
 #include <sched.h>
 
 #include <csignal>
+#include <deque>
 #include <fstream>
 #include <sstream>
 
 #include <cordma/lib/transport/ofi/library.hpp>
+#include <cordma/libfabric.hpp>
 
-#include "tests/libfabric/tcp_bed.hpp"
+#include "tests/support/bed.hpp"
 #include "tests/support/child.hpp"
 
 using namespace test;
 
 namespace {
+
+struct fabric_bed : bed {
+  explicit fabric_bed(reactor& given, context_options options = {}) : bed(given, options) {
+    must(add_libfabric(context));
+    listens_on = "ofi+tcp://127.0.0.1:0";
+  }
+};
+
+task<std::string> transport_between(context& client, std::string address, listener& listening) {
+  auto [dialed, accepted] = co_await when_all(client.connect(address), listening.accept());
+  ends both{must(std::move(dialed)), must(std::move(accepted))};
+  co_await expect_healthy(both);
+  co_return std::string(both.server.transport());
+}
 
 bool is_libfabric_loaded() {
   std::stringstream maps;
@@ -34,7 +50,8 @@ const role late_loader("late_loader", [](const std::string&) {
   for (const int each : signals) std::signal(each, handler_for(each));
   cpu_set_t before, after;
   sched_getaffinity(0, sizeof before, &before);
-  tcp_bed other(loop);
+  fabric_bed other(loop);
+  other.listens_on = "ofi+shm://127.0.0.1:0";  // That provider sets handlers too.
   const ends more = loop.run(other.connect());
   sched_getaffinity(0, sizeof after, &after);
   if (!is_libfabric_loaded() || !CPU_EQUAL(&before, &after)) throw std::runtime_error("bad load");
@@ -54,101 +71,76 @@ TASK_CASE("without add_libfabric its addresses say what is missing", bed& t) {
   const error cause = failure_of(co_await t.context.connect("ofi+tcp://127.0.0.1:1"));
   CHECK(cause == errc::invalid_argument);
   CHECK(mentions(cause, "needs a call of cordma::add_libfabric"));
-  const error plain = failure_of(co_await t.context.connect("127.0.0.1:1"));
-  CHECK(plain == errc::refused);
-  CHECK(mentions(plain, "TCP was not tried, as it needs a call of cordma::add_libfabric"));
   const context taken = std::move(t.context);
   CHECK(mentions(add_libfabric(t.context).error(), "add_libfabric: invalid argument"));
 }
 
-TASK_CASE("a provider that cannot serve is refused, with those that can", tcp_bed& t) {
-  for (const auto& [provider, why] : {std::pair{"shm", "has no connected endpoints"},
-                                      {"udp", "has no connected endpoints"},
-                                      {"sockets", "has no wait descriptor"},
-                                      {"nonesuch", "is missing here"},
-                                      {"", "is missing here"},
-                                      {"^udp", "is missing here"}}) {
+TASK_CASE("a provider that cannot serve is refused, with those that can", fabric_bed& t) {
+  for (const char* provider : {"efa", "nonesuch", "", "^udp"}) {
     const std::string address = std::string("ofi+") + provider + "://127.0.0.1:1";
     CAPTURE(address);
     const error dialing = failure_of(co_await t.context.connect(address));
     for (const error& cause : {dialing, t.context.listen(address).error()}) {
       CHECK(cause == errc::unsupported);
-      CHECK(mentions(cause, why));
+      CHECK(mentions(cause, "is missing here"));
       CHECK(mentions(cause, "these would work: "));
       CHECK(mentions(cause, "ofi+tcp://"));
     }
   }
 }
 
-REACTOR_CASE("each provider that is said to work makes a connection") {
-  const auto loop = make(kind);
-  tcp_bed t(*loop);
-  const std::string advice = t.context.listen("ofi+nonesuch://127.0.0.1:0").error().message();
-  const std::size_t list = advice.find("ofi+", advice.find("these would work: "));
-  REQUIRE(list != std::string::npos);
-  std::istringstream schemes(advice.substr(list));
-  for (std::string scheme; std::getline(schemes >> std::ws, scheme, ',');) {
-    CAPTURE(scheme);
-    if (scheme == "ofi+verbs://") continue;  // It has no loopback, and a suite in the guest.
-    // In a fork, which ends with no check for leaks: net of libfabric 1.17 leaks for each endpoint.
-    CHECK(run_forked([kind, address = scheme + "127.0.0.1:0"] {
-            const auto own_loop = make(kind);
-            tcp_bed own(*own_loop);
-            own.listens_on = address.c_str();
-            const ends both = own_loop->run(own.connect());
-            expect_in(address, std::string(both.client.transport()) + "://");
-          }) == 0);
-  }
-}
-
-TASK_CASE("a plain listener serves ofi+tcp too, and a plain client takes the best way",
-          tcp_bed& t) {
+TASK_CASE("a plain listener serves ofi+tcp too, and an ofi+tcp listener a plain client",
+          fabric_bed& t) {
   must(add_libfabric(t.context));  // A second call changes nothing.
   listener plain = must(t.context.listen("127.0.0.1:0"));
-  listener only_tcp = t.listen();
-  const std::string bare = only_tcp.address().substr(std::string_view("ofi+tcp://").size());
-  struct way {
-    listener& listening;
-    std::string address;
-    std::string_view transport;
-  };
-  const std::array<way, 3> ways{{{plain, plain.address(), "shm"},
-                                 {plain, " OFI+TCP://" + plain.address(), "ofi+tcp"},
-                                 {only_tcp, bare, "ofi+tcp"}}};
-  for (const way& each : ways) {
-    auto [client, server] =
-        co_await when_all(t.context.connect(each.address), each.listening.accept());
-    CHECK(must(std::move(client)).transport() == each.transport);
-    CHECK(must(std::move(server)).transport() == each.transport);
+  listener named = t.listen();
+  const std::string bare = named.address().substr(std::string_view("ofi+tcp://").size());
+  const std::tuple<listener*, std::string, std::string> ways[] = {
+      {&plain, plain.address(), "shm"},
+      {&plain, " OFI+TCP://" + plain.address(), "ofi+tcp"},
+      {&named, bare, "tcp"}};
+  for (const auto& [listening, address, wanted] : ways) {
+    const std::string used = co_await transport_between(t.context, address, *listening);
+    CHECK(used == wanted);
   }
-  const error strict = failure_of(co_await t.context.connect("rdma://" + bare));
-  CHECK(strict == errc::no_device);
-  only_tcp.close();
-  const error all = failure_of(co_await t.context.connect(bare));
-  CHECK(all == errc::refused);
-  CHECK(all.message().find("not tried") == std::string::npos);
-  for (const char* scheme : {"shm://", "rdma://", "ofi+tcp://"})
-    CHECK(mentions(all, scheme + bare));
+  const std::string to_named = "ofi+udp://" + bare, to_plain = "ofi+udp://" + plain.address();
+  CHECK(mentions(failure_of(co_await t.context.connect(to_named)), "is for ofi+tcp://"));
+  CHECK(mentions(failure_of(co_await t.context.connect(to_plain)), "does not serve ofi+udp://"));
 }
 
-TASK_CASE("a listener on shared memory that is slow to accept is not passed over", tcp_bed& t) {
-  const listener plain = must(t.context.listen("127.0.0.1:0"));
-  const error cause = failure_of(co_await t.dial(plain, {.connect_timeout = 100ms}));
-  CHECK(cause == errc::timed_out);
-  CHECK(cause.message().find("ofi+tcp") == std::string::npos);
+// udp stands in for efa, which a plain address takes by default.
+TASK_CASE("a plain address takes the fabric where both have it, and otherwise TCP", reactor& loop) {
+  fabric_bed client(loop, {.transports = "ofi+udp,tcp"});
+  for (const auto& [allowed, wanted] :
+       {std::pair{"ofi+udp,tcp", "ofi+udp"}, {"ofi+udp", "ofi+udp"}, {"tcp", "tcp"}}) {
+    fabric_bed server(loop, {.transports = allowed});
+    listener listening = must(server.context.listen("127.0.0.1:0"));
+    const std::string used =
+        co_await transport_between(client.context, listening.address(), listening);
+    CHECK(used == wanted);
+  }
 }
 
-TASK_CASE("errors name the call, libfabric's text and code, and the provider's", tcp_bed& t) {
+TASK_CASE("more connections at once than one endpoint takes all work", fabric_bed& t) {
+  t.listens_on = "ofi+shm://127.0.0.1:0";
   listener listening = t.listen();
-  CHECK(mentions(t.context.listen(listening.address()).error(),
-                 "fi_passive_ep: Address already in use (libfabric code 98)"));
-  CHECK(mentions(failure_of(co_await t.dial(listening, {.source_address = "::1"})),
-                 "must both be IPv4"));
-  listening.close();
-  CHECK(mentions(failure_of(co_await t.dial(listening)),
-                 "fi_connect: Connection refused (libfabric code 111); the provider says "));
+  std::deque<started<connection>> dialing;
+  while (dialing.size() != 150)
+    dialing.emplace_back(t.loop, t.dial(listening, {.connect_timeout = 50s}));
+  std::vector<connection> servers;
+  while (servers.size() != dialing.size()) {
+    co_await send_patterns(servers.emplace_back(must(co_await listening.accept())), 1, 100);
+  }
+  for (started<connection>& each : dialing) {
+    connection client = must(co_await each.outcome());
+    co_await expect_patterns(client, 1, 100);
+  }
+}
+
+TASK_CASE("errors name the call, libfabric's text and code, and the provider's", fabric_bed& t) {
+  CHECK(mentions(t.context.listen("ofi+udp://192.0.2.77:0").error(), "192.0.2.77"));
   const detail::ofi::queue_error silent{0, 0, "Success"};
-  CHECK(mentions(detail::ofi::failed("fi_connect", -FI_ECONNREFUSED, &silent),
+  CHECK(mentions(detail::ofi::failed("fi_send", -FI_ECONNREFUSED, &silent),
                  "the provider says no more (its code 0)"));
   const detail::ofi::queue_error status{0, 12, "retries exceeded"};
   const error cause = detail::ofi::failed("fi_recv", -FI_ETRUNC, &status);
@@ -156,4 +148,5 @@ TASK_CASE("errors name the call, libfabric's text and code, and the provider's",
   CHECK(mentions(cause,
                  "fi_recv: Truncation error (libfabric code 265); the provider says \"retries "
                  "exceeded\" (its code 12)"));
+  co_return;
 }

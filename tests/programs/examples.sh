@@ -63,6 +63,6 @@ check echo_serves_clients_at_once_and_ends_cleanly uring INT
 check echo_serves_clients_at_once_and_ends_cleanly asio TERM
 check echo_takes_larger_messages_when_told_to
 check asio_echo_serves_cordma_and_tcp
-[[ $transport == ofi+* ]] || check ping_talks_to_itself # It speaks to rping, and adds no libfabric.
+check ping_talks_to_itself
 check expect 0 'verified 1000 messages' examples/demo "$transport://0.0.0.0:0"
 finish

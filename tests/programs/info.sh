@@ -19,8 +19,8 @@ names_the_transport_that_a_client_gets() { # TRANSPORT LISTENING_ADDRESS
 
 json_gives_each_way_in_order() {
   expect_json '[(way["transport"], way["usable"]) for way in it["route"]["ways"]] == [
-    ("shm", False), ("rdma", False), ("ofi+tcp", True)] and it["route"]["transport"] == "ofi+tcp"' \
-    127.0.0.1:1
+    ("shm", False), ("rdma", False), ("ofi+efa", False), ("tcp", True)
+    ] and it["route"]["transport"] == "tcp"' 127.0.0.1:1
   expect_json 'it["route"]["transport"] is None and len(it["route"]["ways"]) == 1' rdma://127.0.0.1:1
 }
 
@@ -72,7 +72,8 @@ if [[ $* == native ]]; then
   check expect 0 'No transport reaches*nobody listens' "$info" "shm://cordma-info-test-$$"
   check expect 0 'No transport reaches*tcp' "$info" ofi+nonesuch://127.0.0.1:1
   check names_the_transport_that_a_client_gets shm 127.0.0.1:0
-  check names_the_transport_that_a_client_gets ofi+tcp ofi+tcp://127.0.0.1:0
+  check names_the_transport_that_a_client_gets tcp tcp://127.0.0.1:0
+  check expect 0 'would use ofi+tcp on lo' "$info" ofi+tcp://127.0.0.1:1
   check json_gives_each_way_in_order
   check expect 1 'could not be written' sh -c "$info >/dev/full"
   check low_locked_memory

@@ -11,9 +11,9 @@ only_an_address_that_may_need_it_loads_it() {
   grep -q 'file=libfabric' "$scratch/ofi"
 }
 
-a_plain_client_falls_back_to_it() {
+a_plain_client_reaches_its_tcp_listener() {
   start_server "$examples/echo_server" ofi+tcp://127.0.0.1:0
-  expect 0 'transport ofi+tcp' "$examples/echo_client" "${address#*//}" --count 10
+  expect 0 'transport tcp' "$examples/echo_client" "${address#*//}" --count 10
 }
 
 a_library_that_cannot_be_loaded_is_named() {
@@ -24,16 +24,17 @@ a_library_that_cannot_be_loaded_is_named() {
   expect 1 'add_libfabric*install libfabric' "$examples/echo_client" "ofi+tcp://$address"
 }
 
-perf_measures_each_operation() {
-  start_server bazel-bin/bench/cordma-perf --server ofi+tcp://127.0.0.1:0
+perf_measures_each_operation() { # SCHEME
+  start_server bazel-bin/bench/cordma-perf --server "$1://127.0.0.1:0"
   local operation
   for operation in send write read atomics channel; do
-    expect 0 'transport ofi+tcp' bazel-bin/bench/cordma-perf "$address" --op "$operation" --time 10ms
+    expect 0 "transport $1" bazel-bin/bench/cordma-perf "$address" --op "$operation" --time 10ms
   done
 }
 
 check only_an_address_that_may_need_it_loads_it
-check a_plain_client_falls_back_to_it
+check a_plain_client_reaches_its_tcp_listener
 check a_library_that_cannot_be_loaded_is_named
-check perf_measures_each_operation
+check perf_measures_each_operation tcp
+check perf_measures_each_operation ofi+tcp
 finish

@@ -15,11 +15,13 @@ std::string setting(const char* name);
 
 // Put `needs_back_pressure *` before the title of a case that waits for a sender to be held back.
 inline const doctest::test_suite needs_back_pressure("back_pressure");
+// Likewise for one that closes while the peer's reactor does not run.
+inline const doctest::test_suite needs_passive_delivery("passive_delivery");
 
 // Whether cordma itself moves the bytes, so that it can end any operation at once.
 template <class Peer>
 bool can_withdraw(const Peer& peer) {
-  return peer.transport() == "shm";
+  return peer.transport() != "rdma";
 }
 
 inline bool is_iwarp(const connection& peer) {

@@ -44,8 +44,8 @@ TASK_CASE("a bad address or option names the operation and the cause", reactor& 
   CHECK(cause == errc::invalid_argument);
   CHECK(mentions(cause, "connect: invalid argument: address \"localhost\": the port is missing"));
   CHECK(mentions(owner.listen("0.0.0.0:99999").error(), "listen: invalid argument"));
-  cause = co_await connect_error(owner, "tcp://127.0.0.1:1");
-  CHECK(mentions(cause, "no transport for tcp://; write "));
+  cause = co_await connect_error(owner, "udp://127.0.0.1:1");
+  CHECK(mentions(cause, "no transport for udp://; write "));
   cause = co_await connect_error(owner, "127.0.0.1:1", {.send_depth = 0});
   CHECK(mentions(cause, "send_depth"));
   cause = co_await connect_error(owner, "127.0.0.1:1", {.max_message_size = 0});

@@ -238,6 +238,7 @@ constexpr auto scalars_of(const connection_options& given) {
 TEST_CASE("the defaults of the options are the released ones") {
   CHECK(surface::scalars_of({}) == surface::scalars_of(surface::all_connection_options));
   CHECK(context_options().spin == 50us);
+  CHECK(context_options().transports.empty());
   CHECK(channel_options().max_message_size == 1'073'741'824);
   const mesh_options of_mesh{.connection = {}, .channel = {}};
   CHECK(of_mesh.max_connections == 1024);

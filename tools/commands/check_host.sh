@@ -8,7 +8,7 @@ run_check_host() {
   need_packages rdmacm-utils ibverbs-utils python3
   # First what tells a wrong address, since the rest takes long to build.
   "$bazel" build //tools:cordma-info
-  require_adapter_at "$1"
+  require_adapter
   "$bazel" build //...
-  as_root tools/host/check "$1"
+  if [[ $scheme == rdma ]]; then as_root tools/host/check "$1"; else tools/host/check "$1"; fi
 }

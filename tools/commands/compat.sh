@@ -32,7 +32,7 @@ run_on_system_boost() {
   "$bazel" build --symlink_prefix=bazel-compat- "${io_uring_flags[@]}" \
     '--per_file_copt=^//tests@-fno-rtti,-O0,-U_FORTIFY_SOURCE' //tests/compat:asio &&
     run_asio_cases "$build" shm &&
-    run_asio_cases "$build" ofi+tcp '--source-file=*conformance/asio_test.cpp'
+    run_asio_cases "$build" tcp '--source-file=*conformance/asio_test.cpp'
 }
 
 # Here the library has no RTTI either.
@@ -46,7 +46,7 @@ run_on_newest_boost() { # BACKEND
   [[ $1 == epoll ]] || flags+=("${io_uring_flags[@]}" //examples:{asio_echo_server,beast_http})
   "$bazel" build --symlink_prefix=bazel-compat- "${flags[@]}" //tests/compat:asio &&
     run_asio_cases "$build" shm --test-suite-exclude=exhaustive &&
-    run_asio_cases "$build" ofi+tcp '--source-file=*conformance/asio_test.cpp'
+    run_asio_cases "$build" tcp '--source-file=*conformance/asio_test.cpp'
 }
 
 run_with_two_boosts() {

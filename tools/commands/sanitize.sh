@@ -12,7 +12,8 @@ run_sanitized_suites() { # COMPILER CHECK doctest|core
     "$bazel" build "${flags[@]}" "--symlink_prefix=$prefix" //tests:guest_doctest &&
       run_on_rdma "CORDMA_TEST_BIN=${prefix}bin tests/run doctest"
   else
-    bazel_test "$prefix" "${flags[@]}" --build_tests_only "--test_tag_filters=$3" //tests/...
+    bazel_test "$prefix" "${flags[@]}" --build_tests_only \
+      "--test_tag_filters=$3,-unsanitized" //tests/...
   fi
 }
 
@@ -50,5 +51,5 @@ run_fuzz() {
   need_packages clang-19 libclang-rt-19-dev
   mkdir -p "$cache"
   local limit=${1:+-max_total_time=$1}
-  run_and_count "run_fuzzer "{shm,channel,packet}"_fuzzer ${limit:--seed=1 -runs=30000}"
+  run_and_count "run_fuzzer "{shm,channel,tcp}"_fuzzer ${limit:--seed=1 -runs=30000}"
 }

@@ -14,7 +14,7 @@ soak_on() { # TRANSPORT SECONDS
   if [[ $1 == shm ]]; then
     CORDMA_TEST_ADDRESS=shm://127.0.0.1:0 tests/as_ordinary_user bash -c "$line"
   elif [[ $1 == tcp ]]; then
-    CORDMA_TEST_ADDRESS=ofi+tcp://127.0.0.1:0 tests/as_ordinary_user bash -c "$line"
+    CORDMA_TEST_ADDRESS=tcp://127.0.0.1:0 tests/as_ordinary_user bash -c "$line"
   elif [[ $1 == iwarp ]]; then
     choose_iwarp_guest
     CORDMA_GUEST_TIMEOUT=$(($2 + 300)) test_in_guest "$line"

@@ -31,7 +31,7 @@ problem lack_of_devices() {
             "Install ibverbs-providers, and `sudo modprobe ib_uverbs`. Give a container `--device "
             "/dev/infiniband`."};
   }
-  return {"no_device", "This host has no RDMA device. Shared memory and ofi+tcp need none.",
+  return {"no_device", "This host has no RDMA device. Shared memory and TCP need none.",
           "Load the adapter's driver. With no adapter, make a Soft-RoCE device on an interface "
           "such as eth0: `sudo modprobe rdma_rxe && sudo rdma link add rxe0 type rxe netdev eth0`, "
           "and install ibverbs-providers."};

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include <cordma/lib/address/address.hpp>
+#include <cordma/lib/address/route.hpp>
 #include <cordma/lib/error/explain.hpp>
 #include <cordma/lib/rdma/cm_channel.hpp>
 #include <cordma/lib/transport/ofi/providers.hpp>
@@ -73,10 +74,17 @@ result<opening> by_rdma(const detail::endpoint& peer) {
                                     ", on port ", native.port_num, " of ", name)};
 }
 
+result<opening> by_tcp(const detail::endpoint& peer) {
+  const auto local = detail::source_address_for(peer.ip);
+  if (!local) return local.error();
+  return opening{.reason = detail::text("the route leaves from ", local->host())};
+}
+
 result<opening> by_libfabric(std::string_view transport, const detail::endpoint& peer) {
   if (auto loaded = detail::ofi::load_library(); !loaded) return loaded.error();
   const std::string_view provider = transport.substr(detail::ofi::scheme_prefix.size());
-  const auto found = detail::ofi::find_route_to_peer(provider, std::nullopt, peer.ip);
+  const auto local = detail::source_address_for(peer.ip);
+  const auto found = local ? detail::ofi::find_route(transport, *local) : local.error();
   if (!found) return found.error();
   const char* domain = (*found)->domain_attr->name;
   return opening{domain != nullptr ? domain : "",
@@ -87,6 +95,7 @@ result<opening> by_libfabric(std::string_view transport, const detail::endpoint&
 way try_way(const std::string& transport, const detail::endpoint& peer) {
   result<opening> found = transport == "shm"    ? by_shared_memory(peer)
                           : transport == "rdma" ? by_rdma(peer)
+                          : transport == "tcp"  ? by_tcp(peer)
                                                 : by_libfabric(transport, peer);
   way tried{transport, detail::text(transport, "://", peer.to_string()), found.has_value()};
   tried.device = found ? found->device : "";
@@ -95,14 +104,12 @@ way try_way(const std::string& transport, const detail::endpoint& peer) {
 }
 
 std::vector<std::string> transports_for(const std::string& scheme) {
-  if (scheme.empty()) return {"shm", "rdma", "ofi+tcp"};
-  if (scheme == "shm" || scheme == "rdma" || scheme.starts_with(detail::ofi::scheme_prefix)) {
-    return {scheme};
-  }
+  if (scheme.empty()) return {"shm", "rdma", "ofi+efa", "tcp"};
+  if (detail::is_known_scheme(scheme)) return {scheme};
   throw cordma::failure(
       {errc::invalid_argument,
        detail::text("there is no transport for ", scheme,
-                    "://; write shm://, rdma://, ofi+tcp://, or plain host:port")});
+                    "://; write shm://, rdma://, tcp://, ofi+efa://, or plain host:port")});
 }
 
 }  // namespace

@@ -8,8 +8,4 @@ namespace cordma::detail {
 // them recompiles nothing above the seam.
 void add_built_in_transports(transport_list& transports, watcher& reactor);
 
-// What to tell a client that none of these transports took to a plain address, if the program could
-// add one that reaches more hosts; otherwise unset.
-error missing_fallback(std::span<transport* const> tried);
-
 }  // namespace cordma::detail

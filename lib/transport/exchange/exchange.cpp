@@ -1,20 +1,15 @@
 #include <algorithm>
-#include <limits>
+#include <array>
+#include <utility>
 
-#include <cordma/lib/address/address.hpp>
 #include <cordma/lib/base/little_endian.hpp>
 #include <cordma/lib/transport/disconnect_reason.hpp>
 #include <cordma/lib/transport/exchange/exchange.hpp>
 
-namespace cordma::detail::ofi {
+namespace cordma::detail::wire {
 namespace {
 
-constexpr std::size_t least_staging = 2 * packet_size;
 constexpr std::uint32_t deepest_send_queue = 8192;
-
-std::size_t queue_depth(const connection_options& options) {
-  return std::min(options.send_depth, deepest_send_queue);
-}
 
 requester::request request_for(record_kind kind, std::size_t total, immediate_value immediate,
                                remote_place where = {}) {
@@ -23,52 +18,48 @@ requester::request request_for(record_kind kind, std::size_t total, immediate_va
 
 }  // namespace
 
-result<exchange::memory> exchange::memory::for_options(const connection_options& options) {
-  const std::size_t stride = receive_stride(options.max_message_size);
-  auto staging = mapping::anonymous(std::max(least_staging, stride));
-  if (!staging) return staging.error();
-  auto slots =
-      options.recv_depth != 0 ? mapping::anonymous(stride * options.recv_depth) : result<mapping>();
-  if (!slots) return slots.error();
-  return memory{std::move(*staging), std::move(*slots)};
-}
-
-exchange::exchange(const settings& wanted, memory pages, bool is_initiator)
+exchange::exchange(const settings& wanted, std::shared_ptr<buffer_cache> cache, bool is_initiator)
     : link(wanted.options.recv_depth),
-      pages_(std::move(pages)),
+      cache_(std::move(cache)),
       max_message_size_(wanted.options.max_message_size),
       hello_data_(is_initiator ? std::vector<std::byte>() : wanted.private_data),
-      requests_(queue_depth(wanted.options), pages_.staging.bytes()),
-      posted_(slots().empty() ? queue_depth(wanted.options) : 0),
-      owes_hello_(is_initiator) {
+      requests_(*cache_, std::min(wanted.options.send_depth, deepest_send_queue)) {
   traits_ = {.is_initiator = is_initiator,
              .info = {.numa_node = -1,
                       .max_inline = 0,
                       .max_gather = 1,
+                      .max_private_data = max_connect_data,
                       .read_depth = read_depth,
                       .has_immediates = true,
                       .has_atomics = true,
                       .has_memory_windows = false},
-             .max_copied_write = least_staging / 4,
+             .max_copied_write = requester::most_copied / 4,
              .max_transfer = longest_transfer,
+             .posts_receives_ahead = false,
              .confirms_after_hang_up = false};
-  for (receive_slot& each : slots()) {
-    each.data = &pages_.slots.bytes()[each.slot * receive_stride(max_message_size_)];
-    release(each);
-  }
 }
 
 // Requests.
 
-submit_result exchange::add_copy(const requester::request& next, std::size_t size, auto fill) {
-  return record_outcome(!is_set(fault_) && requests_.add_copy(next, size, fill),
-                        submit_result::copied);
+submit_result exchange::hold_back() {
+  awaits_room_ = true;
+  return submit_result::no_room;
 }
 
-submit_result exchange::record_outcome(bool was_added, submit_result if_added) {
-  counters.added = requests_.added();
-  awaits_room_ |= !was_added;
-  return was_added ? if_added : submit_result::no_room;
+submit_result exchange::add(requester::request next, submit_result outcome) {
+  requests_.add(std::move(next));
+  ++counters.added;
+  return outcome;
+}
+
+submit_result exchange::add_copy(requester::request next, std::size_t size, auto fill) {
+  if (is_set(fault_) || !requests_.has_room(size)) return hold_back();
+  next.copy = cache_->try_take(size);
+  if (!next.copy) return refuse({errc::resource_limit, text("no memory to copy ", size, " bytes")});
+  fill(next.copy.get());
+  next.first.bytes = {next.copy.get(), size};
+  const bool borrows = next.into != nullptr;
+  return add(std::move(next), borrows ? submit_result::borrowed : submit_result::copied);
 }
 
 submit_result exchange::send(std::span<const std::byte> bytes, immediate_value immediate,
@@ -80,7 +71,17 @@ submit_result exchange::send(std::span<const std::byte> bytes, immediate_value i
 
 submit_result exchange::one_sided(one_sided_kind kind, const slice& local, remote_place remote,
                                   immediate_value immediate) {
-  if (is_atomic(kind)) return add_atomic(kind, atomic_operands::in(local), remote);
+  if (is_atomic(kind)) {
+    atomic_operands& operands = atomic_operands::in(local);
+    requester::request next = request_for(
+        kind == one_sided_kind::fetch_add ? record_kind::fetch_add : record_kind::compare_swap,
+        record::word, {}, remote);
+    next.into = reinterpret_cast<std::byte*>(&operands.old_value);
+    return add_copy(std::move(next), 2 * record::word, [&](std::byte* out) {
+      store_little(out, operands.operand);
+      store_little(out + record::word, operands.desired);
+    });
+  }
   const bool reads = kind == one_sided_kind::read;
   requester::request next =
       request_for(reads ? record_kind::read : record_kind::write, local.size(), immediate, remote);
@@ -89,22 +90,16 @@ submit_result exchange::one_sided(one_sided_kind kind, const slice& local, remot
   } else if (slice_access::is_registered(local)) {
     next.first.bytes = local.bytes();
   } else {
-    return add_copy(next, local.size(), [&](std::byte* out) { copy_bytes(local.bytes(), out); });
+    return add_copy(std::move(next), local.size(),
+                    [&](std::byte* out) { copy_bytes(local.bytes(), out); });
   }
-  return record_outcome(!is_set(fault_) && requests_.add(next), submit_result::borrowed);
+  if (is_set(fault_) || !requests_.has_room()) return hold_back();
+  return add(std::move(next), submit_result::borrowed);
 }
 
-submit_result exchange::add_atomic(one_sided_kind kind, atomic_operands& operands,
-                                   remote_place target) {
-  requester::request next = request_for(
-      kind == one_sided_kind::fetch_add ? record_kind::fetch_add : record_kind::compare_swap,
-      sizeof operands.operand, {}, target);
-  next.into = reinterpret_cast<std::byte*>(&operands.old_value);
-  const submit_result outcome = add_copy(next, record::atomic_size, [&](std::byte* out) {
-    store_little(out, operands.operand);
-    store_little(out + sizeof operands.operand, operands.desired);
-  });
-  return outcome == submit_result::copied ? submit_result::borrowed : outcome;
+bool exchange::withdraw(std::uint64_t after, std::uint64_t last_request) {
+  requests_.withdraw(after, last_request);
+  return true;
 }
 
 submit_result exchange::expose(const slice& memory, rights access, exposure_options options,
@@ -118,111 +113,75 @@ submit_result exchange::expose(const slice& memory, rights access, exposure_opti
 }
 
 result<> exchange::revoke(const grant& granted) {
-  peer_requests_.exposures().erase(granted.id);
+  peer_requests_.revoke(granted);
   return {};
 }
 
-// Messages.
-
-receive_slot* exchange::next_message(receive_mode) {
-  if (filled_receives_ == 0) return nullptr;  // Those in slots are all in `ready_`.
-  front_ = {nullptr, posted_.front().size, posted_.front().immediate};
-  return &front_;
-}
-
-void exchange::consume() {
-  if (filled_receives_ == 0) return release(*lend());
-  posted_.pop_front();
-  --filled_receives_;
-}
-
+// The layer above then copies the oldest message there.
 submit_result exchange::post_receive(const slice& into) {
-  if (posted_.full()) return submit_result::no_room;
-  posted_.push_back({into.bytes()});
-  ++allowed_;
+  if (ready_ != nullptr && ready_->size > into.size()) {
+    ready_ = nullptr;
+    if (fault_ == errc::closed) fault_ = {};  // `closed` would claim that all was delivered.
+    fail(error_for(disconnect_reason::too_large));
+  }
   return submit_result::borrowed;
 }
 
-void exchange::begin_close() {
-  discarding_ = true;
-  allowed_ = std::numeric_limits<std::uint64_t>::max() / 2;
+// Input.
+
+std::span<std::byte> exchange::place_for_input() {
+  const std::size_t left = reader_.long_payload_left();
+  if (left == 0 || is_set(fault_)) return {};
+  const std::span<std::byte> place =
+      reader_.is_in_reply() ? requests_.place_for_reply() : peer_requests_.place_for_rest();
+  return place.first(std::min(place.size(), left));
 }
 
-void exchange::reclaim_slots() {
-  while (released_ != nullptr) {
-    receive_slot* const slot = std::exchange(released_, released_->next);
-    slot->next = std::exchange(free_, slot);
-    ++allowed_;
-  }
-}
-
-result<std::byte*> exchange::begin_message(std::size_t size) {
-  if (messages_begun_++ >= advertised_.allowed) return bad_packet("a message had no credit");
-  std::span<std::byte> place;
-  filling_ = free_;
-  if (filling_ != nullptr) {
-    free_ = filling_->next;
-    place = {const_cast<std::byte*>(filling_->data), max_message_size_};
-  } else if (filled_receives_ != posted_.size()) {
-    place = posted_[filled_receives_].into;
-  } else {
-    dropping_ = true;  // Only a closing link gives more credits than it has buffers.
-    return nullptr;
-  }
-  if (size > place.size()) return error_for(disconnect_reason::too_large);
-  return place.data();
-}
-
-void exchange::finish_message(std::size_t size, immediate_value immediate) {
-  if (std::exchange(dropping_, false)) return;
-  if (filling_ == nullptr) {
-    posted_[filled_receives_++] = {{}, size, immediate};
-    return;
-  }
-  filling_->size = size;
-  filling_->immediate = immediate;
-  filling_->next = nullptr;
-  (ready_ != nullptr ? last_ready_->next : ready_) = filling_;
-  last_ready_ = filling_;
-}
-
-// Packets.
-
-void exchange::take(std::span<const std::byte> packet) {
+void exchange::take(std::span<const std::byte> bytes) {
   if (is_set(fault_)) return;
-  const auto records = packet_reader::open(packet);
-  const result<> outcome = records ? take_records(*records) : records.error();
+  for (;;) {
+    const auto next = reader_.next(bytes);
+    if (!next) return finish_taking(next.error());
+    if (!*next) return finish_taking({});
+    if (const result<> taken = take_record(**next); !taken) return finish_taking(taken);
+  }
+}
+
+void exchange::take(const record& next) {
+  if (!is_set(fault_)) finish_taking(take_record(next));
+}
+
+void exchange::finish_taking(const result<>& outcome) {
   counters.finished = requests_.finished();
   outcome ? notify() : fail(outcome.error());
 }
 
-result<> exchange::take_records(packet_reader records) {
-  if (auto noted = requests_.take_header(records.header()); !noted) return noted;
-  while (!records.at_end()) {
-    const auto next = records.next();
-    if (!next) return next.error();
-    if (auto taken = take_record(*next); !taken) return taken;
+result<> exchange::take_record(const record& next) {
+  switch (next.kind) {
+    case record_kind::status:
+      return requests_.take_status({next.word_at(0), next.word_at(1)});
+    case record_kind::disconnect: {
+      peer_disconnected_ = true;
+      const result<> noted = requests_.take_status({next.word_at(0), requests_.peer().allowed});
+      return noted ? error_for(static_cast<disconnect_reason>(next.total)) : noted;
+    }
+    case record_kind::hello:
+      return take_hello(next);
+    default:
+      if (!established_ || next.kind == record_kind::wake_up) {
+        return bad_record("a record is out of order");
+      }
+      return is_reply(next.kind) ? requests_.take_reply(next) : peer_requests_.take(next);
   }
-  return {};
 }
 
-result<> exchange::take_record(const record& next) {
-  if (next.kind == record_kind::disconnect) {
-    peer_disconnected_ = true;
-    return error_for(static_cast<disconnect_reason>(next.total));
+result<> exchange::take_hello(const record& hello) {
+  if (std::exchange(received_hello_, true) || (!traits_.is_initiator && !hello.bytes.empty())) {
+    return bad_record("its hello is out of order");
   }
-  if (established_ && next.kind != record_kind::hello) {
-    return next.kind == record_kind::reply ? requests_.take_reply(next.bytes)
-                                           : peer_requests_.take(next);
-  }
-  if (next.kind != record_kind::hello || std::exchange(received_hello_, true) ||
-      next.bytes.size() > (traits_.is_initiator ? max_accept_data : 0)) {
-    return bad_packet("its handshake is out of order");
-  }
-  peer_message_size_ = next.total;
-  if (next.total < max_message_size_) traits_.peer_max_message_size = next.total;
+  if (hello.total < max_message_size_) traits_.peer_max_message_size = hello.total;
   if (traits_.is_initiator) {
-    traits_.peer_private_data.assign(next.bytes.begin(), next.bytes.end());
+    traits_.peer_private_data.assign(hello.bytes.begin(), hello.bytes.end());
     established_ = true;
   } else {
     owes_hello_ = true;
@@ -230,48 +189,43 @@ result<> exchange::take_record(const record& next) {
   return {};
 }
 
-void exchange::record_delivery(std::uint64_t last_request) {
-  requests_.record_delivery(last_request, peer_message_size_);
-  if (std::exchange(counters.finished, requests_.finished()) != requests_.finished()) notify();
-}
+// Output.
 
-// While the peer has over half its credits left, new credits wait for a packet that is sent anyway.
 bool exchange::has_output() {
   if (is_set(fault_)) return false;
-  if (owes_hello_ || owes_packet_) return true;
-  if (!established_) return false;
-  reclaim_slots();
-  const bool needs_credits =
-      slots().empty() || discarding_ || advertised_.allowed - messages_begun_ <= slots().size() / 2;
+  if (owes_hello_ || !established_) return owes_hello_;
+  messages_.reclaim(released_);
   return requests_.can_pack() || peer_requests_.can_pack() ||
-         advertised_.done != peer_requests_.done() ||
-         (advertised_.allowed != allowed_ && needs_credits);
+         advertised_.done != peer_requests_.done() || messages_.must_grant();
 }
 
-std::size_t exchange::compose(std::span<std::byte> room) {
-  packet_writer packet(room);
+void exchange::compose(record_writer& out) {
+  if (const status now{peer_requests_.done(), messages_.grant()}; now != advertised_) {
+    out.add_words(record_kind::status, std::array{now.done, now.allowed});
+    advertised_ = now;
+  }
   if (std::exchange(owes_hello_, false)) {
-    const auto size = static_cast<std::uint32_t>(slots().empty() ? 0 : max_message_size_);
-    packet.add({record_kind::hello, hello_data_, size});
+    out.add({record_kind::hello, hello_data_, static_cast<std::uint32_t>(max_message_size_)},
+            hello_data_.size());
     established_ |= received_hello_;
     notify();
   }
   // Requests and replies go first in turn, so that neither starves the other.
   replies_go_first_ = !replies_go_first_;
-  if (!replies_go_first_) requests_.pack(packet);
-  if (const result<> replied = peer_requests_.pack(packet); !replied) fail(replied.error());
-  if (replies_go_first_) requests_.pack(packet);
-  if (packet.has_records() && std::exchange(awaits_room_, false)) notify();
-  owes_packet_ = false;
-  reclaim_slots();
-  advertised_ = {peer_requests_.done(), allowed_};
-  return packet.finish(advertised_);
+  if (!replies_go_first_) requests_.pack(out);
+  if (const result<> replied = peer_requests_.pack(out); !replied) fail(replied.error());
+  if (replies_go_first_) requests_.pack(out);
+  if (std::exchange(awaits_room_, false)) notify();
 }
 
-std::size_t exchange::compose_disconnect(std::span<std::byte> room) {
-  packet_writer packet(room);
-  packet.add({record_kind::disconnect, {}, static_cast<std::uint32_t>(reason_for(fault_))});
-  return packet.finish({peer_requests_.done(), advertised_.allowed});
+void exchange::compose_disconnect(record_writer& out) {
+  out.add_words(record_kind::disconnect, std::array{peer_requests_.done()},
+                static_cast<std::uint32_t>(reason_for(fault_)));
+}
+
+void exchange::record_delivery() {
+  requests_.record_delivery();
+  if (std::exchange(counters.finished, requests_.finished()) != requests_.finished()) notify();
 }
 
 void exchange::fail(error cause) {
@@ -280,4 +234,4 @@ void exchange::fail(error cause) {
   notify();
 }
 
-}  // namespace cordma::detail::ofi
+}  // namespace cordma::detail::wire

@@ -6,7 +6,6 @@
 #include <cordma/lib/base/process_mutex.hpp>
 #include <cordma/lib/base/signals.hpp>
 #include <cordma/lib/error/explain.hpp>
-#include <cordma/lib/transport/ofi/descriptors.hpp>
 #include <cordma/lib/transport/ofi/library.hpp>
 
 namespace cordma::detail::ofi {
@@ -32,7 +31,6 @@ result<> load_library() {
 
   const signals_blocked until_restored;
   const handlers_restored afterwards;
-  const closed_on_exec close_on_exec;
   void* const opened = ::dlopen("libfabric.so.1", RTLD_NOW | RTLD_LOCAL);
   entry_points calls{};
   if (opened == nullptr || !find_symbol(opened, "fi_getinfo", calls.getinfo) ||
@@ -65,13 +63,6 @@ error failed(std::string_view call, ssize_t code, const queue_error* entry) {
                    " (its code ", entry->provider_code, ")");
   }
   switch (number) {
-    case FI_ECANCELED:  // How a provider flushes what was posted, once the connection is gone.
-    case FI_ECONNRESET:
-    case FI_ECONNABORTED:
-    case FI_ENOTCONN:
-    case FI_ESHUTDOWN:
-    case EPIPE:
-      return {errc::closed, text("the peer closed the connection, or its process ended; ", detail)};
     case FI_ETRUNC:
     case FI_ENOPROTOOPT:
       return {errc::protocol_error, detail};

@@ -1,27 +1,28 @@
 #pragma once
 
+#include <map>
 #include <memory>
+#include <string>
 #include <string_view>
-#include <vector>
 
-#include <cordma/lib/transport/transport.hpp>
-
-struct fi_info;
+#include <cordma/lib/transport/tcp/stream_set.hpp>
+#include <cordma/lib/transport/transport_list.hpp>
 
 namespace cordma::detail::ofi {
 
-class ofi_link;
-class domain_queues;
+class endpoint_set;
 
-// The libfabric transport, for any provider with FI_EP_MSG endpoints. The library must be loaded
+// The libfabric transport, for any provider with FI_EP_RDM endpoints. The library must be loaded
 // first. It opens nothing until it is used.
 class ofi_transport final : public transport {
  public:
-  explicit ofi_transport(watcher& descriptors);
+  ofi_transport(watcher& reactor, const transport_list& transports);
   ~ofi_transport() override;
 
-  std::string_view scheme() const override { return "ofi+tcp"; }
+  std::string_view scheme() const override { return plain_scheme_; }
   bool serves(std::string_view written) const override;
+  bool begins_on_tcp() const override { return true; }
+  bool takes_tcp_client(std::string_view written) override;
   result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) override;
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
                                        const settings& wanted) override;
@@ -29,16 +30,18 @@ class ofi_transport final : public transport {
   result<> register_memory(block&) override { return {}; }  // No provider sees a user's memory.
   void poll() override;
   bool arm() override;
-  bool is_draining() override;
+  // An endpoint is best closed once its peers have stopped sending.
+  bool is_draining() override { return streams_.awaits_hang_up(); }
   void close() override;
 
  private:
-  std::string_view provider_in(const endpoint& place) const;
-  result<std::unique_ptr<ofi_link>> make_link(fi_info& route, const settings& wanted,
-                                              bool is_initiator);
+  result<> check_provider(std::string_view written);
 
-  watcher& descriptors_;
-  std::vector<std::unique_ptr<domain_queues>> domains_;
+  const transport_list& transports_;
+  std::string_view plain_scheme_ = "ofi+efa";  // unless the context allows another
+  tcp::stream_set streams_;
+  std::unique_ptr<endpoint_set> endpoints_;
+  std::map<std::string, error, std::less<>> checked_providers_;
 };
 
 }  // namespace cordma::detail::ofi

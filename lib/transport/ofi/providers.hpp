@@ -1,4 +1,4 @@
-// Chooses a libfabric provider with fi_getinfo. A route is the fi_info for one address.
+// Chooses a libfabric provider with fi_getinfo. A route is the fi_info for one local address.
 #pragma once
 
 #include <optional>
@@ -10,21 +10,16 @@
 namespace cordma::detail::ofi {
 
 inline constexpr std::string_view scheme_prefix = "ofi+";
+// The longest libfabric message that cordma sends. Most providers send it with no rendezvous.
+inline constexpr std::size_t packet_size = 16384;
 
-// A scheme such as "ofi+tcp". The text is never freed.
-std::string_view scheme_of(const fi_info& route);
-socket_address peer_of(const fi_info& route);
+// The same text, but it is never freed.
+std::string_view lasting_scheme(std::string_view scheme);
 
-// These two find the provider's route. If the provider is unusable for every address, the error is
-// `unsupported` and lists the usable ones. As with sockets, a wildcard peer means this host.
-result<info_handle> find_route_to_listen(std::string_view provider, const socket_address& local);
-result<info_handle> find_route_to_peer(std::string_view provider,
-                                       const std::optional<socket_address>& local,
-                                       const socket_address& peer);
+// Whether the provider's endpoints have IP addresses.
+bool uses_ip(const fi_info& route);
 
-result<handle<fid_fabric>> open_fabric(const fi_info& route);
-
-// The most connection data that an endpoint carries. A provider silently cuts off the rest.
-result<std::size_t> cm_data_size(fid& endpoint);
+// If the provider is unusable, the error is `unsupported` and lists the usable ones.
+result<info_handle> find_route(std::string_view scheme, const std::optional<socket_address>& local);
 
 }  // namespace cordma::detail::ofi

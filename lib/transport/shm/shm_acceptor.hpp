@@ -13,7 +13,7 @@
 #include <cordma/lib/transport/shm/handshake_message.hpp>
 #include <cordma/lib/transport/shm/shm_transport.hpp>
 #include <cordma/lib/transport/shm/socket.hpp>
-#include <cordma/lib/transport/shm/socket_set.hpp>
+#include <cordma/lib/transport/socket_set.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail::shm {

@@ -133,7 +133,7 @@ submit_result shm_link::expose(const slice& memory, rights access, exposure_opti
 }
 
 // Nothing is added while a request is unanswered, so only the latest can be unfinished.
-bool shm_link::withdraw(std::uint64_t last_request) {
+bool shm_link::withdraw(std::uint64_t, std::uint64_t last_request) {
   if (is_set(fault_) || !peer_) return false;
   if (last_request == counters.added && peer_->memory.is_busy()) {
     peer_->memory.withdraw();

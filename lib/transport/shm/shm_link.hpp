@@ -40,7 +40,7 @@ class shm_link final : public link, polled_link {
   void consume() override;
   void begin_close() override;
   void shut_down() override;
-  bool withdraw(std::uint64_t last_request) override;
+  bool withdraw(std::uint64_t after, std::uint64_t last_request) override;
   recall_result recall(const grant& granted) override { return grants_->recall(granted); }
   bool claim(std::uint64_t key) override {
     return peer_ && peer_->shared.settled_key.exchange(key) != key;

@@ -11,7 +11,7 @@
 #include <cordma/lib/memory/arena.hpp>
 #include <cordma/lib/transport/shm/doorbell.hpp>
 #include <cordma/lib/transport/shm/peer_arena.hpp>
-#include <cordma/lib/transport/shm/socket_set.hpp>
+#include <cordma/lib/transport/socket_set.hpp>
 #include <cordma/lib/transport/transport.hpp>
 
 namespace cordma::detail::shm {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <cordma/lib/base/process_mutex.hpp>
@@ -37,8 +38,33 @@ result<> verbs_acceptor::listen(const socket_address& local) {
   return {};
 }
 
+// A wildcard covers only the addresses that are on a device.
+bool verbs_acceptor::listens_at(const socket_address& own) const {
+  if (!id_ || own.port() != local_.ip.port() || own.is_loopback()) return false;
+  if (!local_.ip.is_wildcard()) return own.host() == local_.ip.host();
+  if (local_.ip.family() == AF_INET && own.family() != AF_INET) return false;
+  const forks_delayed no_fork;
+  const standard_streams_reserved streams;
+  auto trial = cm_id::open(channel_);
+  return trial && trial->bind(own.with_port(0));
+}
+
+bool verbs_acceptor::has_heard_from(const socket_address& peer,
+                                    std::chrono::milliseconds age) const {
+  constexpr std::chrono::seconds longest_way{5};  // of the question, which may have been held up
+  const time_point since = clock::now() - age - longest_way;
+  const std::string host = peer.host();
+  return std::ranges::any_of(latest_requests_, [&](const past_request& each) {
+    return each.time >= since && each.peer.host() == host;
+  });
+}
+
 void verbs_acceptor::on_event(cm_event& event) {
-  if (event.request) return offer(std::make_unique<verbs_incoming>(std::move(event)));
+  if (event.request) {
+    if (latest_requests_.size() == backlog) latest_requests_.pop_front();
+    latest_requests_.push_back({event.request.peer_address(), clock::now()});
+    return offer(std::make_unique<verbs_incoming>(std::move(event)));
+  }
   error cause = failure_in(event);
   if (!is_set(cause)) return;
   id_.set_handler(nullptr);

@@ -1,6 +1,8 @@
 // Listening on verbs.
 #pragma once
 
+#include <chrono>
+#include <deque>
 #include <memory>
 #include <optional>
 
@@ -25,19 +27,27 @@ class verbs_incoming final : public incoming {
   result<std::optional<iwarp_hello>> hello = std::nullopt;
 };
 
-class verbs_acceptor final : public acceptor, cm_handler {
+class verbs_acceptor final : public acceptor, public list_hook<verbs_acceptor>, cm_handler {
  public:
   verbs_acceptor(std::shared_ptr<cm_channel> channel, timer_queue& timers,
                  std::optional<std::uint8_t> traffic_class)
       : channel_(std::move(channel)), timers_(timers), traffic_class_(traffic_class) {}
 
   result<> listen(const socket_address& local);
+  bool listens_at(const socket_address& own) const;
+  // Whether a request has come from that host, about that long ago or since.
+  bool has_heard_from(const socket_address& peer, std::chrono::milliseconds age) const;
   // An id on the wildcard listens on every device, and has none of its own.
   bool may_hold_tcp_port() const override {
     return id_ && (id_.is_iwarp() || local_.ip.is_wildcard());
   }
 
  private:
+  struct past_request {
+    socket_address peer;
+    time_point time;
+  };
+
   void on_event(cm_event& event) override;
   void listen_again();
 
@@ -47,6 +57,7 @@ class verbs_acceptor final : public acceptor, cm_handler {
   cm_id id_;
   timer next_attempt_{callback::to<&verbs_acceptor::listen_again>(this)};
   int attempts_left_ = 0;
+  std::deque<past_request> latest_requests_;
 };
 
 }  // namespace cordma::detail

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <utility>
 
 #include <cordma/lib/base/process_mutex.hpp>
@@ -83,7 +84,16 @@ result<std::unique_ptr<acceptor>> verbs_transport::listen(const endpoint& where,
   if (auto listening = made->listen(local); !listening) {
     return explain_local(local, listening.error());
   }
+  acceptors_.push_back(*made);
   return std::unique_ptr<acceptor>(std::move(made));
+}
+
+bool verbs_transport::expects_client(const socket_address& local, const socket_address& peer,
+                                     fallback_terms terms) {
+  return std::ranges::any_of(acceptors_, [&](const verbs_acceptor& each) {
+    return each.listens_at(local) && (terms.condition == fallback_condition::unless_served ||
+                                      each.has_heard_from(peer, terms.waited));
+  });
 }
 
 void verbs_transport::poll() {

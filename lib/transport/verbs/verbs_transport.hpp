@@ -10,6 +10,7 @@
 #include <cordma/lib/transport/transport.hpp>
 #include <cordma/lib/transport/verbs/device_queues.hpp>
 #include <cordma/lib/transport/verbs/shared_receive_queue.hpp>
+#include <cordma/lib/transport/verbs/verbs_acceptor.hpp>
 
 namespace cordma::detail {
 
@@ -21,6 +22,8 @@ class verbs_transport final : public transport {
   explicit verbs_transport(watcher& descriptors) : descriptors_(descriptors) {}
 
   std::string_view scheme() const override { return name; }
+  bool expects_client(const socket_address& local, const socket_address& peer,
+                      fallback_terms terms) override;
   result<std::unique_ptr<link>> connect(const endpoint& peer, const settings& wanted) override;
   result<std::unique_ptr<link>> accept(std::unique_ptr<incoming> client,
                                        const settings& wanted) override;
@@ -67,6 +70,7 @@ class verbs_transport final : public transport {
   std::vector<std::unique_ptr<device_queues>> devices_;
   list<shared_receive_queue> shared_receives_;
   std::list<lingering_id> lingering_;
+  list<verbs_acceptor, verbs_acceptor> acceptors_;
 };
 
 }  // namespace cordma::detail
