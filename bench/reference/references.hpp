@@ -18,7 +18,9 @@ struct timing {
 timing time_hand_over(std::chrono::nanoseconds time);
 // Of 1 MiB, between the same two buffers.
 timing time_memcpy(std::chrono::nanoseconds time);
-// A ping-pong over loopback TCP in asio::awaitable.
+// A ping-pong over loopback TCP, with both ends spinning on recv.
+timing time_bare_tcp(std::chrono::nanoseconds time);
+// The same in asio::awaitable.
 timing time_asio_tcp(std::chrono::nanoseconds time);
 
 }  // namespace bench

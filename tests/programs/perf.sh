@@ -159,7 +159,7 @@ bad_flags_are_named() {
 
 references_run() {
   local work reference=("$bench/cordma-reference" --time 10ms)
-  for work in hand-over memcpy asio-tcp; do
+  for work in hand-over memcpy bare-tcp asio-tcp; do
     expect 0 '[1-9]* operations, * ns each' "${reference[@]}" $work
   done
 }

@@ -9,7 +9,7 @@ from .processes import Child, pinned, run
 # It has no warm-up, so the round trips are enough to make up for that.
 FLAGS = {
     "shm": ("-e", "rdm", "-I", 200_000),
-    "tcp": ("-e", "msg", "-I", 30_000, "-d", "lo"),
+    "tcp;ofi_rxm": ("-e", "rdm", "-I", 30_000, "-d", "lo"),
 }
 
 

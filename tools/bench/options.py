@@ -9,7 +9,7 @@ from pathlib import Path
 SECTIONS = {
     "shm": "the targets on shared memory, beside UCX",
     "paced": "CPU time and latency at 10,000 round trips a second",
-    "tcp": "ofi+tcp over loopback, beside fi_pingpong",
+    "tcp": "TCP over loopback, beside UCX, a bare socket and fi_pingpong",
     "packets": "packet_port over a veth pair, beside recvmmsg",
     "others": "libfabric, Asio over TCP, and a bare cache line",
     "growth": "idle connections",
