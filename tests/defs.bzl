@@ -93,17 +93,18 @@ def another_run(name, program, tags = [], **attributes):
     """
     run_test(name = name, program = program, **_test_attributes(tags + ["doctest"], **attributes))
 
-def runs_on_sockets(name):
-    """More runs of a doctest program: NAME_on_tcp, and one for each software provider of libfabric.
+def runs_on_sockets(name, program):
+    """More runs of a doctest program: NAME_tcp, and one for each software provider of libfabric.
 
     Args:
-      name: a cordma_test.
+      name: the start of their names.
+      program: a cordma_test.
     """
-    another_run(name = name + "_on_tcp", program = name, env = TCP)
+    another_run(name = name + "_tcp", program = program, env = TCP)
     for provider in ["tcp", "shm", "udp"]:
         another_run(
-            name = name + "_on_ofi_" + provider,
-            program = name,
+            name = name + "_ofi_" + provider,
+            program = program,
             # An endpoint takes long to open, and only a reactor that runs confirms a message.
             # The shm provider does not survive a peer that is killed within one of its calls.
             args = ["--test-suite-exclude=exhaustive,passive_delivery"] +

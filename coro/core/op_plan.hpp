@@ -130,8 +130,8 @@ class op_plan {
   op_plan(const op_type& type, const target_ref& target) : type_(&type), target_(target) {}
   template <class Request>
   op_plan(const op_type& type, const target_ref& target, const Request& request)
-      : type_(&type), target_(target), options_((sizeof(Request) + 7) / 8 * request_word) {
-    static_assert(std::is_trivially_copyable_v<Request> && sizeof(Request) <= sizeof request_);
+      : type_(&type), target_(target), options_(words_in<Request> * request_word) {
+    static_assert(std::is_trivially_copyable_v<Request> && words_in<Request> <= most_request_words);
     ::new (request_.data()) Request(request);
   }
   [[gnu::always_inline]] op_plan(op_plan&& other) noexcept
@@ -188,6 +188,8 @@ class op_plan {
  private:
   friend operation;
   static constexpr std::size_t most_request_words = 6;
+  template <class Request>
+  static constexpr std::uint32_t words_in = (sizeof(std::array<Request, 1>) + 7) / 8;
   // The bits of `options_`. Above them is the length of the request, in words.
   static constexpr std::uint32_t has_timeout = 1, has_immediate = 2, has_deadline = 4,
                                  is_shielded = 8, has_owned = 16, invalidates = 32,

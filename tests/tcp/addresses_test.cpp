@@ -19,9 +19,10 @@ TASK_CASE("a plain listener serves TCP too, and a plain client takes the best wa
   listener plain = must(t.context.listen("127.0.0.1:0"));
   listener only_tcp = t.listen();
   const std::string bare = without_scheme(only_tcp.address());
-  const std::tuple<listener*, std::string, std::string> ways[] = {{&plain, plain.address(), "shm"},
-                        {&plain, " TCP://" + plain.address(), "tcp"},
-                        {&only_tcp, bare, "tcp"}};
+  const std::tuple<listener*, std::string, std::string> ways[] = {
+      {&plain, plain.address(), "shm"},
+      {&plain, " TCP://" + plain.address(), "tcp"},
+      {&only_tcp, bare, "tcp"}};
   for (const auto& [listening, address, wanted] : ways) {
     const std::string used = co_await transport_between(t.context, address, *listening);
     CHECK(used == wanted);

@@ -185,8 +185,9 @@ TASK_CASE("a client of another version is told ours", tcp_bed& t) {
   const started accepting(t.loop, listening.accept());
   using namespace std::string_literals;
   // The second is how libfabric's tcp provider begins a request, and the answer is its rejection.
-  const std::pair<std::string, std::string> talks[] = {{"cordmtcp\2\0"s, "cordmtcp\1\0\5"s + std::string(21, '\0')},
-                         {"\3\0\0\14"s, "\3\6\0\12"s + std::string(28, '\0') + "cordmofi\3\0"s}};
+  const std::pair<std::string, std::string> talks[] = {
+      {"cordmtcp\2\0"s, "cordmtcp\1\0\5"s + std::string(21, '\0')},
+      {"\3\0\0\14"s, "\3\6\0\12"s + std::string(28, '\0') + "cordmofi\3\0"s}};
   for (const auto& [request, refusal] : talks) {
     const detail::file_descriptor caller = plain_socket();
     call(caller, listening);

@@ -40,7 +40,7 @@ result<> open_in_order(endpoint_objects& all, fi_info& route, std::size_t most_p
   bind(all.addresses, 0);
   bind(all.completions, FI_TRANSMIT | FI_RECV);
   if (!outcome) return outcome;
-  const error refusal = check("fi_enable", ::fi_enable(all.endpoint.get())).error();
+  error refusal = check("fi_enable", ::fi_enable(all.endpoint.get())).error();
   if (!is_set(refusal)) return {};
   if (refusal != errc::invalid_argument || route.ep_attr->protocol != FI_PROTO_RXM) return refusal;
   return error(errc::resource_limit,

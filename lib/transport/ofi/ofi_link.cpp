@@ -67,13 +67,13 @@ void ofi_link::post() {
     next.size = records_at + out.size();
     next.sender = id_;
     endpoint_->activate(*this);
-    send(next);
+    send_packet(next);
     if (wake_ups_.wakes_for_packet(clock::now())) wake_peer();
     ++counters.posts;
   }
 }
 
-void ofi_link::send(packet& filled) {
+void ofi_link::send_packet(packet& filled) {
   const result<bool> is_sent = endpoint_->send(filled, *peer_);
   held_ = is_sent && *is_sent ? nullptr : &filled;
   if (held_ == nullptr) ++sending_;
@@ -82,7 +82,7 @@ void ofi_link::send(packet& filled) {
 
 void ofi_link::send_held_packet() {
   if (end_) return;
-  send(*held_);
+  send_packet(*held_);
   if (held_ == nullptr && std::exchange(lacks_room_, false)) notify();
 }
 
@@ -157,7 +157,8 @@ bool ofi_link::on_tick(time_point now) {
   if (is_set(fault_)) return false;
   if (end_) {
     const bool is_complete = end_->is_from_socket && !wake_ups_.awaits_packets(sorter_.delivered());
-    if (++end_->ticks == most_ticks_before_an_end || (is_complete && end_->ticks > 1)) end_now();
+    ++end_->ticks;
+    if (end_->ticks == most_ticks_before_an_end || (is_complete && end_->ticks > 1)) end_now();
     return true;
   }
   const bool is_sending = sending_ != 0 || held_ != nullptr;

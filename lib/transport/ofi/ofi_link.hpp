@@ -48,7 +48,7 @@ class ofi_link final : public tcp::stream_link, rdm_endpoint::user {
   bool on_tick(time_point now) override;
   void send_held_packet() override;
 
-  void send(packet& filled);
+  void send_packet(packet& filled);
   void wake_peer();
   void end_now();
 

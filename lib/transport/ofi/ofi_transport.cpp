@@ -26,7 +26,7 @@ bool ofi_transport::serves(std::string_view written) const {
 result<> ofi_transport::check_provider(std::string_view written) {
   auto known = checked_providers_.find(written);
   if (known == checked_providers_.end()) {
-    const error problem = find_route(written, std::nullopt).error();
+    error problem = find_route(written, std::nullopt).error();
     if (is_set(problem) && (problem != errc::unsupported || written != plain_scheme_))
       return problem;
     known = checked_providers_.emplace(written, problem).first;
