@@ -5,11 +5,14 @@
 #include <fstream>
 #include <sstream>
 
+#include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/transport/ofi/library.hpp>
+#include <cordma/lib/transport/ofi/rdm_endpoint.hpp>
 #include <cordma/libfabric.hpp>
 
 #include "tests/support/bed.hpp"
 #include "tests/support/child.hpp"
+#include "tests/support/sleep_check.hpp"
 
 using namespace test;
 
@@ -148,5 +151,31 @@ TASK_CASE("errors name the call, libfabric's text and code, and the provider's",
   CHECK(mentions(cause,
                  "fi_recv: Truncation error (libfabric code 265); the provider says \"retries "
                  "exceeded\" (its code 12)"));
+  co_return;
+}
+
+// The kernel may give a later endpoint that peer's port.
+TASK_CASE("on udp, an endpoint takes nobody new once a peer has left", fabric_bed& t) {
+  using namespace detail::ofi;
+  struct silent_user final : rdm_endpoint::user {
+    void on_packet(std::span<const std::byte>) override {}
+    void on_sent() override {}
+    void on_failure(const error&) override {}
+    bool on_tick(detail::time_point) override { return false; }
+    void send_held_packet() override {}
+  };
+  const auto host = must(detail::socket_address::from_numeric("127.0.0.1", 0));
+  for (const std::string_view scheme : {"ofi+udp", "ofi+tcp"}) {
+    const deliberate_block opening;
+    const auto endpoint = must(rdm_endpoint::open(
+        *must(find_route(scheme, host)), detail::reactor_access::scheduler_of(t.loop)->timers()));
+    std::array<silent_user, 2> users;
+    const std::array ids{endpoint->join(users[0]), endpoint->join(users[1])};
+    for (silent_user& each : users) must(endpoint->add_peer(each, endpoint->name(), host));
+    endpoint->leave(ids[0], 0);
+    CHECK(endpoint->takes_users());
+    endpoint->leave(ids[1], 0);
+    CHECK(endpoint->takes_users() == (scheme == "ofi+tcp"));
+  }
   co_return;
 }

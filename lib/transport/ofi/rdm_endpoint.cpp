@@ -32,6 +32,8 @@ result<std::unique_ptr<rdm_endpoint>> rdm_endpoint::open(fi_info& route, timer_q
   made->device_ = route.domain_attr->name;
   made->has_ip_address_ = uses_ip(route);
   made->has_text_address_ = route.addr_format == FI_ADDR_STR;
+  // ofi_rxd takes a new endpoint on a former peer's port for that peer, and never gets through.
+  made->outlives_peers_ = route.ep_attr->protocol != FI_PROTO_RXD;
   if (route.ep_attr->protocol == FI_PROTO_SHM) {
     made->most_peers_ = most_shm_peers;
     // A longer one waits for its receiver, and holds back the completions for all other peers.
@@ -71,7 +73,8 @@ result<> rdm_endpoint::post_receives() {
 }
 
 bool rdm_endpoint::takes_users() const {
-  return !has_failed_ && peers_.size() + users_without_peer_ < most_peers_ &&
+  return !has_failed_ && (outlives_peers_ || !has_lost_a_peer_) &&
+         peers_.size() + users_without_peer_ < most_peers_ &&
          abandoned_packets_ + replaced_receives_ < most_abandoned_packets;
 }
 
@@ -105,11 +108,12 @@ result<fi_addr_t> rdm_endpoint::add_peer(user& member, std::span<const std::byte
     const int count =
         ::fi_av_insert(objects_->addresses.get(), address.data(), 1, &added, 0, nullptr);
     if (count != 1) return failed("fi_av_insert", count < 0 ? count : -FI_EADDRNOTAVAIL);
-    known = peers_.emplace(std::move(address), added).first;
+    known = peers_.emplace(std::move(address), peer{added}).first;
   }
   --users_without_peer_;
-  member.has_peer_ = true;
-  return known->second;
+  member.peer_ = &known->second;
+  ++member.peer_->users;
+  return member.peer_->address;
 }
 
 void rdm_endpoint::record_connection(user& member) {
@@ -126,7 +130,11 @@ void rdm_endpoint::leave(std::uint64_t id, std::size_t abandoned_packets) {
   member.unlink();
   users_.erase(id);
   record_connection(member);
-  if (!member.has_peer_) --users_without_peer_;
+  if (member.peer_ == nullptr) {
+    --users_without_peer_;
+  } else if (--member.peer_->users == 0) {
+    has_lost_a_peer_ = true;
+  }
   abandoned_packets_ += abandoned_packets;
 }
 

@@ -19,6 +19,11 @@ namespace cordma::detail::ofi {
 // A reliable datagram endpoint (FI_EP_RDM) with its queues, which many connections share. It is
 // polled only while one of them is active.
 class rdm_endpoint : immovable {
+  struct peer {
+    fi_addr_t address;
+    std::size_t users = 0;
+  };
+
  public:
   // Each packet starts with the id of the user that it is for.
   static constexpr std::size_t id_size = sizeof(std::uint64_t);
@@ -39,7 +44,7 @@ class rdm_endpoint : immovable {
 
    private:
     friend rdm_endpoint;
-    bool has_peer_ = false;
+    peer* peer_ = nullptr;
     bool is_connected_ = false;
   };
 
@@ -99,12 +104,13 @@ class rdm_endpoint : immovable {
 
   slot_table<user*> users_;
   list<user, user> active_;
-  std::map<padded_name, fi_addr_t> peers_;
+  std::map<padded_name, peer> peers_;
   std::size_t users_without_peer_ = 0, unconnected_users_ = 0;
   std::size_t abandoned_packets_ = 0, replaced_receives_ = 0;
   std::vector<packet*> unposted_;  // receives
   std::vector<std::uint64_t> holding_users_, retried_users_;
   bool has_failed_ = false;
+  bool outlives_peers_ = true, has_lost_a_peer_ = false;
   bool was_busy_ = false;
   time_point last_busy_;
   timer next_tick_{callback::to<&rdm_endpoint::on_tick>(this)};
