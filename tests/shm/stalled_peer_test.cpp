@@ -4,6 +4,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <deque>
 
 #include "tests/shm/shm_bed.hpp"
 #include "tests/support/child.hpp"
@@ -124,4 +125,27 @@ TASK_CASE("flush fails if the peer was killed before the send or the write", shm
     CHECK(cause == errc::closed);
     CHECK(mentions(cause, "the peer's process ended"));
   }
+}
+
+TASK_CASE("messages that were still being packed when the peer failed count as lost", shm_bed& t) {
+  uring_reactor far_loop;
+  context far(far_loop);
+  started dialing(far_loop, far.connect(t.listening.address()));
+  started accepting(t.loop, t.listening.accept());
+  co_await until(t.loop, [&] { return far_loop.poll(), dialing.done() && accepting.done(); });
+  connection sender = must(co_await accepting.outcome());
+  connection reader;
+  const auto take_over = [&]() -> task<> { reader = must(co_await dialing.outcome()); };
+  far_loop.spawn(take_over());
+  while (!reader.is_open()) far_loop.poll();
+
+  // All in one turn of the sender's.
+  for (int each = 0; each < 3; ++each) must(co_await sender.send(bytes_of("short")));
+  const buffer into = t.allocate(8);
+  started forbidden(far_loop, reader.read(into, {0, 8, 5}));
+  std::deque<started<message>> receives;
+  while (receives.size() < 3) receives.emplace_back(far_loop, reader.recv());
+  while (!receives.back().done()) far_loop.poll();
+  CHECK(reader.stats().messages_received == 1);
+  CHECK(failure_of(co_await sender.flush()) == errc::access_denied);
 }

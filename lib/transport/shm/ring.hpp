@@ -171,9 +171,10 @@ class ring_writer : public ring_cursor {
         std::memory_order_relaxed);
     fill(start + header_size);
   }
+  bool has_open_batch() const { return batch_limit_ != 0; }
   // Hands the open batch to the reader, if there is one.
   void close_batch() {
-    if (batch_limit_ != 0) publish_batch();
+    if (has_open_batch()) publish_batch();
   }
 
   // For a stream of long records: how to copy the next one, and with `prefetching`, what to call

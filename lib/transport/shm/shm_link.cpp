@@ -24,6 +24,15 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 
 }  // namespace
 
+// Sends join a batch without a look at the peer. If that has failed meanwhile, its reader may have
+// been told that nothing more will come.
+inline void shm_link::close_batch() {
+  if (!peer_->ring.has_open_batch()) return;
+  peer_->ring.close_batch();
+  counters.lost |= peer_->shared.ended.load(std::memory_order_relaxed) >
+                   static_cast<std::uint64_t>(disconnect_reason::closed);
+}
+
 template <class Fill>
 inline submit_result shm_link::add_to_batch(std::size_t size, immediate_value immediate,
                                             Fill fill) {
@@ -36,7 +45,7 @@ inline submit_result shm_link::add_to_batch(std::size_t size, immediate_value im
 // that follow it are packed. False unless it is short, and the ring is known to have room for it.
 template <class Fill>
 inline bool shm_link::try_to_begin_record(std::size_t size, immediate_value immediate, Fill fill) {
-  peer_->ring.close_batch();
+  close_batch();
   if (!can_add() || size > largest_packed_ || !peer_->ring.has_room_ahead(size)) return false;
   if (follows_another() && peer_->ring.open_batch(size)) {
     return add_to_batch(size, immediate, fill), true;
@@ -100,7 +109,7 @@ submit_result shm_link::one_sided(one_sided_kind kind, const slice& local, remot
     atomic_operands& given = atomic_operands::in(local);
     wanted = {kind, {}, remote.address, remote.key, given.operand, given.desired, &given.old_value};
   }
-  peer_->ring.close_batch();  // Earlier messages reach the peer first.
+  close_batch();  // Earlier messages reach the peer first.
   if (!can_add()) return hold_back();
   if (moved_this_turn_ >= most_moved_in_a_turn || (immediate && !has_room(0))) {
     return submit_result::no_room;
@@ -177,7 +186,7 @@ void shm_link::post() {
 void shm_link::notify_peer() {
   const std::uint64_t events = std::exchange(events_for_peer_, 0);
   if (events == 0 || !peer_) return;
-  peer_->ring.close_batch();
+  close_batch();
   inbox_->hand_back();
   std::atomic_thread_fence(std::memory_order_seq_cst);
   word& wanted = peer_->shared.wanted;
@@ -374,7 +383,7 @@ void shm_link::fail(error cause) {
       !peer_->memory.is_busy()) {
     finish(pending_immediate_);
   }
-  if (peer_) peer_->ring.close_batch();
+  if (peer_) close_batch();
   fault_ = std::move(cause);
   socket_watch_.reset();
   notify();
@@ -389,7 +398,7 @@ void shm_link::check_delivery() {
 
 // It makes its system call only while the peer has yet to read something.
 void shm_link::check_for_loss(bool counts_last_write) {
-  if (peer_) peer_->ring.close_batch();
+  if (peer_) close_batch();
   const auto is_unread = [&] {
     return counts_last_write || peer_->shared.taken != peer_->ring.position();
   };

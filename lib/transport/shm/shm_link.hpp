@@ -93,6 +93,7 @@ class shm_link final : public link, polled_link {
     return submit_result::copied;
   }
   bool follows_another() const { return (events_for_peer_ & wants_messages) != 0; }
+  void close_batch();
   bool fits_batch(std::size_t size) const {
     return size <= largest_packed_ && peer_->ring.fits_batch(size);
   }
