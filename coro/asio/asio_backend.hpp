@@ -87,7 +87,7 @@ class asio_backend final : public backend {
   }
 
   // Watches a duplicate, since Asio closes what it is given, and takes each descriptor only once.
-  result<> watch(watch_id id, int fd) override {
+  result<> watch(watch_id id, int fd, readiness wanted) override {
     const int copy = ::fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     if (copy < 0) return from_errno("fcntl(F_DUPFD_CLOEXEC)", errno);
     auto entry = std::make_shared<registration>(parts_->executor);
@@ -99,6 +99,7 @@ class asio_backend final : public backend {
     descriptor& added = slot_of(id);
     added.entry = std::move(entry);
     added.id = id;
+    added.wanted = wanted;
     added.own = std::make_unique<kept_from_children>(copy);
     added.flags_to_restore = ::fcntl(fd, F_GETFL);
     to_arm_.push_back(id);
@@ -170,6 +171,7 @@ class asio_backend final : public backend {
   struct descriptor {
     std::shared_ptr<registration> entry;
     watch_id id = 0;
+    readiness wanted{};
     std::uint64_t wait = 0;  // the number of the pending one, or 0
     int flags_to_restore = -1;
     std::unique_ptr<kept_from_children> own;
@@ -247,7 +249,8 @@ class asio_backend final : public backend {
       descriptor& armed = slot_of(id);
       const std::uint64_t wait = armed.wait = ++waits_;
       armed.entry->stream.async_wait(
-          boost::asio::posix::descriptor_base::wait_read,
+          armed.wanted == readiness::readable ? boost::asio::posix::descriptor_base::wait_read
+                                              : boost::asio::posix::descriptor_base::wait_write,
           handler([this, id, wait, kept = armed.entry] { on_readable(id, wait); }));
       // The first wait makes the file non-blocking, which its owner did not ask for.
       if (const int flags = std::exchange(armed.flags_to_restore, -1); flags >= 0) {

@@ -33,6 +33,7 @@ constexpr op_type channel_close_type{"close", on_target<&channel_state::start_cl
 
 constexpr op_type channel_send_type = sending_type("send", on_target<&channel_state::attempt_send>);
 constexpr op_type channel_send_slice_type = sending_type("send");
+constexpr op_type channel_send_parts_type = sending_type("send");
 constexpr op_type channel_shutdown_type = sending_type("shutdown_send");
 constexpr op_type channel_recv_type = receiving_type(
     [](operation& started) { return started.target<channel_state>().attempt_receive(started); });
@@ -222,6 +223,10 @@ channel_state* channel::state() const { return state_.get<channel_state>(); }
 
 op<void> channel::send(slice memory) { return {channel_send_slice_type, state_.target(), memory}; }
 
+op<void> channel::send(std::span<const slice> parts) {
+  return {channel_send_parts_type, state_.target(), parts};
+}
+
 op<received> channel::recv(slice into) { return {channel_recv_into_type, state_.target(), into}; }
 
 op<void> channel::shutdown_send() { return {channel_shutdown_type, state_.target()}; }
@@ -242,6 +247,16 @@ std::string_view channel::transport() const {
 
 std::string channel::peer_address() const {
   return state() != nullptr ? state()->underlying()->traits().peer_address : std::string();
+}
+
+std::string channel::local_address() const {
+  return state() != nullptr ? state()->underlying()->traits().local_address : std::string();
+}
+
+bool channel::is_open() const {
+  bool answer = false;
+  if (state() != nullptr) state_.target().owner()->call([&] { answer = state()->is_open(); });
+  return answer;
 }
 
 channel_stats channel::stats() const {

@@ -15,8 +15,8 @@ class channel_protocol;
 class channel_state;
 struct channel_access;
 // The op_types of a channel. They are declared here so that the common operations are built inline.
-extern const op_type channel_send_type, channel_send_slice_type, channel_shutdown_type,
-    channel_recv_type, channel_recv_into_type;
+extern const op_type channel_send_type, channel_send_slice_type, channel_send_parts_type,
+    channel_shutdown_type, channel_recv_type, channel_recv_into_type;
 }  // namespace detail
 
 struct channel_options {
@@ -65,6 +65,8 @@ class channel {
   }
   // The same, but from 64 KiB on the peer reads it in place, so it resumes once received there.
   op<void> send(slice memory);
+  // Gathers them into one message, which is copied like bytes.
+  op<void> send(std::span<const slice> parts);
 
   // The next message. Any number may be held, from any thread, and past the channel's end.
   // Cancelling loses nothing, even within a message. Errors: `closed` after the peer's orderly
@@ -86,7 +88,11 @@ class channel {
 
   std::size_t max_message_size() const;  // as agreed with the peer
   std::string_view transport() const;
+  // False once this side has begun to close it, or has learnt of its end. A shutdown_send() of
+  // either side leaves it open.
+  bool is_open() const;
   std::string peer_address() const;
+  std::string local_address() const;
   channel_stats stats() const;
 
  private:

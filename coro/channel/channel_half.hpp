@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
+
 #include <cordma/coro/channel/channel.hpp>
 #include <cordma/coro/connection/connection_access.hpp>
 #include <cordma/lib/channel/protocol.hpp>
@@ -12,12 +15,13 @@ class channel_half : immovable {
  public:
   operation_queue& waiting() { return waiting_; }
   static bool uses(const operation& pending, const extent& memory) {
-    const slice* own = slice_of(pending);
-    return own != nullptr && slice_access::extent_of(*own) == &memory;
+    return std::ranges::any_of(slices_of(pending), [&](const slice& own) {
+      return slice_access::extent_of(own) == &memory;
+    });
   }
   void for_each_buffer(const buffer_visitor& visit) {
     for (const operation& each : waiting_) {
-      if (const slice* own = slice_of(each)) visit(slice_access::extent_of(*own));
+      for (const slice& own : slices_of(each)) visit(slice_access::extent_of(own));
     }
   }
   // Why the whole channel must end, if this half has found a reason.
@@ -34,15 +38,23 @@ class channel_half : immovable {
         &pending.type() == &channel_send_slice_type || &pending.type() == &channel_recv_into_type;
     return has_one ? &pending.request<slice>() : nullptr;
   }
-  // Fails the operation and returns false if its slice is invalid.
+  static bool is_gathered(const operation& pending) {
+    return &pending.type() == &channel_send_parts_type;
+  }
+  static std::span<const slice> slices_of(const operation& pending) {
+    if (is_gathered(pending)) return pending.request<std::span<const slice>>();
+    const slice* one = slice_of(pending);
+    return {one, one != nullptr ? 1U : 0U};
+  }
+  // Fails the operation and returns false if a slice is invalid.
   bool admit(operation& started) {
-    const slice* memory = slice_of(started);
-    if (memory == nullptr) return true;
-    if (!slice_access::is_registered(*memory)) return started.fail(bad_slice()), false;
-    if (&started.type() == &channel_recv_into_type && !slice_access::is_writable(*memory)) {
-      return started.fail(read_only_slice()), false;
+    for (const slice& memory : slices_of(started)) {
+      if (!slice_access::is_registered(memory)) return started.fail(bad_slice()), false;
+      if (&started.type() == &channel_recv_into_type && !slice_access::is_writable(memory)) {
+        return started.fail(read_only_slice()), false;
+      }
+      connection_->record_use_of(memory);
     }
-    connection_->record_use_of(*memory);
     return true;
   }
   bool is_first(const operation& pending) const { return waiting_.starts_with(pending); }

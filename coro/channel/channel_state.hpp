@@ -37,6 +37,7 @@ class channel_state final : public owned_state, upper_protocol {
   void on_grace_over(operation& pending);
 
   void on_ready() override;
+  bool is_open() const { return life_.is_open() && connection_->is_open(); }
   const channel_stats& stats() const { return totals_; }
 
  private:

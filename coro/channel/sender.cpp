@@ -13,7 +13,8 @@ void channel_sender::add(operation& started) {
   if (protocol_.has_ended()) return started.fail(refusal_after_shutdown());
   if (is_set(life_.refusal())) return started.fail(life_.refuse_send());
   if (!admit(started)) return;
-  if (const std::size_t size = bytes_of(started).size(); size > protocol_.max_message_size()) {
+  const std::size_t size = started.make_progress<std::size_t>() = message_size(started);
+  if (size > protocol_.max_message_size()) {
     return started.fail(too_large(size, protocol_.max_message_size(), "channel_options"));
   }
   waiting_.push_back(started);
@@ -62,7 +63,7 @@ bool channel_sender::step(operation& first) {
   const slice* memory = slice_of(first);
   if (stage_ == stage::offered) return advance_offer(first, *memory);
   if (stage_ == stage::in_parts || memory == nullptr || memory->size() < smallest_offer) {
-    return send_part(first, bytes_of(first));
+    return send_part(first);
   }
   if (!protocol_.may_offer() || !frames_.announce(frame_kind::offer, {}, memory->size()))
     return false;
@@ -70,20 +71,22 @@ bool channel_sender::step(operation& first) {
   return true;
 }
 
-bool channel_sender::send_part(operation& first, std::span<const std::byte> bytes) {
+bool channel_sender::send_part(operation& first) {
+  const std::size_t size = first.progress<std::size_t>();
   const std::size_t most = protocol_.max_body_size();
-  const bool begins_parts = sent_ == 0 && bytes.size() > most;
-  const auto data =
-      bytes.subspan(sent_, begins_parts ? most - size_field : std::min(most, bytes.size() - sent_));
-  if (begins_parts ? !frames_.announce(frame_kind::first, data, bytes.size())
+  const bool begins_parts = sent_ == 0 && size > most;
+  const std::size_t length = begins_parts ? most - size_field : std::min(most, size - sent_);
+  const auto data = is_gathered(first) ? gathered_.range(slices_of(first), sent_, length)
+                                       : bytes_of(first).subspan(sent_, length);
+  if (begins_parts ? !frames_.announce(frame_kind::first, data, size)
                    : !frames_.write(sent_ == 0 ? frame_kind::whole : frame_kind::part, data)) {
     return false;
   }
   stage_ = stage::in_parts;
   sent_ += data.size();
-  if (sent_ != bytes.size()) return true;
+  if (sent_ != size) return true;
   forget_first();
-  count(bytes.size());
+  count(size);
   last_data_ = connection_.last_ticket();
   first.succeed();
   return true;
@@ -202,6 +205,7 @@ void channel_sender::forget_first() {
   revoke(exposure_);
   stage_ = stage::fresh;
   sent_ = 0;
+  gathered_.rewind();
   stopping_ = false;
 }
 

@@ -1,50 +1,18 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
 
 #include <cordma/coro/channel/channel_half.hpp>
+#include <cordma/coro/channel/frame_writer.hpp>
 #include <cordma/coro/connection/connection_access.hpp>
 #include <cordma/lib/channel/bundle.hpp>
 #include <cordma/lib/channel/protocol.hpp>
+#include <cordma/lib/memory/gather_cursor.hpp>
 
 namespace cordma::detail {
-
-// Writes frames to the connection. Each call returns false if it could not send the frame.
-class frame_writer : immovable {
- public:
-  frame_writer(connection_access& underlying, channel_protocol& protocol)
-      : connection_(underlying), protocol_(protocol) {}
-
-  [[gnu::always_inline]] bool write(frame_kind kind, std::span<const std::byte> body = {}) {
-    std::array<std::byte, frame_trailer::size> tail;
-    return finish(kind, body, tail);
-  }
-
-  // A `first` or an `offer`.
-  bool announce(frame_kind kind, std::span<const std::byte> data, std::uint64_t message_size) {
-    std::array<std::byte, size_field + frame_trailer::size> tail;
-    store_little(tail.data(), message_size);
-    return finish(kind, data, tail);
-  }
-
- private:
-  [[gnu::always_inline]] bool finish(frame_kind kind, std::span<const std::byte> data,
-                                     std::span<std::byte> tail) {
-    if (costs_a_credit(kind) && !protocol_.has_credit()) return false;
-    const frame_trailer trailer = protocol_.trailer_for(kind, connection_.leases_held());
-    store_little(tail.last(frame_trailer::size).data(), trailer.pack());
-    if (!connection_.send(data, tail)) return false;
-    protocol_.record_sent(trailer);
-    return true;
-  }
-
-  connection_access& connection_;
-  channel_protocol& protocol_;
-};
 
 // The sending half of a channel.
 class channel_sender final : public channel_half {
@@ -107,6 +75,9 @@ class channel_sender final : public channel_half {
     const slice* memory = slice_of(send);
     return memory != nullptr ? memory->bytes() : send.request<std::span<const std::byte>>();
   }
+  static std::size_t message_size(const operation& send) {
+    return is_gathered(send) ? size_of(slices_of(send)) : bytes_of(send).size();
+  }
   void count(std::size_t size) {
     ++totals_.messages_sent;
     totals_.bytes_sent += size;
@@ -115,7 +86,7 @@ class channel_sender final : public channel_half {
   // Each is false if it must wait for an event.
   bool send_bundle();
   bool step(operation& first);
-  bool send_part(operation& first, std::span<const std::byte> bytes);
+  bool send_part(operation& first);
   bool advance_offer(operation& first, const slice& memory);
   bool expose(const slice& memory);
 
@@ -139,6 +110,7 @@ class channel_sender final : public channel_half {
   // The progress of the first operation.
   stage stage_ = stage::fresh;
   std::size_t sent_ = 0;
+  gather_cursor gathered_;
   std::optional<grant> exposure_;
   connection_access::ticket exposing_ = 0;  // of the request that opens or closes the exposure
 };

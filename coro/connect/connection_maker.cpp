@@ -57,12 +57,15 @@ class connection_maker : context_member, immovable {
   void finish(result<connection> outcome) {
     context_member::unlink();
     release_resources();
+    if (outcome.error() != errc::cancelled) report(outcome);
     if (!outcome) return pending_->fail(outcome.error());
     pending_->succeed(std::move(*outcome));
   }
 
   // Drops all else that it holds, as the operation finishes.
   virtual void release_resources() = 0;
+  // Tells the context's event log how it has ended.
+  virtual void report(const result<connection>& outcome) = 0;
 
   std::shared_ptr<context_state> context_;
   result<settings> wanted_;
@@ -78,7 +81,9 @@ class accept_op final : public connection_maker {
  public:
   accept_op(std::shared_ptr<context_state> context, result<settings> wanted,
             std::unique_ptr<incoming> client)
-      : connection_maker(std::move(context), std::move(wanted)), client_(std::move(client)) {}
+      : connection_maker(std::move(context), std::move(wanted)),
+        client_(std::move(client)),
+        peer_address_(client_ ? client_->peer_address : "") {}
 
   void begin(operation&) override {
     if (!client_) return finish(error(errc::invalid_argument, "the request was answered already"));
@@ -95,7 +100,13 @@ class accept_op final : public connection_maker {
     handshake_ = {};
   }
 
+  void report(const result<connection>& outcome) override {
+    if (outcome || peer_address_.empty()) return;
+    context_->events().add(context_event::kind::client_refused, peer_address_, outcome.error());
+  }
+
   std::unique_ptr<incoming> client_;
+  std::string peer_address_;
   state_handle handshake_;
 };
 
@@ -119,8 +130,10 @@ constexpr std::size_t most_attempts_at_once = 8;
 class connect_op final : public connection_maker {
  public:
   connect_op(std::shared_ptr<context_state> context, result<settings> wanted,
-             result<address> target)
-      : connection_maker(std::move(context), std::move(wanted)), address_(std::move(target)) {}
+             std::string_view target)
+      : connection_maker(std::move(context), std::move(wanted)),
+        written_(target),
+        address_(parse_address(target)) {}
 
   void begin(operation& started) override {
     if (!address_) return finish(address_.error());
@@ -252,7 +265,10 @@ class connect_op final : public connection_maker {
   void on_handshake(std::list<attempt>::iterator ended) {
     const bool was_deferred = ended->handshake.get<connection_state>()->traits().was_deferred;
     result<connection> outcome = outcome_of(std::move(ended->handshake));
-    if (outcome) return finish(std::move(outcome));
+    if (outcome) {
+      if (ended->way.via->begins_on_tcp()) report_fallback(outcome->peer_address());
+      return finish(std::move(outcome));
+    }
     const route way = std::move(ended->way);
     attempts_.erase(ended);
     if (was_deferred) return defer(way);
@@ -275,12 +291,28 @@ class connect_op final : public connection_maker {
     failures_.push_back(concerning(way.via->address_of(way.peer), cause));
   }
 
+  // Unless TCP was all that the address or the context allowed.
+  void report_fallback(const std::string& peer_address) {
+    if (transports_.front()->begins_on_tcp()) return;
+    for (const attempt& each : attempts_) {
+      if (!each.way.via->begins_on_tcp()) record_failure(each.way, {errc::timed_out, "no answer"});
+    }
+    context_->events().add(context_event::kind::fell_back, peer_address,
+                           failures_.empty() ? error() : combined(failures_));
+  }
+
+  void report(const result<connection>& outcome) override {
+    if (outcome) return;
+    context_->events().add(context_event::kind::connection_failed, written_, outcome.error());
+  }
+
   void release_resources() override {
     next_route_timer_.cancel();
     lookup_.reset();
     attempts_.clear();
   }
 
+  std::string written_;
   result<address> address_;
   std::vector<transport*> transports_;
   std::optional<name_lookup> lookup_;
@@ -311,8 +343,8 @@ op<connection> make_accept_op(std::shared_ptr<context_state> context,
 op<connection> make_connect_op(std::shared_ptr<context_state> context, std::string_view address,
                                const connection_options& options) {
   return op_holding<connection>(
-      connecting, std::make_shared<connect_op>(std::move(context), settings::from(options),
-                                               parse_address(address)));
+      connecting,
+      std::make_shared<connect_op>(std::move(context), settings::from(options), address));
 }
 
 }  // namespace cordma::detail

@@ -25,7 +25,25 @@ context::context(reactor& loop, context_options options)
                                  options.transports)) {}
 
 context::~context() {
-  if (state_) state_->get_scheduler().call([this] { state_->close(); });
+  if (!state_) return;
+  event_log::handler dropped;
+  state_->get_scheduler().call([&] {
+    dropped = state_->events().set_handler(nullptr);
+    state_->close();
+  });
+}
+
+context_stats context::stats() const {
+  context_stats copy{};
+  if (state_) state_->get_scheduler().call([&] { copy = state_->stats(); });
+  return copy;
+}
+
+void context::on_event(std::function<void(const context_event&)> handler) {
+  if (!state_) return;
+  event_log::handler swapped;
+  if (handler) swapped = std::make_shared<decltype(handler)>(std::move(handler));
+  state_->get_scheduler().call([&] { swapped = state_->events().set_handler(std::move(swapped)); });
 }
 
 op<connection> context::connect(std::string_view address, connection_options options) {

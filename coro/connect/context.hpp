@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -9,6 +10,7 @@
 #include <cordma/coro/connect/listener.hpp>
 #include <cordma/coro/connection/connection.hpp>
 #include <cordma/coro/context/buffer.hpp>
+#include <cordma/coro/context/context_events.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
 #include <cordma/lib/memory/placement.hpp>
 
@@ -55,8 +57,8 @@ class context {
   // nothing behind. Errors: as listen(); `cancelled` if the context is destroyed meanwhile.
   op<listener> async_listen(std::string_view address, connection_options options = {});
 
-  // From any thread. Zeroed, and aligned to 64 bytes. Errors: resource_limit, also for a lack of
-  // huge pages; for a numa_node, invalid_argument, or unsupported if the process may not choose.
+  // From any thread. Zeroed, and aligned to at least 64 bytes. Errors: resource_limit, also for a
+  // lack of huge pages; invalid_argument; unsupported if the process may not choose a numa_node.
   result<buffer> allocate(std::size_t size, memory_options options = {});
   // From any thread. The memory must be writable, and stay mapped while the buffer lives.
   // Errors: resource_limit; invalid_argument if it is read-only, or a device cannot pin it.
@@ -64,6 +66,12 @@ class context {
   // The same for memory that need only be readable, such as a mapped file. It is a source only: to
   // receive or read into it, or to expose it for more than reading, gives invalid_argument.
   result<buffer> register_read_only(std::span<const std::byte> memory);
+
+  // From any thread. It takes time in proportion to the number of connections.
+  context_stats stats() const;
+  // From any thread. The handler replaces any earlier one, and is called on the reactor, soon after
+  // each event, until the context is destroyed. An exception from it leaves run().
+  void on_event(std::function<void(const context_event&)> handler);
 
  private:
   friend detail::context_access;

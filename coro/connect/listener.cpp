@@ -150,6 +150,9 @@ class listener_state final : public owned_state, context_member {
       }
       local = (*one)->local();
       (*one)->on_ready = callback::to<&listener_state::advance>(this);
+      (*one)->on_refusal = [this](const incoming& client, const error& cause) {
+        report_refusal(client.peer_address, cause);
+      };
       opened.push_back(std::move(*one));
     }
     if (opened.empty()) return combined(failures);
@@ -194,10 +197,11 @@ class listener_state final : public owned_state, context_member {
 
   // A failure affects only that client, and the transport has reported it to the client.
   void begin_handshake(std::unique_ptr<incoming> client) {
+    const std::string peer_address = client->peer_address;
     auto begun = context_.accept(std::move(client), terms_->wanted);
     // The other clients may yet fit one at a time.
     if (begun.error() == errc::resource_limit) window_.close();
-    if (!begun) return;
+    if (!begun) return report_refusal(peer_address, begun.error());
     handshake& added = handshakes_.emplace_front(handshake{this, clock::now()});
     added.self = handshakes_.begin();
     added.state = (new connection_state(context_, std::move(*begun), terms_->wanted.options,
@@ -206,11 +210,18 @@ class listener_state final : public owned_state, context_member {
   }
 
   void finish_handshake(std::list<handshake>::iterator ended) {
-    if (!ended->state.get<connection_state>()->life().has_ended()) {
+    const connection_state& made = *ended->state.get<connection_state>();
+    if (made.life().has_ended()) {
+      report_refusal(made.traits().peer_address, made.life().cause());
+    } else {
       established_.push_back(maker::make<connection>(std::move(ended->state)));
     }
     handshakes_.erase(ended);
     advance();
+  }
+
+  void report_refusal(std::string_view peer_address, const error& cause) {
+    context_.events().add(context_event::kind::client_refused, peer_address, cause);
   }
 
   // The fault of any one transport is reported, or its clients would be refused without the user
@@ -324,6 +335,19 @@ class listen_op final : context_member, immovable {
   operation* pending_ = nullptr;
 };
 
+// Takes the news of a rejection to the listener's context, from any thread.
+struct rejection_report {
+  void run() {
+    context->events().add(context_event::kind::client_refused, peer_address, cause);
+    delete this;
+  }
+
+  std::shared_ptr<context_state> context;
+  std::string peer_address;
+  error cause;
+  job on_strand{callback::to<&rejection_report::run>(this)};
+};
+
 constexpr op_type listening_type{
     .name = "listen", .start = on_target<&listen_op::start>, .cancel = listen_op::cancel};
 
@@ -343,13 +367,15 @@ op<listener> context::async_listen(std::string_view address, connection_options 
 connection_request::connection_request() = default;
 connection_request::connection_request(connection_request&&) noexcept = default;
 connection_request& connection_request::operator=(connection_request&&) noexcept = default;
-connection_request::~connection_request() = default;
+connection_request::~connection_request() { reject(); }
 
 connection_request::connection_request(std::unique_ptr<incoming> client,
                                        std::shared_ptr<const listener_terms> source)
     : client_(std::move(client)),
       source_(std::move(source)),
-      private_data_(client_->private_data().begin(), client_->private_data().end()) {}
+      private_data_(client_->private_data().begin(), client_->private_data().end()),
+      peer_address_(client_->peer_address),
+      local_address_(client_->local_address) {}
 
 op<connection> connection_request::accept() {
   if (!source_) return accept(connection_options{});
@@ -372,7 +398,16 @@ op<connection> connection_request::accept(context& owner, connection_options opt
 }
 
 void connection_request::reject(std::span<const std::byte> reason) {
-  if (const auto client = std::move(client_)) client->reject(reason);
+  if (!client_) return;
+  std::exchange(client_, nullptr)->reject(reason);
+  scheduler& owner = source_->context->get_scheduler();
+  if (owner.is_inherited()) return;
+  const error cause = rejection("the program said no", reason);
+  owner.dispatch((new rejection_report{source_->context, peer_address_, cause})->on_strand);
+}
+
+op<connection> detail::accept_in(connection_request request, std::shared_ptr<context_state> owner) {
+  return make_accept_op(std::move(owner), std::move(request.client_), request.source_->wanted);
 }
 
 op<connection> listener::accept() { return {next_client_type, state_.target()}; }

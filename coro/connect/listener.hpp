@@ -12,11 +12,15 @@
 
 namespace cordma {
 
+class connection_request;
 class context;
 
 namespace detail {
+class context_state;
 class incoming;
 struct listener_terms;
+// As connection_request::accept(context&), for a request that is not yet answered.
+op<connection> accept_in(connection_request request, std::shared_ptr<context_state> owner);
 }  // namespace detail
 
 // A client that waits for an answer. Dropping it rejects. It may move to any thread, and outlive
@@ -30,6 +34,9 @@ class connection_request {
 
   // Valid while the request lives. InfiniBand and RoCE pad it with zeros.
   std::span<const std::byte> private_data() const { return private_data_; }
+  // As the connection will give them.
+  std::string peer_address() const { return peer_address_; }
+  std::string local_address() const { return local_address_; }
 
   // The operation takes the client over; dropping or cancelling it turns the client away.
   // Errors: `closed` if the client gave up; timed_out after connect_timeout; resource_limit.
@@ -45,12 +52,15 @@ class connection_request {
 
  private:
   friend detail::maker;
+  friend op<connection> detail::accept_in(connection_request,
+                                          std::shared_ptr<detail::context_state>);
   connection_request(std::unique_ptr<detail::incoming> client,
                      std::shared_ptr<const detail::listener_terms> source);
 
   std::unique_ptr<detail::incoming> client_;
   std::shared_ptr<const detail::listener_terms> source_;
   std::vector<std::byte> private_data_;
+  std::string peer_address_, local_address_;
 };
 
 // Accepts connections on an address. Clients wait until accept() or next_request() is awaited, so a

@@ -126,6 +126,10 @@ connection_info connection::info() const {
 
 std::string connection::peer_address() const { return traits_of(state_).peer_address; }
 
+std::string connection::local_address() const { return traits_of(state_).local_address; }
+
+bool connection::is_open() const { return ask(state_, &connection_state::is_open); }
+
 std::span<const std::byte> connection::peer_private_data() const {
   return traits_of(state_).peer_private_data;
 }

@@ -164,7 +164,11 @@ class connection {
   std::string_view transport() const;  // "rdma", "shm", "tcp", "ofi+efa", ...
   connection_stats stats() const;
   connection_info info() const;
+  // False once this side has begun to close it, or has learnt of its end. recv() may still have
+  // messages then.
+  bool is_open() const;
   std::string peer_address() const;
+  std::string local_address() const;  // On shared memory both ends give the listener's.
   // Valid while the connection lives. InfiniBand and RoCE pad it with zeros.
   std::span<const std::byte> peer_private_data() const;
   native_handles native_handle() const;

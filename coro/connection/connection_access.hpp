@@ -49,16 +49,21 @@ class connection_access : immovable {
     if (outcome == submit_result::refused) [[unlikely]] {
       state_.end(link_.take_refusal());
     }
-    return outcome == submit_result::copied;
+    if (outcome != submit_result::copied) return false;
+    state_.sends().count_sent(head.size() + tail.size());
+    return true;
   }
 
   // The memory is in use until `last_ticket` has finished, or the connection has ended.
   submit_result read(const slice& into, remote_place from) {
     if (link_.traits().info.read_depth == 0) return submit_result::refused;
-    return add([&] { return link_.one_sided(one_sided_kind::read, into, from); });
+    return move(one_sided_kind::read, into, from, state_.sends().totals.bytes_read);
   }
-  submit_result expose(const slice& memory, grant& granted) {
-    return add([&] { return link_.expose(memory, rights::read, {}, granted); });
+  submit_result write(const slice& from, remote_place to) {
+    return move(one_sided_kind::write, from, to, state_.sends().totals.bytes_written);
+  }
+  submit_result expose(const slice& memory, grant& granted, rights access = rights::read) {
+    return add([&] { return link_.expose(memory, access, {}, granted); });
   }
   // If true, `revoke` is cheap once `last_ticket` has finished.
   bool prepare_revoke(const grant& granted) {
@@ -71,13 +76,21 @@ class connection_access : immovable {
   // As those of `link`.
   bool withdraw(ticket request) { return link_.withdraw(request - 1, request); }
   recall_result recall(const grant& granted) { return link_.recall(granted); }
+  result<bool> detach(const grant& granted) { return link_.detach(granted); }
   bool claim(const remote_region& read) { return link_.claim(read.key); }
   ticket last_ticket() const { return link_.counters.added; }
   bool has_finished(ticket request) const { return request <= link_.counters.finished; }
   bool was_delivered(ticket request) const { return has_finished(request) && !link_.counters.lost; }
 
  private:
-  submit_result add(auto request) {
+  submit_result move(one_sided_kind kind, const slice& local, remote_place remote,
+                     std::uint64_t& total) {
+    const submit_result outcome = add([&] { return link_.one_sided(kind, local, remote); });
+    if (was_added(outcome)) total += local.size();
+    return outcome;
+  }
+  template <class Request>
+  submit_result add(Request request) {
     if (!may_send()) return submit_result::no_room;
     const submit_result outcome = request();
     if (was_added(outcome)) link_.counters.awaited = last_ticket();

@@ -39,6 +39,7 @@ connection_state::connection_state(context_state& context, std::unique_ptr<link>
 connection_state::~connection_state() {
   for_each_operation([](operation&, auto&) { assert(!"an operation outlives its connection"); });
   assert(exposures_.empty());
+  add_to(context().events().totals);
   if (abort_requested_) get_scheduler().withdraw(abort_job_);
 }
 
@@ -97,6 +98,7 @@ void connection_state::finish_handshake(const error& failure) {
     end(failure);
   } else {
     life_.open();
+    report(context_event::kind::connected);
     outbound_.limit_messages_to(max_send_size());
     schedule_service();  // It may have ended already, too.
   }
@@ -229,8 +231,30 @@ void connection_state::fail_revocation() {
   end(exposures_.failure());
 }
 
+void connection_state::report(context_event::kind what, const error& cause) {
+  context().events().add(what, traits().peer_address, cause);
+}
+
+void connection_state::add_to(context_stats& sum) const {
+  sum.connecting += life_.is_opening() ? 1 : 0;
+  sum.open += life_.is_open() ? 1 : 0;
+  sum.closing += life_.is_closing() ? 1 : 0;
+  sum.messages_sent += outbound_.totals.messages_sent;
+  sum.bytes_sent += outbound_.totals.bytes_sent;
+  sum.messages_received += inbound_.messages();
+  sum.bytes_received += inbound_.bytes();
+  sum.bytes_read += outbound_.totals.bytes_read;
+  sum.bytes_written += outbound_.totals.bytes_written;
+}
+
 void connection_state::end(const error& cause) {
+  const bool was_established = !life_.is_opening();
   if (!life_.end(cause)) return;
+  if (was_established) {
+    const bool is_orderly = cause == errc::closed || abort_requested_;
+    report(is_orderly ? context_event::kind::closed : context_event::kind::connection_failed,
+           cause);
+  }
   retire();
   link_->shut_down();
   link_->on_ready = {};

@@ -69,6 +69,7 @@ class connection_state final : public owned_state, public context_connection {
   void cancel(operation& pending, bool posted, urgency how);
   void on_grace_over(operation& pending);
 
+  bool is_open() const { return !is_set(life_.refusal()) && !is_set(link_->fault()); }
   connection_stats stats();
   const native_handles& native() const { return link_->native(); }
 
@@ -88,6 +89,7 @@ class connection_state final : public owned_state, public context_connection {
   void close_in_background() override;
   void release_memory(const extent& memory) override;
   void index_buffers() override;
+  void add_to(context_stats& sum) const override;
   void on_handle_released() override { close_in_background(); }
 
   void follow_link();
@@ -100,6 +102,7 @@ class connection_state final : public owned_state, public context_connection {
   void on_abort();
   void on_revoked() { is_set(exposures_.failure()) ? fail_revocation() : settle(); }
   void fail_revocation();
+  void report(context_event::kind what, const error& cause = {});
   void tell_upper_protocol();
   void settle();
   template <class Visitor>

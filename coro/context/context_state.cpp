@@ -27,8 +27,8 @@ void register_context(const std::shared_ptr<context_state>& context, std::uint64
 
 }  // namespace
 
-std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memory) {
-  std::vector<std::shared_ptr<context_state>> found;
+context_list possible_users_of(const extent& memory) {
+  context_list found;
   const auto contexts = all_contexts.lock();
   for (const auto& each : *contexts) {
     auto context = each.lock();
@@ -88,12 +88,22 @@ result<std::unique_ptr<link>> context_state::accept(std::unique_ptr<incoming> cl
   return serving->front()->accept(std::move(client), wanted);
 }
 
+context_stats context_state::stats() const {
+  context_stats sum = events_.totals;
+  for (const auto* each : {&connections_, &ended_}) {
+    for (const context_connection& one : *each) one.add_to(sum);
+  }
+  sum.pinned_bytes = pinned_bytes;
+  return sum;
+}
+
 error context_state::refusal() const {
   return closed_ ? error(errc::cancelled, "the context, or its reactor, was destroyed") : error();
 }
 
 void context_state::close() {
   closed_ = true;
+  events_.close();
   while (!members_.empty()) members_.front().close(refusal());
   for (auto* each : {&ended_, &connections_}) {
     for_each_removable(*each, [](context_connection& one) { one.close_in_background(); });

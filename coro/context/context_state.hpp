@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/container/small_vector.hpp>
+
 #include <chrono>
 #include <cstdint>
 #include <memory>
@@ -8,6 +10,7 @@
 #include <vector>
 
 #include <cordma/coro/context/buffer_index.hpp>
+#include <cordma/coro/context/event_log.hpp>
 #include <cordma/coro/core/scheduler.hpp>
 #include <cordma/lib/flow/spin_timer.hpp>
 #include <cordma/lib/memory/pool.hpp>
@@ -42,6 +45,7 @@ class context_connection : public list_hook<context_connection>,
   virtual void release_memory(const extent& memory) = 0;
   // Enters the buffers of its pending operations in the context's index.
   virtual void index_buffers() = 0;
+  virtual void add_to(context_stats& sum) const = 0;
 
   context_state& context() const { return *context_; }
   // These have `on_ready` called in the next poll, and `flush` at the end of this turn. Once it has
@@ -105,7 +109,15 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   // Polls, and says whether no other connection has events, or work to post.
   bool is_quiet_but_for(const context_connection& connection);
 
+  event_log& events() { return events_; }
+  context_stats stats() const;
+
   buffer_index& buffer_uses() { return buffer_uses_; }
+  // For a use that no connection's operation shows.
+  void add_use(buffer_use& use, const slice& memory) {
+    slice_access::extent_of(memory)->users |= bit_;
+    buffer_uses_.add(use, slice_access::extent_of(memory));
+  }
   // Ends all that uses the memory here.
   void release_memory(const extent& memory);
 
@@ -134,14 +146,16 @@ class context_state final : public std::enable_shared_from_this<context_state>,
   list<context_connection, needs_flush> to_flush_;
   list<context_connection, needs_indexing> to_index_;
   buffer_index buffer_uses_;
+  event_log events_{*scheduler_};
   spin_timer spin_;
   std::uint64_t bit_ = 0;  // in extent::users
   bool closed_ = false;
   bool is_draining_ = false;
 };
 
+using context_list = boost::container::small_vector<std::shared_ptr<context_state>, 4>;
 // The contexts that may have used the memory. Any thread may call it.
-std::vector<std::shared_ptr<context_state>> possible_users_of(const extent& memory);
+context_list possible_users_of(const extent& memory);
 
 inline void context_connection::record_use_of(const slice& memory) {
   std::atomic<std::uint64_t>& users = slice_access::extent_of(memory)->users;

@@ -10,6 +10,7 @@
 namespace cordma::detail {
 
 using watch_id = std::uint64_t;
+enum class readiness : bool { readable, writable };
 
 // A backend holds its scheduler's strand, calls `turn` until `ready_to_sleep`, and then sleeps
 // until a descriptor is readable, `next_deadline` comes, or `wake` is called.
@@ -18,8 +19,8 @@ class backend : immovable {
  public:
   virtual ~backend() = default;
 
-  // Calls scheduler::on_readable whenever the descriptor is readable or has failed.
-  virtual result<> watch(watch_id id, int fd) = 0;
+  // Calls scheduler::on_readable whenever the descriptor is ready in that way, or has failed.
+  virtual result<> watch(watch_id id, int fd, readiness wanted) = 0;
   // A hint: that descriptor need only end a sleep, as its source is polled in each turn.
   virtual void watch_only_asleep(watch_id) {}
   virtual void unwatch(watch_id id) = 0;

@@ -52,7 +52,12 @@ class awaiter : public operation_of<T> {
 
   template <class Promise>
   [[gnu::always_inline]] bool await_suspend(std::coroutine_handle<Promise> caller) {
-    if constexpr (has_stop_relay<Promise>) {
+    if constexpr (std::same_as<T, std::stop_token>) {  // current_stop_token()
+      std::stop_token token;
+      if constexpr (has_stop_token<Promise>) token = caller.promise().get_stop_token();
+      this->set_value(std::move(token));
+      return false;
+    } else if constexpr (has_stop_relay<Promise>) {
       stop_relay& inherited = caller.promise().relay();
       return this->await(caller, &inherited, [&] { return inherited.is_stopped(); });
     } else {

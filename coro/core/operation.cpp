@@ -170,11 +170,7 @@ void operation::suspend_handler(waiter who, void (*on_turn)(runnable&)) {
 [[gnu::noinline]] void operation::watch_limits() {
   if (flags_.phase == phases::finished) return forget_relay();
   if (flags_.has_cold) set_alarm(cold_.alarm_due);
-  time_point due = (plan_.options_ & op_plan::has_deadline) != 0 ? plan_.deadline_ : never;
-  if ((plan_.options_ & op_plan::has_timeout) != 0) {
-    due = std::min(due, after(clock::now(), plan_.timeout_));
-  }
-  if (due != never) scheduler_->timers().set(make_time_limit(), due);
+  if (const time_point end = due(); end != never) scheduler_->timers().set(make_time_limit(), end);
   if (relay_ != nullptr && !relay_->is_free()) {
     plan_.add_stop_token(std::exchange(relay_, nullptr)->token());
   }

@@ -1,6 +1,7 @@
 // An operation from its start to its result, and the queues that it waits in.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <coroutine>
@@ -46,7 +47,8 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
   // How far it has got, in a type that its op_type chooses. `start` must make it before it is read.
   template <class Progress>
   Progress& make_progress() {
-    static_assert(std::is_trivially_copyable_v<Progress> && sizeof(Progress) <= sizeof progress_);
+    static_assert(std::is_trivially_copyable_v<Progress> &&
+                  sizeof(std::array<Progress, 1>) <= sizeof progress_);
     return *::new (progress_.data()) Progress;
   }
   template <class Progress>
@@ -90,6 +92,13 @@ class operation : public runnable, public unmanaged_hook<operation_queue>, immov
   void set_failure(error cause);
   bool has_failed() const { return flags_.has_cold && is_set(cold_.failure); }
 
+  // When its timeout or deadline ends it, if it starts now.
+  time_point due() const {
+    const time_point deadline =
+        (plan_.options_ & op_plan::has_deadline) != 0 ? plan_.deadline_ : never;
+    if ((plan_.options_ & op_plan::has_timeout) == 0) return deadline;
+    return std::min(deadline, after(clock::now(), plan_.timeout_));
+  }
   // Why it is being cancelled: `cancelled` or `timed_out`.
   errc stop_reason() const;
   void set_alarm(time_point due);

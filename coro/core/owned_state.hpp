@@ -22,6 +22,9 @@ class owned_state : public disposable {
   // Called on the strand, after which no operation starts.
   virtual void on_handle_released() = 0;
   bool has_handle() const { return has_handle_; }
+  // For a state that is reused. It begins with `withhold_handle`, and has one handle at a time.
+  void withhold_handle() { has_handle_ = false; }
+  state_handle renew_handle() { return has_handle_ = true, make_handle(); }
   // It goes after the present turn or job, so the caller may go on using it until then.
   void destroy_later();
 

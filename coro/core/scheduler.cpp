@@ -23,10 +23,10 @@ void deferred_call::call(runnable& base) {
   callback{self.action_}();  // A copy, since the action may destroy this.
 }
 
-result<watch_id> scheduler::watch(int fd, callback action) {
+result<watch_id> scheduler::watch(int fd, callback action, readiness wanted) {
   if (is_closed()) return error(errc::cancelled, "the reactor was destroyed");
   const watch_id id = watches_.insert({fd, action});
-  if (auto added = backend_->watch(id, fd); !added) {
+  if (auto added = backend_->watch(id, fd, wanted); !added) {
     watches_.erase(id);
     return added.error();
   }

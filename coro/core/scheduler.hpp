@@ -103,7 +103,7 @@ class scheduler final : public strand {
   }
   void add(poller& source) { pollers_.push_back(source); }
   timer_queue& timers() { return timers_; }
-  result<watch_id> watch(int fd, callback action);
+  result<watch_id> watch(int fd, callback action, readiness wanted = readiness::readable);
   void unwatch(watch_id id);
 
   // Work that no operation waits for: connections that keep the loop running, and closing ones.
@@ -140,6 +140,7 @@ class scheduler final : public strand {
   // so then their owner is kept until the turn has ended instead.
   callback destroy_tasks;
   std::weak_ptr<void> owner_of_tasks;
+  std::shared_ptr<poller> file_ring;  // from the first operation on a file
 
   // Throws failure in a forked child, which must not touch the parent's queues.
   void require_own_process() const {

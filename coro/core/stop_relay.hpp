@@ -40,6 +40,9 @@ class stop_relay : immovable {
   ~stop_relay() { detach(); }
 
   const std::stop_token& token() const { return stop_.token(); }
+  // For one who may keep a copy. Until then the token's source can be used for other work later.
+  const std::stop_token& share_token() { return was_shared_ = true, token(); }
+  bool was_shared() const { return was_shared_; }
   bool is_stopped() const { return fired_.load(std::memory_order_relaxed); }
   bool is_free() const { return watched_ == nullptr; }
   bool is_on(const strand& owner) const { return strand_.get() == &owner; }
@@ -68,6 +71,7 @@ class stop_relay : immovable {
   std::shared_ptr<strand> strand_;  // It changes only while nothing is registered with the token.
   job cancel_{callback::to<&stop_relay::cancel_watched>(this)};
   std::atomic<bool> fired_ = false;
+  bool was_shared_ = false;
   std::optional<std::stop_callback<trigger>> on_stop_;
 };
 

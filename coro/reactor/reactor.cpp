@@ -40,22 +40,24 @@ constexpr op_type sleep_type{
     .on_alarm = [](operation& pending) { pending.succeed(); },
 };
 
-void on_readable(operation* pending) {
+void on_ready(operation* pending) {
   pending->get_scheduler().unwatch(pending->progress<watch_id>());
   pending->succeed();
 }
 
+template <readiness Wanted>
 void start_watching(operation& started) {
   const int fd = started.request<int>();
   if (::fcntl(fd, F_GETFD) < 0) return started.fail(from_errno("fcntl", errno));
-  const auto id = started.get_scheduler().watch(fd, callback::to<on_readable>(&started));
+  const auto id = started.get_scheduler().watch(fd, callback::to<on_ready>(&started), Wanted);
   if (!id) return started.fail(id.error());
   started.make_progress<watch_id>() = *id;
 }
 
-constexpr op_type readable_type{
-    .name = "readable",
-    .start = start_watching,
+template <readiness Wanted>
+constexpr op_type watching_type{
+    .name = Wanted == readiness::readable ? "readable" : "writable",
+    .start = start_watching<Wanted>,
     .cancel =
         [](operation& pending, urgency how) {
           pending.get_scheduler().unwatch(pending.progress<watch_id>());
@@ -220,12 +222,36 @@ void reactor::spawn(task<> work, std::stop_token token) {
   tasks_->spawn(std::move(work), std::move(token));
 }
 
-op<void> reactor::schedule() { return op<void>(schedule_type, scheduler_->target).shielded(); }
+op<void> detail::schedule_on(scheduler& owner) {
+  return op<void>(schedule_type, owner.target).shielded();
+}
+
+op<void> reactor::schedule() { return schedule_on(*scheduler_); }
 
 op<void> reactor::sleep_for(std::chrono::nanoseconds delay) {
   return {sleep_type, scheduler_->target, delay};
 }
 
-op<void> reactor::readable(int fd) { return {readable_type, scheduler_->target, fd}; }
+op<void> reactor::readable(int fd) {
+  return {watching_type<readiness::readable>, scheduler_->target, fd};
+}
+
+op<void> reactor::writable(int fd) {
+  return {watching_type<readiness::writable>, scheduler_->target, fd};
+}
+
+// An inherited stop is left to the task, which then ends in its own way.
+task<bool> reactor::ends_within(task<> work, std::chrono::nanoseconds limit) {
+  const std::stop_token inherited = *co_await current_stop_token();
+  const auto first =
+      co_await when_any(std::move(work).stop_on(inherited), sleep_for(limit)).shielded();
+  co_return first.index() == 0;
+}
+
+void detail::spawn_on(scheduler& owner, task<> work, std::stop_token token) {
+  if (const auto tasks = std::static_pointer_cast<task_registry>(owner.owner_of_tasks.lock())) {
+    tasks->spawn(std::move(work), std::move(token));
+  }
+}
 
 }  // namespace cordma

@@ -1,14 +1,19 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stop_token>
 #include <type_traits>
 #include <utility>
 
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/task/task.hpp>
+#include <cordma/coro/task/when.hpp>
 
 namespace cordma {
 namespace detail {
@@ -59,9 +64,60 @@ class reactor {
     return sleep_for(detail::saturated(delay));
   }
 
-  // Ends when the descriptor is readable or has failed; it must stay open until then.
+  // These end when the descriptor is ready or has failed; it must stay open until then.
   // Errors: invalid_argument if it is not open. Cancelling has no effect on it.
   op<void> readable(int fd);
+  op<void> writable(int fd);
+
+  // These move all the bytes, or stop at the end of the file, and give their number. The descriptor
+  // and the memory stay valid until they resume. They use io_uring, or threads where that is
+  // refused. Cancelled, one ends once the kernel is done with the piece that it has, and may have
+  // moved a part; destroying it blocks for that long. Errors: those of pread, pwrite and fsync, as
+  // invalid_argument, access_denied, resource_limit or device_error.
+  op<std::size_t> read_at(int fd, std::span<std::byte> into, std::uint64_t offset);
+  op<std::size_t> write_at(int fd, std::span<const std::byte> from, std::uint64_t offset);
+  op<void> sync(int fd);
+
+  // Calls the function on a bounded pool of threads, and goes on here with its value or exception.
+  // No stop ends it, so give a long one a token. Destroying the task blocks until a call that has
+  // begun is over. Throws failure (resource_limit) if no thread can be started.
+  template <class Function>
+  task<std::invoke_result_t<Function>> offload(Function work) {
+    using value_type = std::invoke_result_t<Function>;
+    std::optional<std::conditional_t<std::is_void_v<value_type>, bool, value_type>> value;
+    std::exception_ptr thrown;
+    auto call = [&] {
+      try {
+        if constexpr (std::is_void_v<value_type>) {
+          std::move(work)();
+        } else {
+          value.emplace(std::move(work)());
+        }
+      } catch (...) {
+        thrown = std::current_exception();
+      }
+    };
+    const result<> called =
+        co_await call_on_pool(detail::callback::to<&decltype(call)::operator()>(&call));
+    called.value();
+    if (thrown) std::rethrow_exception(thrown);
+    if constexpr (!std::is_void_v<value_type>) co_return std::move(*value);
+  }
+
+  // Gives the task's value. When the time is up it stops the task, waits for it, and gives
+  // timed_out. Exceptions pass through, but for a `cancelled` failure after that.
+  template <class T>
+  task<result<T>> with_timeout(task<T> work, std::chrono::nanoseconds limit) {
+    std::optional<detail::outcome_of<task<T>>> value;
+    const bool is_in_time =
+        co_await ends_within(detail::store_result(std::move(work), value), limit);
+    if (!is_in_time) co_return detail::error_access::during("with_timeout", errc::timed_out);
+    if constexpr (std::is_void_v<T>) {
+      co_return result<>();
+    } else {
+      co_return result<T>(boost::system::in_place_value, std::move(*value));
+    }
+  }
 
  private:
   friend class uring_reactor;
@@ -70,12 +126,18 @@ class reactor {
 
   reactor();
   void run_to_end(task<> main);
+  op<void> call_on_pool(detail::callback work);
+  task<bool> ends_within(task<> work, std::chrono::nanoseconds limit);
 
   std::shared_ptr<detail::scheduler> scheduler_;
   std::shared_ptr<detail::task_registry> tasks_;
 };
 
 namespace detail {
+
+// As reactor::schedule and reactor::spawn. If the reactor is gone, the second drops the task.
+op<void> schedule_on(scheduler& owner);
+void spawn_on(scheduler& owner, task<> work, std::stop_token token = {});
 
 struct reactor_access {
   static const std::shared_ptr<scheduler>& scheduler_of(reactor& loop) { return loop.scheduler_; }

@@ -32,9 +32,22 @@ void event::start_wait(operation& started) {
   set_ ? started.succeed() : waiters_.push_back(started);
 }
 
+struct semaphore::return_address {
+  std::shared_ptr<strand> owner;
+  semaphore* source;  // null once that is destroyed
+};
+
+semaphore::permit::~permit() {
+  if (!owner_) return;
+  owner_->owner->call([this] {
+    if (owner_->source != nullptr) owner_->source->release();
+  });
+}
+
 semaphore::~semaphore() {
   strand_->call([this] {
-    for (; count_ != 0 && !waiters_.empty(); --count_) waiters_.front().succeed();
+    while (count_ != 0 && !waiters_.empty()) admit(waiters_.front());
+    if (own_address_) own_address_->source = nullptr;
   });
 }
 
@@ -42,7 +55,21 @@ op<void> semaphore::acquire() {
   static constexpr op_type type{.name = "acquire",
                                 .start = on_target<&semaphore::start_acquire>,
                                 .serve = on_target<&semaphore::serve>};
-  return {type, target_};
+  return {type, target_, /*wants a permit*/ false};
+}
+
+op<semaphore::permit> semaphore::hold() {
+  static constexpr op_type type{.name = "hold",
+                                .start = on_target<&semaphore::start_acquire>,
+                                .serve = on_target<&semaphore::serve>};
+  return {type, target_, /*wants a permit*/ true};
+}
+
+void semaphore::admit(operation& first) {
+  --count_;
+  if (!first.request<bool>()) return first.succeed();
+  if (!own_address_) own_address_ = std::make_shared<return_address>(return_address{strand_, this});
+  first.succeed(permit(own_address_));
 }
 
 void semaphore::start_acquire(operation& started) {
@@ -51,9 +78,7 @@ void semaphore::start_acquire(operation& started) {
 }
 
 void semaphore::serve() {
-  for (; count_ != 0 && !waiters_.empty() && waiters_.front().claim(); --count_) {
-    waiters_.front().succeed();
-  }
+  while (count_ != 0 && !waiters_.empty() && waiters_.front().claim()) admit(waiters_.front());
 }
 
 void semaphore::release() {

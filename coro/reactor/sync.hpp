@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <utility>
 
 #include <cordma/coro/core/op.hpp>
 #include <cordma/coro/reactor/reactor.hpp>
@@ -40,7 +41,27 @@ class event : detail::wait_queue {
 };
 
 class semaphore : detail::wait_queue {
+  struct return_address;
+
  public:
+  // Gives itself back when destroyed. It may outlive the semaphore.
+  class permit {
+   public:
+    permit() = default;
+    permit(permit&&) noexcept = default;
+    permit& operator=(permit other) noexcept {
+      owner_.swap(other.owner_);
+      return *this;
+    }
+    ~permit();
+
+   private:
+    friend semaphore;
+    explicit permit(std::shared_ptr<return_address> owner) : owner_(std::move(owner)) {}
+
+    std::shared_ptr<return_address> owner_;
+  };
+
   semaphore(reactor& loop, std::size_t count) : wait_queue(loop, this), count_(count) {}
   // Waiters that a release() was meant for still get their permits.
   ~semaphore();
@@ -48,11 +69,16 @@ class semaphore : detail::wait_queue {
   // First come, first served. Fails only when cancelled, and then takes nothing.
   op<void> acquire();
   void release();
+  // As acquire(), in the same queue, but with no release() to remember.
+  op<permit> hold();
 
  private:
   void start_acquire(detail::operation& started);
   void serve();
+  void admit(detail::operation& first);
+
   std::size_t count_;
+  std::shared_ptr<return_address> own_address_;  // from the first permit on
 };
 
 }  // namespace cordma

@@ -28,7 +28,7 @@ struct task_group::state {
 
   static task<> join(std::shared_ptr<state> group) {
     group->loop_scheduler->expect_own_thread("task_group::join");
-    const std::stop_token inherited = co_await detail::this_stop_token{};
+    const std::stop_token inherited = *co_await current_stop_token();
     const std::stop_callback forward(inherited, detail::stop_forwarder{group->stop});
     while (group->running != 0) {
       group->emptied.reset();

@@ -57,9 +57,9 @@ class uring_backend final : public backend {
 
   int descriptor() const { return ring_.ring_fd; }
 
-  result<> watch(watch_id id, int fd) override {
+  result<> watch(watch_id id, int fd, readiness wanted) override {
     polls_.resize(std::max<std::size_t>(polls_.size(), index_of(id) + 1));
-    polls_[index_of(id)] = {fd, false};
+    polls_[index_of(id)] = {fd, unsigned(wanted == readiness::readable ? POLLIN : POLLOUT)};
     to_arm_.push_back(id);
     return {};
   }
@@ -117,6 +117,7 @@ class uring_backend final : public backend {
  private:
   struct poll_state {
     int fd = -1;
+    unsigned events = 0;
     bool armed = false;
     bool only_asleep = false;
   };
@@ -187,7 +188,7 @@ class uring_backend final : public backend {
       if (!scheduler_.is_watched(id)) continue;
       io_uring_sqe* entry = free_entry();
       if (entry == nullptr) return wake();
-      ::io_uring_prep_poll_add(entry, polls_[index_of(id)].fd, POLLIN);
+      ::io_uring_prep_poll_add(entry, polls_[index_of(id)].fd, polls_[index_of(id)].events);
       entry->user_data = id;
       polls_[index_of(id)].armed = true;
     }

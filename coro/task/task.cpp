@@ -2,6 +2,7 @@
 
 #include <cordma/coro/task/task.hpp>
 #include <cordma/lib/base/immovable.hpp>
+#include <cordma/lib/base/recycler.hpp>
 #include <cordma/lib/error/misuse.hpp>
 
 namespace cordma::detail {
@@ -27,6 +28,10 @@ void report_miscompiled_task() {
       "of an if, loop or switch in a coroutine with no local variable. Name the result first, "
       "as in `auto sent = co_await peer.send(bytes); if (!sent) ...`");
 }
+
+void* promise_base::operator new(std::size_t size) { return take_recycled(size); }
+
+void promise_base::operator delete(void* frame, std::size_t size) noexcept { recycle(frame, size); }
 
 void promise_base::inherit(const std::stop_token& token) {
   if (relay_ != nullptr) return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
 #include <exception>
 #include <optional>
 #include <stop_token>
@@ -48,11 +49,15 @@ class promise_base {
   };
 
  public:
+  // Frames are reused.
+  static void* operator new(std::size_t size);
+  static void operator delete(void* frame, std::size_t size) noexcept;
+
   initial_awaiter initial_suspend() noexcept { return {{}, this}; }
   final_awaiter final_suspend() noexcept { return {}; }
   void unhandled_exception() noexcept { exception = std::current_exception(); }
 
-  const std::stop_token& get_stop_token() const { return relay_->token(); }
+  const std::stop_token& get_stop_token() const { return relay_->share_token(); }
   stop_relay& relay() const { return *relay_; }
 
   // With no stops of its own it shares its parent's relay, as a parent outlives its child.
@@ -156,30 +161,24 @@ class [[nodiscard]] task {
   handle frame_;
 };
 
+// The token that stops the awaiting coroutine, to hand to work that it starts by other means. It
+// never suspends, and with co_await it never fails. It takes no option and no Asio token.
+inline op<std::stop_token> current_stop_token() {
+  static constexpr detail::op_type type{"current_stop_token", nullptr};
+  return {type, detail::target_ref()};
+}
+
 namespace detail {
 
 struct task_access {
   // Runs it until it first suspends.
-  static void start(task<>& work, const std::stop_token& token, task_observer& observer) {
+  static void start(task<>& work, auto& token_or_relay, task_observer& observer) {
     work.promise().observer = &observer;
-    work.promise().inherit(token);
+    work.promise().inherit(token_or_relay);
     transfer_control(nullptr, work.frame_);
   }
   static std::exception_ptr exception_of(const task<>& work) { return work.promise().exception; }
   static void require_frame(const task<>& work) { work.promise(); }
-};
-
-// `co_await this_stop_token{}` gives the task's token, without suspending.
-struct this_stop_token {
-  bool await_ready() const noexcept { return false; }
-  template <class Promise>
-  bool await_suspend(std::coroutine_handle<Promise> self) noexcept {
-    token = &self.promise().get_stop_token();
-    return false;
-  }
-  std::stop_token await_resume() const noexcept { return *token; }
-
-  const std::stop_token* token = nullptr;
 };
 
 // Stores the value of a task, for callers that handle only task<>.

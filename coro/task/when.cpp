@@ -8,6 +8,16 @@ namespace {
 
 using detail::task_access;
 
+bool is_cancellation(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const failure& problem) {
+    return problem.cause() == errc::cancelled;
+  } catch (...) {
+    return false;
+  }
+}
+
 // Runs children side by side. They may end on different threads.
 class fan_out : detail::immovable {
  public:
@@ -57,8 +67,11 @@ class fan_out : detail::immovable {
       const child* nobody = nullptr;
       return first.compare_exchange_strong(nobody, &ended);
     };
-    if (task_access::exception_of(ended.work)) claim(first_failed_);
-    if (claim(first_ended_) && first_stops_rest_) stop_.request_stop();
+    const bool is_first = claim(first_ended_);
+    const std::exception_ptr thrown = task_access::exception_of(ended.work);
+    if (thrown && (is_first || !first_stops_rest_ || !is_cancellation(thrown)))
+      claim(first_failed_);
+    if (is_first && first_stops_rest_) stop_.request_stop();
     return --remaining_ == 0 ? parent_ : nullptr;
   }
 
@@ -74,7 +87,7 @@ class fan_out : detail::immovable {
 };
 
 task<std::size_t> run_side_by_side(std::vector<task<>> children, bool first_stops_rest) {
-  const std::stop_token inherited = co_await detail::this_stop_token{};
+  const std::stop_token inherited = *co_await current_stop_token();
   fan_out all(std::move(children), inherited, first_stops_rest);
   co_await all.run();
   co_return all.first_to_end();

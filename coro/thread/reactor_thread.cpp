@@ -36,16 +36,6 @@ void pin_this_thread(unsigned cpu) {
                       "; choose one that sched_getaffinity or `taskset -cp PID` lists")});
 }
 
-std::string describe_exception(const std::exception_ptr& escaped) {
-  try {
-    std::rethrow_exception(escaped);
-  } catch (const std::exception& problem) {
-    return problem.what();
-  } catch (...) {
-    return "no std::exception";
-  }
-}
-
 // Blocks a thread until one task has ended.
 class blocked_caller : immovable {
  public:
@@ -168,7 +158,7 @@ class reactor_thread::state : immovable {
  private:
   task<> stay_until_stopped() {
     change([this] { started_ = true; });
-    const std::stop_token after_exception = co_await this_stop_token{};
+    const std::stop_token after_exception = *co_await current_stop_token();
     const std::stop_callback forward(after_exception, stop_forwarder{stop});
     event never_set(*loop);
     (void)co_await never_set.wait().stop_on(stop.get_token());

@@ -46,19 +46,21 @@ struct channel_terms {
   std::uint64_t max_message_size;
 };
 
-struct channel_hello {
-  static constexpr std::uint16_t version = 2;
+// The hello of a protocol that uses the channel's frames. `Protocol` has its tag and its words.
+template <class Protocol>
+struct hello_of {
   static constexpr std::size_t size = 28;
+  static constexpr const char* advice = Protocol::advice;
 
   // Whether the bytes are a hello of any version. If so, we must answer with ours.
-  static bool has_magic(std::span<const std::byte> bytes) { return tag.starts(bytes); }
+  static bool has_magic(std::span<const std::byte> bytes) { return Protocol::tag.starts(bytes); }
   // The peer's terms. Errors: protocol_error.
   static result<channel_terms> read(std::span<const std::byte> bytes, bool from_initiator) {
-    if (!has_magic(bytes)) return no_channel("its first message is no hello");
-    if (auto same = tag.check_version(bytes); !same) return same.error();
-    if (bytes.size() != size) return no_channel("its hello has the wrong size");
+    if (!has_magic(bytes)) return mismatch_error("its first message is no hello");
+    if (auto same = Protocol::tag.check_version(bytes); !same) return same.error();
+    if (bytes.size() != size) return mismatch_error("its hello has the wrong size");
     if (load_little<std::uint16_t>(&bytes[role_at]) != role_of(from_initiator)) {
-      return no_channel("its hello has this side's role, as an echo would");
+      return mismatch_error("its hello has this side's role, as an echo would");
     }
     const channel_terms terms{load_little<std::uint32_t>(&bytes[window_at]),
                               load_little<std::uint32_t>(&bytes[frame_size_at]),
@@ -66,14 +68,14 @@ struct channel_hello {
     if (terms.window == 0 || terms.window > channel_terms::widest_window ||
         terms.frame_size < channel_terms::smallest_frame ||
         terms.frame_size > channel_terms::largest_frame || terms.max_message_size == 0) {
-      return no_channel("its hello has impossible limits");
+      return mismatch_error("its hello has impossible limits");
     }
     return terms;
   }
 
   static std::array<std::byte, size> write(const channel_terms& terms, bool from_initiator) {
     std::array<std::byte, size> bytes{};
-    tag.write(bytes.data());
+    Protocol::tag.write(bytes.data());
     store_little(&bytes[role_at], role_of(from_initiator));
     store_little(&bytes[window_at], terms.window);
     store_little(&bytes[frame_size_at], terms.frame_size);
@@ -82,16 +84,20 @@ struct channel_hello {
   }
 
  private:
-  static constexpr protocol_tag tag{"cordmach", "channel", version};
   enum field : std::size_t { role_at = 10, window_at = 12, frame_size_at = 16, limit_at = 20 };
 
   static std::uint16_t role_of(bool is_initiator) { return is_initiator ? 1 : 2; }
 
-  static error no_channel(std::string_view why) {
-    return {errc::protocol_error,
-            text("the peer is no channel: ", why,
-                 "; both ends must call channel::open on a fresh connection")};
+  static error mismatch_error(std::string_view why) {
+    return {errc::protocol_error, text(Protocol::mismatch, ": ", why, "; ", advice)};
   }
 };
+
+struct channel_words {
+  static constexpr protocol_tag tag{"cordmach", "channel", 2};
+  static constexpr const char* mismatch = "the peer is no channel";
+  static constexpr const char* advice = "both ends must call channel::open on a fresh connection";
+};
+using channel_hello = hello_of<channel_words>;
 
 }  // namespace cordma::detail

@@ -32,6 +32,7 @@ constexpr std::array meanings{
     meaning{errc::unsupported, std::errc::not_supported, "unsupported"},
     meaning{errc::protocol_error, std::errc::protocol_error, "protocol error"},
     meaning{errc::device_error, std::errc::io_error, "device error"},
+    meaning{errc::call_failed, std::errc::io_error, "the handler failed"},
 };
 
 const meaning* meaning_of(int value) {

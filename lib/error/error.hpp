@@ -32,6 +32,7 @@ enum class errc {
   unsupported,
   protocol_error,
   device_error,
+  call_failed,  // the handler of an RPC failed it, threw, or dropped it
 };
 
 std::error_code make_error_code(errc kind);
@@ -60,6 +61,7 @@ class error {
   struct particulars;
 
   errc kind_{};
+  bool may_have_had_effect_ = false;
   const char* operation_ = nullptr;
   std::shared_ptr<const particulars> particulars_;
 };
@@ -92,6 +94,13 @@ struct error_access {
   static std::string_view detail(const error& cause);
   // Names the operation that failed, with a string that lives for ever.
   static error during(const char* operation, error cause);
+  static const char* operation(const error& cause) { return cause.operation_; }
+  // For a call: whether the server may have begun it.
+  static error with_effect(error cause, bool is_possible) {
+    cause.may_have_had_effect_ = is_possible;
+    return cause;
+  }
+  static bool may_have_had_effect(const error& cause) { return cause.may_have_had_effect_; }
   static error rejection(std::string_view detail, std::span<const std::byte> private_data);
 };
 

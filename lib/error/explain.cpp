@@ -82,6 +82,29 @@ error rejection(std::string_view detail, std::span<const std::byte> private_data
       readable ? text(detail, ", saying \"", reason, "\"") : text(detail), private_data);
 }
 
+std::string describe_exception(const std::exception_ptr& escaped) {
+  try {
+    std::rethrow_exception(escaped);
+  } catch (const std::exception& problem) {
+    return problem.what();
+  } catch (...) {
+    return "no std::exception";
+  }
+}
+
+std::string printable(std::span<const std::byte> bytes) {
+  std::string shown;
+  for (const std::byte each : bytes) {
+    const auto code = static_cast<unsigned char>(each);
+    if (code >= 0x80 && code < 0xa0 && shown.ends_with('\xc2')) {  // one of UTF-8's
+      shown.back() = '?';
+    } else {
+      shown += code < ' ' || code == 0x7f ? '?' : static_cast<char>(code);
+    }
+  }
+  return shown;
+}
+
 error concerning(std::string_view subject, const error& cause) {
   const std::string_view known = error_access::detail(cause);
   const std::string detail = text(subject, known.empty() ? "" : ": ", known);

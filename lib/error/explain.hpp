@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,6 +42,11 @@ error with_pinning_advice(std::string detail, int number);
 
 // An `errc::rejected` with its private data, which is also quoted if it is printable.
 error rejection(std::string_view detail, std::span<const std::byte> private_data);
+
+std::string describe_exception(const std::exception_ptr& escaped);
+
+// A peer's text, with a question mark for each control character.
+std::string printable(std::span<const std::byte> bytes);
 
 // The same error, with `subject` before its detail.
 error concerning(std::string_view subject, const error& cause);

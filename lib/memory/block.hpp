@@ -15,6 +15,9 @@
 
 namespace cordma::detail {
 
+// The bytes of all the process's registrations with verbs devices, in whole pages.
+inline constinit std::atomic<std::size_t> pinned_bytes = 0;
+
 // One device's registration of one block. It must keep that device alive.
 class registration : immovable {
  public:

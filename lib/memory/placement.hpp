@@ -22,6 +22,7 @@ struct memory_options {
   // The memory is then whole huge pages (2 MiB on x86-64) or a part of one, or allocation fails.
   bool huge_pages = false;
   bool relaxed_ordering = false;  // as in registration_options
+  std::size_t alignment = 64;     // a power of two, up to 1 GiB; O_DIRECT mostly needs 4096
 };
 
 namespace detail {

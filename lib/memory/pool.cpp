@@ -30,15 +30,22 @@ result<pool::piece> pool::allocate(std::size_t size, memory_options options,
                  text("numa_node is ", *options.numa_node, ", but must be from 0 to ",
                       most_nodes - 1, ", or be left out"));
   }
+  if (!std::has_single_bit(options.alignment) || options.alignment > largest_alignment) {
+    return error(errc::invalid_argument, text("alignment is ", options.alignment,
+                                              ", but must be a power of two, up to 1 GiB"));
+  }
   const auto where = [&] {
     return placement{options, device_node && !options.numa_node ? device_node() : unknown_node};
   };
-  if (size > largest_piece) {
-    const auto own = block::allocate(size, where());
+  // A block starts on a page, and a piece on a multiple of its size within its block.
+  if (size > largest_piece || options.alignment > page_size()) {
+    const std::size_t slack = options.alignment - std::min(options.alignment, page_size());
+    const auto own = block::allocate(size + std::min(slack, SIZE_MAX - size), where());
     if (!own) return own.error();
-    return piece{*own, (*own)->bytes().first(size)};
+    const auto start = reinterpret_cast<std::uintptr_t>((*own)->bytes().data());
+    return piece{*own, (*own)->bytes().subspan(round_up(start, options.alignment) - start, size)};
   }
-  const std::size_t piece_size = std::bit_ceil(std::max(size, smallest_piece));
+  const std::size_t piece_size = std::bit_ceil(std::max({size, smallest_piece, options.alignment}));
 
   std::unique_lock lock(mutex_);
   slab_list& slabs =

@@ -26,6 +26,7 @@ class pool : public std::enable_shared_from_this<pool> {
   static constexpr std::size_t smallest_piece = 64;
   static constexpr std::size_t largest_piece = std::size_t{64} << 10;
   static constexpr std::size_t largest_slab = std::size_t{1} << 20;
+  static constexpr std::size_t largest_alignment = std::size_t{1} << 30;
 
   struct piece {
     std::shared_ptr<block> owner_block;  // Dropping its last copy gives the piece back.

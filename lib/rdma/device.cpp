@@ -29,10 +29,23 @@ result<protection_domain> make_protection_domain(ibv_context& device) {
   return domain;
 }
 
+static std::size_t pinned_by(const ibv_mr& region) {
+  return round_up(reinterpret_cast<std::uintptr_t>(region.addr) % page_size() + region.length,
+                  page_size());
+}
+
+int deregister(ibv_mr* region) {
+  pinned_bytes -= pinned_by(*region);
+  const int number = ::ibv_dereg_mr(region);
+  if (number != 0) pinned_bytes += pinned_by(*region);
+  return number;
+}
+
 result<memory_region> make_memory_region(ibv_pd& domain, std::span<std::byte> bytes,
                                          unsigned access, std::optional<std::uint64_t> address) {
   const std::uint64_t first = address.value_or(reinterpret_cast<std::uintptr_t>(bytes.data()));
   memory_region region(::ibv_reg_mr_iova2(&domain, bytes.data(), bytes.size(), first, access));
+  if (region) pinned_bytes += pinned_by(*region);
   if (region) return region;
   const int number = errno;
   std::string detail = describe_errno(text("ibv_reg_mr of ", bytes.size(), " bytes"), number);

@@ -27,7 +27,9 @@ int free_memory_window(ibv_mw* window);
 
 using protection_domain = c_handle<ibv_pd, ibv_dealloc_pd>;
 // Destroy these two before their domain, and a window before the region that it is bound to.
-using memory_region = c_handle<ibv_mr, ibv_dereg_mr>;
+// As ibv_dereg_mr, for a region from `make_memory_region`.
+int deregister(ibv_mr* region);
+using memory_region = c_handle<ibv_mr, deregister>;
 using memory_window = c_handle<ibv_mw, free_memory_window>;
 
 result<protection_domain> make_protection_domain(ibv_context& device);

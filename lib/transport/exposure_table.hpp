@@ -26,7 +26,8 @@ class exposure_table {
   struct entry {
     slice memory;
     rights access;
-    remote_region region;  // as the peer names it
+    remote_region region;      // as the peer names it
+    bool is_detached = false;  // Its memory may be gone.
   };
   using id = slot_table<entry>::id;
 
@@ -50,6 +51,10 @@ class exposure_table {
     const entry* found = entries_.at_index(index_of_key(key));
     if (found == nullptr || found->region.key != key) return std::nullopt;
     return entries_.id_at(index_of_key(key));
+  }
+  bool is_detached(std::uint64_t key) {
+    const auto exposure = id_with_key(key);
+    return exposure && find(*exposure)->is_detached;
   }
   void erase(id exposure) { entries_.erase(exposure); }
   void for_each(auto visit) { entries_.for_each(visit); }

@@ -82,7 +82,7 @@ struct link_traits {
   bool confirms_after_hang_up = true;
   bool has_found_listener = false;  // A connect that has begun is known to have reached one.
   bool was_deferred = false;        // A connect has failed because of its `fallback_terms`.
-  std::string peer_address;
+  std::string peer_address, local_address;
   std::vector<std::byte> peer_private_data;
 };
 
@@ -154,7 +154,7 @@ class link : immovable {
   // the caller's memory and with its transport. Messages can still be taken afterwards.
   virtual void shut_down() = 0;
 
-  // These four are for a link that moves the bytes itself. The defaults suit an adapter.
+  // These five are for a link that moves the bytes itself. The defaults suit an adapter.
   //
   // Gives up the caller's memory of one operation: that of the requests behind `after`, up to its
   // last. False if it cannot.
@@ -164,6 +164,10 @@ class link : immovable {
   // the recall exactly one succeeds. Only one such grant may be open at a time.
   virtual recall_result recall(const grant&) { return recall_result::impossible; }
   virtual bool claim(std::uint64_t /*key*/) { return true; }
+  // Takes back the memory of any grant, where no reader needs to know: until the grant is revoked,
+  // the peer's accesses succeed, but move nothing or any bytes. False if it cannot. After an error
+  // the link must be shut down.
+  virtual result<bool> detach(const grant&) { return false; }
   // Sets `counters.lost`, and a fault, if the peer has died without what counts as finished.
   virtual void check_delivery() {}
 

@@ -4,8 +4,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -61,6 +63,8 @@ class incoming : immovable {
   virtual std::span<const std::byte> private_data() const = 0;
   virtual void reject(std::span<const std::byte> reason) = 0;
   virtual bool has_left() const { return false; }  // as far as can be known
+
+  std::string peer_address, local_address;  // as the connection will give them
 };
 
 // The private data with which a client is rejected when this side has failed.
@@ -92,14 +96,26 @@ class acceptor : immovable {
   virtual bool may_hold_tcp_port() const { return false; }
 
   callback on_ready;
+  // Told of a client that the acceptor itself has turned away.
+  std::function<void(const incoming&, const error&)> on_refusal;
 
  protected:
   // A kernel's backlog counts only the clients not yet fetched, so there is a limit here too.
   void offer(std::unique_ptr<incoming> client) {
     while (!waiting_.empty() && waiting_.front()->has_left()) waiting_.pop_front();
-    if (waiting_.size() == backlog) return client->reject(rejection_reason(errc::resource_limit));
+    if (waiting_.size() == backlog) {
+      return refuse(*client, {errc::resource_limit, text(backlog, " clients wait to be accepted")});
+    }
     waiting_.push_back(std::move(client));
     on_ready();
+  }
+
+  void refuse(incoming& client, const error& cause) const {
+    client.reject(rejection_reason(cause));
+    report_refusal(client, cause);
+  }
+  void report_refusal(const incoming& client, const error& cause) const {
+    if (on_refusal) on_refusal(client, cause);
   }
 
   void fail(error cause) {

@@ -4,6 +4,7 @@
 #include <cordma/device.hpp>
 #include <cordma/mesh.hpp>
 #include <cordma/packet_port.hpp>
+#include <cordma/rpc.hpp>
 
 #include "round_trip.hpp"
 

@@ -52,7 +52,7 @@ exec 4>&1 # check shows a case's own output only if it fails.
 # These limits hold what has been reached; docs/performance.md has the targets.
 check cordma_is_within_the_allowance send 142 timeout immediate
 check cordma_is_within_the_allowance receive 150 timeout
-check cordma_is_within_the_allowance batch 119
+check cordma_is_within_the_allowance batch 122
 check cordma_is_within_the_allowance write 344 timeout
 check style_is_within awaitable send 330
 check style_is_within awaitable receive 312

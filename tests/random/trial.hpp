@@ -9,8 +9,8 @@
 #include "tests/random/activity.hpp"
 #include "tests/random/ledger.hpp"
 #include "tests/random/other_thread.hpp"
-#include "tests/random/stoppable_reactor.hpp"
 #include "tests/support/dice.hpp"
+#include "tests/support/stoppable_reactor.hpp"
 
 namespace test {
 

@@ -85,3 +85,20 @@ TASK_CASE("errors of addresses say what to do", tcp_bed& t) {
                  "must both be IPv4"));
   CHECK(mentions(t.context.listen("tcp:/127.0.0.1:1").error(), "as in tcp://"));
 }
+
+TASK_CASE("falling back to TCP is an event, which says why", tcp_bed& t) {
+  std::vector<error> causes;
+  t.context.on_event([&](const context_event& event) {
+    if (event.what == context_event::kind::fell_back) causes.push_back(event.cause);
+  });
+  listener listening = t.listen();
+  for (const std::string& address : {listening.address(), listening.address().substr(6)}) {
+    const auto [dialed, accepted] =
+        co_await when_all(t.context.connect(address), listening.accept());
+    CHECK(dialed.value().transport() == "tcp");
+  }
+  co_await until(t.loop, [&] { return !causes.empty(); });
+  CHECK(mentions(causes.front(), "shm://"));
+  CHECK(t.context.stats().fallbacks == 1);
+  t.context.on_event(nullptr);
+}

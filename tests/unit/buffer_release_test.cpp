@@ -19,6 +19,7 @@ struct counting_connection final : detail::context_connection {
   void close_in_background() override {}
   void release_memory(const detail::extent&) override { ++visits; }
   void index_buffers() override { ++visits; }
+  void add_to(context_stats&) const override {}
 
   std::size_t& visits;
 };

@@ -33,6 +33,10 @@ class exchange : public link {
   void begin_close() final { messages_.lift_limit(); }
   bool withdraw(std::uint64_t after, std::uint64_t last_request) final;
   recall_result recall(const grant& granted) final { return peer_requests_.recall(granted); }
+  result<bool> detach(const grant& granted) final {
+    if (auto* entry = peer_requests_.exposures().find(granted.id)) entry->is_detached = true;
+    return true;
+  }
   bool claim(std::uint64_t key) final { return !requests_.was_recalled(key); }
 
  protected:

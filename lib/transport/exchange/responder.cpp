@@ -30,6 +30,7 @@ result<> responder::begin_transfer(const record& first) {
 std::span<std::byte> responder::place_for_rest() {
   std::byte* place = nullptr;
   if (transfer_.kind == record_kind::write) {
+    if (exposures_.is_detached(unfilled_.key)) return {};
     place = exposures_.place_for(one_sided_kind::write, unfilled_.key, unfilled_.address,
                                  unfilled_.length);
   } else if (message_place_ != nullptr && unfilled_.length != 0) {
@@ -42,7 +43,9 @@ result<> responder::take_piece(std::span<const std::byte> bytes) {
   if (bytes.size() > unfilled_.length) return bad_record("a request is longer than it said");
   const std::span<std::byte> place = place_for_rest();
   const bool is_write = transfer_.kind == record_kind::write;
-  if (is_write && place.size() != unfilled_.length) return forbidden_access();
+  if (is_write && place.size() != unfilled_.length && !exposures_.is_detached(unfilled_.key)) {
+    return forbidden_access();
+  }
   if (!place.empty() && place.data() != bytes.data()) {
     if (!is_write) {
       copy_bytes(bytes, place.data());
@@ -108,6 +111,7 @@ result<bool> responder::pack_read(reply& oldest, record_writer& out) {
   };
   // The read was allowed when it came, and the peer may have given it up before the revocation.
   if (!from) return end_with(record_kind::revoked);
+  if (exposures_.is_detached(rest.key)) return end_with(record_kind::recalled);
   if (recalled_ && recalled_->kept.key == rest.key) {
     const remote_range& kept = recalled_->kept;
     if (!recalled_->bytes || !lies_within(rest.address, rest.length, kept.address, kept.length)) {

@@ -57,16 +57,33 @@ void grant_table::publish(const exposed& added, grant_entry& entry) {
 //
 // We clear the key and then load `key_in_use`. A writer stores `key_in_use` and then loads the key.
 // So either we see that its write is under way, or it sees that the key is gone.
+void grant_table::close_entry(std::uint64_t id, const exposed& target, std::uint64_t key_to_show) {
+  const std::uint64_t key = target.region.key;
+  if (grant_entry* entry = entry_of(key)) entry->key = key_to_show;
+  const bool is_being_written =
+      own_.key_in_use == key && target.access != rights::read && peer_ != 0;
+  if (is_being_written && !stuck_grant_ && !outwait_write(key)) stuck_grant_ = id;
+}
+
 result<> grant_table::revoke(std::uint64_t id) {
   if (const exposed* target = exposed_.find(id)) {
-    const std::uint64_t key = target->region.key;
-    if (grant_entry* entry = entry_of(key)) entry->key = 0;
-    const bool is_being_written =
-        own_.key_in_use == key && target->access != rights::read && peer_ != 0;
-    if (is_being_written && !stuck_grant_ && !outwait_write(key)) stuck_grant_ = id;
-    if (recalled_key_ == key) recalled_key_.reset();
+    close_entry(id, *target, 0);
+    if (recalled_key_ == target->region.key) recalled_key_.reset();
     exposed_.erase(id);
   }
+  return outcome_of_closing(id);
+}
+
+result<bool> grant_table::detach(std::uint64_t id) {
+  if (exposed* target = exposed_.find(id)) {
+    target->is_detached = true;
+    close_entry(id, *target, target->region.key | grant_entry::detached);
+  }
+  if (const result<> closed = outcome_of_closing(id); !closed) return closed.error();
+  return true;
+}
+
+result<> grant_table::outcome_of_closing(std::uint64_t id) const {
   if (stuck_grant_ != id) return {};
   return error(errc::timed_out,
                text("the peer kept running for ", longest_write.count(),
@@ -108,7 +125,8 @@ result<> grant_table::serve_request() {
   const std::uint64_t key = request.key.load(relaxed);
   std::byte* place = exposed_.place_for(kind, key, request.address.load(relaxed), length);
   if (place == nullptr) return forbidden_access();
-  if (recalled_key_ != key && !carry_out(kind, {place, length})) return exposed_memory_lost();
+  const bool has_memory = recalled_key_ != key && !exposed_.is_detached(key);
+  if (has_memory && !carry_out(kind, {place, length})) return exposed_memory_lost();
   request.answered.store(asked, std::memory_order_release);
   return {};
 }

@@ -26,6 +26,7 @@ class grant_table : immovable {
   // As those of `link`.
   result<> revoke(std::uint64_t id);
   recall_result recall(const grant& granted);
+  result<bool> detach(std::uint64_t id);
   void revoke_all();
   // For the peer's invalidation. That exposure may have been revoked since the peer sent it.
   result<> revoke_key(std::uint64_t key) {
@@ -44,6 +45,8 @@ class grant_table : immovable {
 
   grant_entry* entry_of(std::uint64_t key) const;
   void publish(const exposed& added, grant_entry& entry);
+  void close_entry(std::uint64_t id, const exposed& target, std::uint64_t key_to_show);
+  result<> outcome_of_closing(std::uint64_t id) const;
   bool outwait_write(std::uint64_t key);
   bool carry_out(one_sided_kind kind, std::span<std::byte> place);
 

@@ -31,14 +31,18 @@ result<bool> remote_access::start(const access& wanted) {
 // grant_table::revoke has the owner's half of how an access and a revocation meet. The owner may
 // reuse the entry and the memory at any time, so what was read counts only if the key outlasts it.
 result<bool> remote_access::try_directly(const access& wanted, const grant_entry& entry) {
-  if (wanted.key == 0 || entry.key != wanted.key) return forbidden_access();
+  const auto without_key = [&]() -> result<bool> {
+    if (wanted.key != 0 && entry.key == (wanted.key | grant_entry::detached)) return true;
+    return forbidden_access();
+  };
+  if (wanted.key == 0 || entry.key != wanted.key) return without_key();
   result<bool> done = use_entry(wanted, entry);
   const bool is_read = wanted.kind == one_sided_kind::read;
   if (done && *done && !is_read) return done;
   std::atomic_thread_fence(std::memory_order_acquire);
   if (entry.key.load(relaxed) == wanted.key) return done;
   if (is_read) std::ranges::fill(wanted.local, std::byte{0});
-  return forbidden_access();
+  return without_key();
 }
 
 result<bool> remote_access::use_entry(const access& wanted, const grant_entry& entry) {

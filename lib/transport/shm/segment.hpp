@@ -29,6 +29,8 @@ inline constexpr std::uint64_t wants_control = 4;
 // An exposure that the peer can use on its own. The key is written last, and 0 means none.
 struct grant_entry {
   static constexpr std::uint64_t not_in_arena = ~std::uint64_t{0};
+  // In `key`: the owner has its memory back, and an access need not be carried out.
+  static constexpr std::uint64_t detached = std::uint64_t{1} << 63;
 
   word key, rights;
   word direct_rights;    // Those that the peer may use without asking the owner.

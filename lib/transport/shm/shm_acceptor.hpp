@@ -35,7 +35,6 @@ struct shm_incoming final : incoming {
 
   packet_socket socket;
   handshake_message hello{};
-  std::string address;
 };
 
 class shm_acceptor final : public acceptor {
@@ -73,9 +72,11 @@ class shm_acceptor final : public acceptor {
             !socket_.turn_away(encode(
                 {.kind = step::rejection, .private_data = rejection_reason(errc::resource_limit)})))
           return;
+        report_refusal(shm_incoming(), from_errno("accept", EMFILE));
         continue;
       }
-      if (!client.trusted_client()) {
+      if (const auto trusted = client.trusted_client(); !trusted) {
+        report_refusal(shm_incoming(), trusted.error());
         (void)client.send(encode({.kind = step::wrong_user, .user = ::geteuid()}));
         continue;
       }
@@ -103,12 +104,12 @@ class shm_acceptor final : public acceptor {
 
     // The rejection carries our version, so a client of another one can name both.
     result<handshake_message> received = taken ? decode((*taken)->bytes) : taken.error();
-    if (!received) return client->reject(rejection_reason(received.error()));
-    if (received->kind != step::hello)
-      return client->reject(rejection_reason(errc::protocol_error));
+    if (!received) return refuse(*client, received.error());
+    if (received->kind != step::hello) return refuse(*client, errc::protocol_error);
     client->hello = std::move(*received);
     // A client has no address of its own, but programs tell their clients apart by it.
-    client->address = text(shm_transport::name, "://", local_.to_string(), "#", ++client_count_);
+    client->local_address = text(shm_transport::name, "://", local_.to_string());
+    client->peer_address = text(client->local_address, "#", ++client_count_);
     offer(std::move(client));
   }
 

@@ -57,6 +57,7 @@ shm_link::shm_link(shm_transport& owner, packet_socket socket, settings wanted,
 
 result<> shm_link::connect() {
   traits_.is_initiator = true;
+  traits_.local_address = traits_.peer_address;  // A client has no address of its own.
   if (auto fits = check_private_data(wanted_, max_connect_data); !fits) return fits;
   if (auto opened = open_own_memory(socket_.trusted_listener()); !opened) return opened;
   const auto sent =
@@ -67,6 +68,7 @@ result<> shm_link::connect() {
 result<> shm_link::accept(const handshake_message& hello) {
   awaited_step_ = step::confirmation;
   traits_.peer_private_data = hello.private_data;
+  traits_.local_address = traits_.peer_address.substr(0, traits_.peer_address.rfind('#'));
   result<> answered = check_private_data(wanted_, max_accept_data);
   if (answered) answered = open_own_memory(socket_.trusted_client());
   if (answered) answered = send_own_memory();

@@ -42,6 +42,7 @@ class shm_link final : public link, polled_link {
   void shut_down() override;
   bool withdraw(std::uint64_t after, std::uint64_t last_request) override;
   recall_result recall(const grant& granted) override { return grants_->recall(granted); }
+  result<bool> detach(const grant& granted) override { return grants_->detach(granted.id); }
   bool claim(std::uint64_t key) override {
     return peer_ && peer_->shared.settled_key.exchange(key) != key;
   }

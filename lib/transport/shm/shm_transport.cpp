@@ -97,7 +97,8 @@ result<std::unique_ptr<link>> shm_transport::accept(std::unique_ptr<incoming> cl
     request.reject(rejection_reason(opened.error()));
     return opened.error();
   }
-  auto made = std::make_unique<shm_link>(*this, std::move(request.socket), wanted, request.address);
+  auto made =
+      std::make_unique<shm_link>(*this, std::move(request.socket), wanted, request.peer_address);
   if (auto begun = made->accept(request.hello); !begun) {
     return begun.error();
   }

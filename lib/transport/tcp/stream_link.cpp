@@ -15,6 +15,7 @@ result<> stream_link::connect(std::string_view scheme, const socket_address& pee
   auto socket = tcp_socket::connect(peer, wanted.source);
   auto fabric_data = socket ? prepare(*socket) : socket.error();
   if (!fabric_data) return fabric_data.error();
+  traits_.local_address = text(scheme, "://", socket->local_address().to_string());
   return attach(std::move(*socket), wanted,
                 {handshake_message::type::request, std::string(scheme), wanted.private_data,
                  std::move(*fabric_data), wanted.fallback});
@@ -24,6 +25,7 @@ result<> stream_link::accept(std::string_view scheme, tcp_incoming& client,
                              const settings& wanted) {
   traits_.transport = scheme;
   traits_.peer_address = text(scheme, "://", client.address.to_string());
+  traits_.local_address = text(scheme, "://", client.socket.local_address().to_string());
   traits_.peer_private_data = client.request.private_data;
   if (auto fits = check_private_data(wanted, max_accept_data); !fits) return fits;
   auto fabric_data = prepare(client.socket);

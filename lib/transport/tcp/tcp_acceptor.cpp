@@ -77,12 +77,15 @@ void tcp_acceptor::read_request(std::list<caller>::iterator from) {
   tcp_socket socket = std::move(from->socket);
   if (!request) socket.send(from->reader.refusal());
   callers_.erase(from);
-  if (!request || !*request || (*request)->kind != handshake_message::type::request ||
-      !bytes.empty()) {
-    return;
-  }
+  if (request && !*request) return;  // It has left, as a probe of the port does.
+  const bool is_request =
+      request && (*request)->kind == handshake_message::type::request && bytes.empty();
   auto client = std::make_unique<tcp_incoming>();
+  client->request.scheme = is_request ? (*request)->scheme : "tcp";
   client->address = socket.peer_address();
+  client->peer_address = text(client->scheme(), "://", client->address.to_string());
+  client->local_address = text(client->scheme(), "://", socket.local_address().to_string());
+  if (!is_request) return report_refusal(*client, request ? errc::protocol_error : request.error());
   client->socket = std::move(socket);
   client->request = std::move(**request);
   admit(std::move(client));
@@ -91,6 +94,7 @@ void tcp_acceptor::read_request(std::list<caller>::iterator from) {
 void tcp_acceptor::admit(std::unique_ptr<tcp_incoming> client) {
   const handshake_message& request = client->request;
   if (!serves(request.scheme)) {
+    report_refusal(*client, {errc::unsupported, "the listener does not serve its transport"});
     return client->turn_away({handshake_message::type::mismatch, local_.scheme});
   }
   const auto expects_it = [&](transport* each) {

@@ -15,6 +15,8 @@ constexpr int attempts_to_listen_again = 300;
 }  // namespace
 
 verbs_incoming::verbs_incoming(cm_event arrived) : request(std::move(arrived)) {
+  peer_address = text(verbs_transport::name, "://", request.request.peer_address().to_string());
+  local_address = text(verbs_transport::name, "://", request.request.local_address().to_string());
   if (request.request.is_iwarp()) {
     hello = iwarp_hello::take_from(request.private_data, iwarp_hello::sender::client);
   }

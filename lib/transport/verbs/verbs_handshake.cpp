@@ -336,6 +336,7 @@ void verbs_link::describe(std::uint32_t max_gather) {
   traits_.max_copied_write =
       std::min(send_queue::staging_size(wanted_.options) / 4, traits_.max_transfer);
   traits_.peer_address = text(verbs_transport::name, "://", id_.peer_address().to_string());
+  traits_.local_address = text(verbs_transport::name, "://", id_.local_address().to_string());
 }
 
 }  // namespace cordma::detail

@@ -146,7 +146,7 @@ result<> window_table::revoke(std::uint64_t id) {
   if (found->bound != nullptr) {
     if (auto released = release(*found->bound); !released) return released;
   } else {
-    if (const int number = ::ibv_dereg_mr(found->region.get()); number != 0) {
+    if (const int number = deregister(found->region.get()); number != 0) {
       return error(errc::device_error, describe_errno("ibv_dereg_mr", number));
     }
     std::ignore = found->region.release();
