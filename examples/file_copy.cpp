@@ -1,7 +1,5 @@
 // Copies one file over a channel. The sender's messages are "SIZE NAME", the bytes in pieces, and
 // their CRC-32. The receiver answers "ok" once the file is in place, or says what went wrong.
-//
-// File I/O blocks the reactor here, which is fine since it has nothing else to do.
 #include <boost/crc.hpp>
 
 #include <algorithm>
@@ -9,9 +7,10 @@
 #include <charconv>
 #include <climits>
 #include <csignal>
+#include <cstdio>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
+#include <memory>
 #include <stdexcept>
 #include <string>
 
@@ -82,12 +81,12 @@ std::string explain(const cordma::failure& problem) {
          std::string(is_late ? "; if the peer is just slow, raise --timeout-ms" : "");
 }
 
-cordma::task<> store(cordma::context& context, cordma::channel& peer, const fs::path& directory,
-                     milliseconds timeout) {
+cordma::task<> store(cordma::reactor& reactor, cordma::context& context, cordma::channel& peer,
+                     const fs::path& directory, milliseconds timeout) {
   const cordma::buffer piece = context.allocate(piece_size).value();
   const auto [size, name] = parse_header(text_of((co_await peer.recv().timeout(timeout)).value()));
   if (fs::is_directory(directory / name)) throw std::runtime_error(name + " is a directory");
-  example::pending_file file(directory / name);
+  example::pending_file file(reactor, directory / name);
   boost::crc_32_type sum;
   std::uint64_t done = 0;
   for (example::progress_bar bar(size); done < size; bar.show(done)) {
@@ -95,14 +94,14 @@ cordma::task<> store(cordma::context& context, cordma::channel& peer, const fs::
     const auto bytes = piece.bytes().first(next.value().size);
     if (bytes.size() > size - done) throw std::runtime_error("more came than was announced");
     sum.process_bytes(bytes.data(), bytes.size());
-    file.append(bytes);
+    co_await file.append(bytes);
     done += bytes.size();
   }
   const std::string claimed = text_of((co_await peer.recv().timeout(timeout)).value());
   if (claimed != text_of(sum)) {
     throw std::runtime_error("the checksum is " + text_of(sum) + ", not " + printable(claimed));
   }
-  file.commit();
+  co_await file.commit();
   std::cout << "received " << name << ": " << size << " bytes, CRC-32 " << claimed << ", "
             << peer.stats().bytes_read << " bytes read one-sidedly\n";
 }
@@ -121,7 +120,7 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
 
   std::string verdict = "ok";
   try {
-    co_await store(context, peer, directory, timeout);
+    co_await store(reactor, context, peer, directory, timeout);
   } catch (const cordma::failure& problem) {
     verdict = explain(problem) + "; the file is incomplete, and was not kept";
   } catch (const std::exception& problem) {
@@ -136,7 +135,8 @@ cordma::task<> receive(cordma::reactor& reactor, std::string address, fs::path d
 cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path,
                     milliseconds timeout) {
   const std::uint64_t size = fs::file_size(path);
-  std::ifstream file(path, std::ios::binary);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "re"),
+                                                             std::fclose);
   if (!file) throw std::system_error(errno, std::generic_category(), path.string());
   cordma::context context(reactor);
   const cordma::buffer memory = context.allocate(piece_size).value();
@@ -150,14 +150,16 @@ cordma::task<> send(cordma::reactor& reactor, std::string address, fs::path path
   std::uint64_t done = 0;
   for (example::progress_bar bar(size); sent && done < size; bar.show(done)) {
     const cordma::slice piece = memory.subslice(0, std::min(piece_size, size - done));
-    if (!file.read(reinterpret_cast<char*>(piece.bytes().data()), std::ssize(piece.bytes()))) {
+    if ((co_await reactor.read_at(fileno(file.get()), piece.bytes(), done)).value() !=
+        piece.size()) {
       throw std::runtime_error("cannot read all of " + path.string());
     }
     sum.process_bytes(piece.bytes().data(), piece.size());
     sent = co_await peer.send(piece).timeout(timeout);
     if (sent) done += piece.size();
   }
-  if (sent && file.peek() != EOF) throw std::runtime_error(path.string() + " grew as it was read");
+  const auto beyond = co_await reactor.read_at(fileno(file.get()), memory.bytes(), size);
+  if (sent && beyond.value() != 0) throw std::runtime_error(path.string() + " grew as it was read");
   const std::string checksum = text_of(sum);
   if (sent) sent = co_await peer.send(bytes_of(checksum)).timeout(timeout);
 

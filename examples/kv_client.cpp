@@ -11,6 +11,7 @@
 #include <cordma/cordma.hpp>
 
 #include "examples/kv/client.hpp"
+#include "examples/kv/protocol.hpp"
 #include "examples/program.hpp"
 
 namespace {
@@ -51,8 +52,7 @@ void run(const flags& given) {
   cordma::reactor_thread network(example::any_reactor());
   cordma::context& context = network.context();
   const cordma::buffer input = given.command == "put" ? read_input(context) : cordma::buffer();
-  kv::client client(context,
-                    network.block_on(context.connect(given.address, kv::link_options)).value());
+  kv::client client(context, given.address);
 
   for (std::size_t round = 0; round < given.repeat; ++round) {
     const auto due = kv::clock::now() + time_limit;
@@ -64,7 +64,7 @@ void run(const flags& given) {
     } else {
       const auto value = network.block_on(client.get(given.key, due));
       found = value.has_value();
-      if (found) write_output(value->bytes());
+      if (found) write_output(value->bytes);
     }
     if (!found) throw std::runtime_error("there is no key \"" + given.key + '"');
   }

@@ -1,12 +1,13 @@
-// A thread-per-core key-value server, whose clients fetch values by one-sided reads. See kv/.
+// A thread-per-core key-value server, on RPC, whose values move one-sidedly. See kv/.
+#include <csignal>
+#include <deque>
 #include <iostream>
 #include <string>
-#include <utility>
+#include <vector>
 
-#include <cordma/cordma.hpp>
+#include <cordma/rpc.hpp>
 
-#include "examples/kv/protocol.hpp"
-#include "examples/kv/server.hpp"
+#include "examples/kv/handlers.hpp"
 #include "examples/program.hpp"
 
 namespace {
@@ -20,27 +21,41 @@ struct flags {
   std::size_t idle_ms = 60000;
 };
 
-cordma::task<> accept_clients(cordma::reactor& reactor, kv::server& server, std::string address) {
-  cordma::context context(reactor);
-  auto listener = (co_await context.async_listen(address, kv::link_options)).value();
-  std::cout << "listening on " << listener.address() << '\n';
-  co_await server.accept_from(std::move(listener));
+void log_trouble(const cordma::context_event& event) {
+  using kind = cordma::context_event::kind;
+  if (event.what != kind::client_refused && event.what != kind::connection_failed) return;
+  std::cerr << std::string(event.peer_address) + ": " + event.cause.message() + '\n';
+}
+
+cordma::task<> drain_on_signal(cordma::signal_set& signals, cordma::rpc::server& server) {
+  (co_await signals.next()).value();
+  (void)co_await server.drain();
 }
 
 void run(const flags& given) {
-  kv::server server({
-      .threads = example::within("--threads", given.threads, 0, 1024),
-      .capacity = example::within("--capacity-mib", given.capacity_mib, 1, 1 << 30) << 20,
+  const std::vector<unsigned> cpus = example::usable_cpus();
+  const std::size_t threads = example::within("--threads", given.threads, 0, 1024);
+  const cordma::rpc::server_options options{
+      .max_message_size = 1024,
       .max_clients = example::within("--max-clients", given.max_clients, 1, 1'000'000),
-      .request_time_limit = example::time_limit(given.timeout_ms),
-      .idle_time_limit =
-          std::chrono::milliseconds(example::within("--idle-ms", given.idle_ms, 1, 1 << 30)),
-      .make_reactor = example::any_reactor,
-      .log = [](const std::string& line) { std::cerr << line + '\n'; },
-  });
-  const auto reactor = example::any_reactor();
-  reactor->run(example::until_signal(*reactor, accept_clients(*reactor, server, given.address)));
-  server.shut_down();
+      .idle_timeout =
+          std::chrono::milliseconds(example::within("--idle-ms", given.idle_ms, 1, 1 << 30))};
+  const auto time_limit = example::time_limit(given.timeout_ms);
+  kv::store values(example::within("--capacity-mib", given.capacity_mib, 1, 1 << 30) << 20);
+
+  std::deque<cordma::reactor_thread> cores;
+  while (cores.size() < (threads != 0 ? threads : cpus.size())) {
+    const unsigned cpu = cpus[cores.size() % cpus.size()];
+    cores.emplace_back(example::any_reactor(), cordma::reactor_thread_options{.cpu = cpu});
+    cores.back().context().on_event(log_trouble);
+  }
+  cordma::reactor_thread& first = cores.front();
+  auto server = cordma::rpc::server::open(first.context(), given.address, options).value();
+  for (std::size_t each = 1; each < cores.size(); ++each) server.add_context(cores[each].context());
+  kv::add_handlers(server, first.context(), values, time_limit);
+  auto signals = cordma::signal_set::open(first.reactor(), {SIGINT, SIGTERM}).value();
+  std::cout << "listening on " << server.address() << '\n';
+  first.block_on(cordma::when_any(server.run(), drain_on_signal(signals, server)));
   std::cout << "stopped\n";
 }
 
@@ -54,7 +69,8 @@ int main(int argc, char** argv) {
   program.option("--capacity-mib", given.capacity_mib, "The memory for keys and values");
   program.option("--max-clients", given.max_clients, "More clients at once are turned away");
   program.option("--timeout-ms", given.timeout_ms,
-                 "A client whose request takes longer is dropped");
-  program.option("--idle-ms", given.idle_ms, "A client that asks nothing for longer is dropped");
+                 "A request whose value takes longer to move fails");
+  program.option("--idle-ms", given.idle_ms,
+                 "A client that asks nothing for longer is disconnected");
   return program.run(argc, argv, [&] { run(given); });
 }

@@ -1,13 +1,14 @@
 #include "examples/program.hpp"
 
 #include <CLI/CLI.hpp>
-#include <sys/signalfd.h>
-#include <unistd.h>
+#include <sched.h>
 
+#include <cerrno>
 #include <charconv>
 #include <csignal>
 #include <iostream>
 #include <stdexcept>
+#include <system_error>
 #include <vector>
 
 #include <cordma/asio.hpp>
@@ -29,10 +30,6 @@ std::string make_plain_decimal(std::string& given) {
 template <class Value>
 CLI::Option* add(CLI::App& flags, const std::string& name, Value& value, const std::string& help) {
   return flags.add_option(name, value, help)->required(name.front() != '-')->capture_default_str();
-}
-
-cordma::task<> wait_until_readable(cordma::reactor& reactor, int fd) {
-  (void)co_await reactor.readable(fd);
 }
 
 }  // namespace
@@ -115,6 +112,18 @@ std::chrono::milliseconds time_limit(std::size_t milliseconds) {
 
 std::unique_ptr<cordma::reactor> any_reactor() { return cordma::make_reactor(); }
 
+std::vector<unsigned> usable_cpus() {
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) {
+    throw std::system_error(errno, std::generic_category(), "sched_getaffinity");
+  }
+  std::vector<unsigned> cpus;
+  for (unsigned cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
 void add_transports_for(cordma::context& context, const std::string& address) {
   if (address.find("://") == std::string::npos) {
     (void)cordma::add_libfabric(context);
@@ -124,19 +133,8 @@ void add_transports_for(cordma::context& context, const std::string& address) {
 }
 
 cordma::task<> until_signal(cordma::reactor& reactor, cordma::task<> work) {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  const int fd = signalfd(-1, &signals, SFD_CLOEXEC);
-  if (fd < 0) throw std::system_error(errno, std::generic_category(), "signalfd");
-
-  std::vector<cordma::task<>> both;
-  both.push_back(wait_until_readable(reactor, fd));
-  both.push_back(std::move(work));
-  co_await cordma::when_any(std::move(both));
-  close(fd);
+  auto signals = cordma::signal_set::open(reactor, {SIGINT, SIGTERM}).value();
+  co_await cordma::when_any(signals.next(), std::move(work));
 }
 
 }  // namespace example

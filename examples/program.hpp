@@ -51,6 +51,9 @@ std::chrono::milliseconds time_limit(std::size_t milliseconds);
 // cordma::make_reactor(), for a program that includes no Asio header.
 std::unique_ptr<cordma::reactor> any_reactor();
 
+// Those that the process may run on.
+std::vector<unsigned> usable_cpus();
+
 // Adds libfabric if the address may need it, since loading that takes time. A plain host:port does
 // without where it is not installed.
 void add_transports_for(cordma::context& context, const std::string& address);

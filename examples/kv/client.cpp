@@ -1,6 +1,11 @@
 #include "examples/kv/client.hpp"
 
+#include <bit>
+#include <cstring>
 #include <stdexcept>
+#include <utility>
+
+#include "examples/kv/protocol.hpp"
 
 namespace kv {
 namespace {
@@ -11,48 +16,44 @@ void require_size(const char* what, std::size_t size, std::size_t least, std::si
                               std::to_string(most) + " bytes");
 }
 
-cordma::result<frame> read_answer(const cordma::message& message) {
-  auto answer = decode(message.bytes());
-  if (answer && answer->says >= word::ok) return std::move(*answer);
-  return cordma::error(cordma::errc::protocol_error, "the peer is no key-value server");
-}
-
 }  // namespace
 
-cordma::task<std::optional<cordma::buffer>> client::get(std::string key, clock::time_point due) {
-  const frame answer = co_await ask(word::get, {}, std::move(key), due);
-  if (answer.says == word::missing) co_return std::nullopt;
-  cordma::buffer value = or_hang_up(context_.allocate(answer.value.length));
-  // If the server has timed out and revoked the value, this fails; it never reads another.
-  or_hang_up(co_await server_.read(value, answer.value).deadline(due));
-  // The value is good whatever becomes of this; a failure shows on the next request.
-  const auto receipt = encode({word::done});
-  (void)co_await server_.send(receipt).shielded();
-  co_return value;
+// It guesses the size, and asks again if the value is larger.
+cordma::task<std::optional<fetched_value>> client::get(std::string key, clock::time_point due) {
+  for (std::size_t room = 32 << 10;;) {
+    cordma::buffer memory = context_.allocate(room).value();
+    const std::optional<std::size_t> size = co_await ask("get", key, {.out = memory}, due);
+    if (!size) co_return std::nullopt;
+    if (*size <= room) {
+      const auto bytes = memory.bytes().first(*size);
+      co_return fetched_value{std::move(memory), bytes};
+    }
+    room = std::bit_ceil(*size);
+  }
 }
 
 cordma::task<> client::put(std::string key, cordma::slice value, clock::time_point due) {
   require_size("a value", value.size(), 0, max_value_size);
-  auto right = or_hang_up(co_await server_.expose(value, cordma::rights::read).deadline(due));
-  co_await ask(word::put, right.region(), std::move(key), due);
-  or_hang_up(co_await right.revoke());
+  co_await ask("put", std::move(key), {.in = value}, due);
 }
 
 cordma::task<bool> client::erase(std::string key, clock::time_point due) {
-  const frame answer = co_await ask(word::erase, {}, std::move(key), due);
-  co_return answer.says == word::ok;
+  const std::optional<std::size_t> size = co_await ask("erase", std::move(key), {}, due);
+  co_return size.has_value();
 }
 
-cordma::task<frame> client::ask(word says, cordma::remote_region value, std::string key,
-                                clock::time_point due) {
+cordma::task<std::optional<std::size_t>> client::ask(const char* method, std::string key,
+                                                     cordma::rpc::call_data data,
+                                                     clock::time_point due) {
   require_size("a key", key.size(), 1, max_key_size);
-  const auto request = encode({says, value, std::move(key)});
-  or_hang_up(co_await server_.send(request).deadline(due));
-  const cordma::message reply = or_hang_up(co_await server_.recv().deadline(due));
-  frame answer = or_hang_up(read_answer(reply));
-  if (answer.says == word::full) throw std::runtime_error("the server is full; erase some keys");
-  if (answer.says == word::bad_request) throw std::runtime_error("the server refused the request");
-  co_return answer;
+  const auto reply =
+      co_await server_.call(method, std::as_bytes(std::span(key)), data).deadline(due);
+  if (reply.value().bytes().empty()) co_return std::nullopt;
+  wire_size size = max_value_size + 1;
+  if (reply->bytes().size() == sizeof size)
+    std::memcpy(size.data(), reply->bytes().data(), sizeof size);
+  if (size > max_value_size) throw std::runtime_error("the peer is no key-value server");
+  co_return size.value();
 }
 
 }  // namespace kv

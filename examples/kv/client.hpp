@@ -1,43 +1,41 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
+#include <span>
 #include <string>
-#include <utility>
+#include <string_view>
 
-#include <cordma/cordma.hpp>
-
-#include "examples/kv/protocol.hpp"
+#include <cordma/rpc.hpp>
 
 namespace kv {
 
-// One request at a time, on the context's reactor. Each throws if it fails. A cordma::failure, such
-// as a missed deadline, also ends the connection, and leaves it open whether a put or an erase took
-// effect.
+using clock = std::chrono::steady_clock;
+
+struct fetched_value {
+  cordma::buffer memory;
+  std::span<const std::byte> bytes;
+};
+
+// Any number of requests at once, on the context's reactor. Each throws if it fails.
 class client {
  public:
-  // Connect with link_options.
-  client(cordma::context& context, cordma::connection server)
-      : context_(context), server_(std::move(server)) {}
+  client(cordma::context& context, std::string_view address)
+      : context_(context), server_(context, address) {}
 
   // Nothing if there is no such key.
-  cordma::task<std::optional<cordma::buffer>> get(std::string key, clock::time_point due);
+  cordma::task<std::optional<fetched_value>> get(std::string key, clock::time_point due);
   cordma::task<> put(std::string key, cordma::slice value, clock::time_point due);
   // False if there was no such key.
   cordma::task<bool> erase(std::string key, clock::time_point due);
 
  private:
-  cordma::task<frame> ask(word says, cordma::remote_region value, std::string key,
-                          clock::time_point due);
-
-  // A request that is given up halfway would leave its answer for the next one.
-  template <class T>
-  T or_hang_up(cordma::result<T> outcome) {
-    if (!outcome) server_.abort();
-    return std::move(outcome).value();
-  }
+  // Gives the size in the reply, if there is one.
+  cordma::task<std::optional<std::size_t>> ask(const char* method, std::string key,
+                                               cordma::rpc::call_data data, clock::time_point due);
 
   cordma::context& context_;
-  cordma::connection server_;
+  cordma::rpc::client server_;
 };
 
 }  // namespace kv

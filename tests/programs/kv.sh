@@ -66,7 +66,7 @@ readers_get_whole_values_up_to_a_sigterm_under_load() {
   kill -TERM "$server"
   wait "$server"
   [[ $(cat <&3) == stopped ]]
-  reader_ends_with 'closed'
+  reader_ends_with 'error: call: '
   only_whole_lines_in "$scratch/read"
   wait "$endless_writer" || status=$?
   [[ $status == 1 ]]
