@@ -9,13 +9,14 @@ from . import machine
 from .errors import BenchError
 from .options import SECTIONS, Options, read_options
 from .page import replace_part
-from .sections import growth, others, paced, packets, shm, sweep, tcp, verbs
+from .sections import growth, others, paced, packets, rpc, shm, sweep, tcp, verbs
 
 PAGE = Path("docs/performance.md")
 MEASURE = {
     "shm": shm.measure,
     "paced": paced.measure,
     "tcp": tcp.measure,
+    "rpc": rpc.measure,
     "packets": packets.measure,
     "others": others.measure,
     "growth": growth.measure,

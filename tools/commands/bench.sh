@@ -17,11 +17,11 @@ run_bench() {
     echo "$help"
     return
   fi
-  need_packages libfabric-bin perftest python3-matplotlib
+  need_packages libfabric-bin perftest python3-matplotlib "${rpc_peer_packages[@]}"
   need_ucx
   if [[ -z ${CORDMA_BENCH_BIN:-} ]]; then
     need_build_tools
-    "$bazel" build //bench:cordma-perf //bench:cordma-reference //bench:packet_rate
+    "$bazel" build //bench:{cordma-perf,cordma-reference,packet_rate} //bench:{cordma,grpc,capnp}-echo
   fi
   exec "${python[@]}" tools.bench "$@"
 }

@@ -46,7 +46,7 @@ run_clang_tidy() (
 need_lint_tools() {
   need_build_packages
   need_packages git clang-19 clang-format-19 clang-tidy-19 libclang-rt-19-dev shellcheck mypy \
-    valgrind
+    valgrind "${rpc_peer_packages[@]}"
   need_buildifier
 }
 

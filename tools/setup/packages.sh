@@ -50,6 +50,9 @@ need_packages() {
 build_packages=(g++ libibverbs-dev librdmacm-dev ibverbs-providers liburing-dev libnuma-dev
   libfabric-dev libcli11-dev nlohmann-json3-dev doctest-dev libssl-dev libpcap-dev iproute2)
 
+# shellcheck disable=SC2034 # It is for bench and lint.
+rpc_peer_packages=(libgrpc++-dev libcapnp-dev)
+
 need_build_packages() {
   need_packages "${build_packages[@]}"
   if ! g++ -E -x c++ - &>/dev/null <<<$'#include <boost/version.hpp>
