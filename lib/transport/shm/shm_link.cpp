@@ -29,8 +29,11 @@ error corrupt_ring() { return {errc::protocol_error, "the peer corrupted the rin
 inline void shm_link::close_batch() {
   if (!peer_->ring.has_open_batch()) return;
   peer_->ring.close_batch();
-  counters.lost |= peer_->shared.ended.load(std::memory_order_relaxed) >
-                   static_cast<std::uint64_t>(disconnect_reason::closed);
+  const auto reason =
+      static_cast<disconnect_reason>(peer_->shared.ended.load(std::memory_order_relaxed));
+  if (reason <= disconnect_reason::closed) return;
+  counters.lost = true;
+  fail(error_for(reason));
 }
 
 template <class Fill>
