@@ -51,6 +51,8 @@ void trial::receive(side& at) {
   act.judge = [this, &at, &book, receive](activity& ended) {
     const bool memory_is_gone = ended.memory && !ended.memory->has_buffer();
     if (ended.destroyed || (memory_is_gone && ended.what != effect::none)) {
+      // One that was destroyed as its race was ending may have its message, and so a slot.
+      ended.lent = {};
       return book.drop_receive(receive);
     }
     if (ended.what != effect::done) return;
