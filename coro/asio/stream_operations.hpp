@@ -73,7 +73,7 @@ struct stream_handler {
   boost::asio::any_io_executor fallback;
   std::shared_ptr<stream_state> state;
   std::size_t size = 0;  // of a write
-  stream_state::frame_memory gathered;
+  stream_state::frame_memory gathered = {};
 };
 
 // The first buffers of the sequence that are not empty.

@@ -20,12 +20,13 @@ compiles_alone() { # COMPILER HEADER
 
 # For each member of each struct of options, a line that gives that member and no other.
 write_partial_options() {
+  echo 'using namespace cordma; using namespace rpc;'
   # shellcheck disable=SC2016 # They are awk's.
   find lib coro -name '*.hpp' -print0 | xargs -0 awk '
     /^struct [a-z_]+_(options|rule) \{/ {type = $2; next}
     /^\};/ {type = ""}
     type != "" && sub(/( = |\{|;).*/, "") && /^  [a-z]/ && !/\(/ {
-      printf "cordma::%s %s_%s{.%s = {}};\n", type, type, $NF, $NF
+      printf "%s %s_%s{.%s = {}};\n", type, type, $NF, $NF
     }'
 }
 

@@ -144,8 +144,8 @@ TEST_CASE("a handler runs on its own executor, though the reactor is a uring one
   uring_reactor loop;
   event finished(loop);
   const auto serve = [&]() -> task<> { must(co_await finished.wait()); };
+  asio::io_context io;  // It outlives that thread, which may still be within its last post.
   const std::jthread reactor_thread([&] { loop.run(serve()); });
-  asio::io_context io;
   const auto body = [&]() -> asio::awaitable<void> {
     for (int i = 0; i < 1000; ++i) {
       must(co_await loop.schedule());
