@@ -172,8 +172,8 @@ TEST_CASE("a deferred operation that outlives its reactor still ends under cance
 }
 
 TEST_CASE("an awaitable has cancel_after on a reactor that is not Asio's") {
-  reactor_thread elsewhere;
   asio::io_context io;
+  reactor_thread elsewhere;
   const auto body = [&]() -> asio::awaitable<void> {
     const auto slept = co_await elsewhere.reactor().sleep_for(1h)(asio::cancel_after(5ms));
     CHECK(slept.error() == errc::cancelled);
