@@ -147,7 +147,7 @@ void cm_id::reject(std::span<const std::byte> reason) {
                 static_cast<std::uint8_t>(std::min(reason.size(), max_reject_data)));
 }
 
-void cm_id::notify_established() { ::rdma_notify(native(), IBV_EVENT_COMM_EST); }
+bool cm_id::notify_established() { return ::rdma_notify(native(), IBV_EVENT_COMM_EST) == 0; }
 
 bool cm_id::disconnect() { return ::rdma_disconnect(native()) == 0; }
 

@@ -90,7 +90,8 @@ class cm_id {
   result<> set_route(ibv_path_data path);  // in place of resolve_route, with the same event
   result<> accept(const cm_offer& offer);
   void reject(std::span<const std::byte> reason);  // cut to the limit
-  void notify_established();                       // for data that overtook the handshake
+  bool notify_established();  // If true, ESTABLISHED follows soon.                       // for
+                              // data that overtook the handshake
   bool disconnect();
   // Whether the client of a request that is not yet accepted has left. The kernel drops the events
   // of such an id.

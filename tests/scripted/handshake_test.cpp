@@ -39,6 +39,27 @@ SCRIPTED_CASE("data, or the device's event, that overtakes ESTABLISHED completes
   CHECK(calls_of("rdma_notify") == 1);
 }
 
+// Otherwise Linux blocks rdma_destroy_id for a minute.
+SCRIPTED_CASE("a server that leaves at once after early data first awaits ESTABLISHED") {
+  stand_in::hold(stage::confirmations);
+  listener listening = t.listen();
+  std::size_t fetches = 0;
+  const auto accept_and_leave = [&]() -> task<> {
+    must(co_await listening.accept()).abort();
+    CHECK(calls_of("rdma_notify") == 1);
+    // Whether the reactor has had the event by now depends on its kind.
+    CHECK((calls_of("rdma_disconnect") == 0) == (calls_of("rdma_get_cm_event") == fetches));
+  };
+  task_group server(t.loop);
+  server.spawn(accept_and_leave());
+  connection client = must(co_await t.dial(listening));
+  co_await settle(t.loop);
+  fetches = calls_of("rdma_get_cm_event");
+  co_await send_patterns(client, 1, 20);
+  co_await server.join();
+  CHECK(failure_of(co_await client.recv()) == errc::closed);
+}
+
 SCRIPTED_CASE("a client that sends and closes before ESTABLISHED loses nothing on a busy server") {
   constexpr std::uint32_t backlog = 200;  // entries: more than one poll takes
   uring_reactor server_loop;              // It runs only where it is polled.

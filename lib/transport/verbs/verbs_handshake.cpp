@@ -181,6 +181,7 @@ result<> verbs_link::find_route() {
 }
 
 void verbs_link::on_event(cm_event& event) {
+  awaits_notified_event_ = false;
   // These two can come while the kernel still waits for the answer.
   awaits_answer_ &=
       event.type == RDMA_CM_EVENT_DEVICE_REMOVAL || event.type == RDMA_CM_EVENT_ADDR_CHANGE;
@@ -227,7 +228,7 @@ result<> verbs_link::advance(cm_event& event) {
 // A client's first message can overtake the last step of its handshake.
 void verbs_link::on_early_data() {
   if (established_ || !accepted_) return;
-  if (!iwarp_) id_.notify_established();
+  awaits_notified_event_ = !iwarp_ && id_.notify_established();
   awaits_ready_ = false;
   establish();
 }

@@ -338,6 +338,9 @@ void verbs_link::shut_down() {
   if (is_held || call_.is_running()) {
     call_.dispose_of(
         std::make_shared<std::pair<queue_pair, cm_id>>(std::move(halted), std::move(id_)));
+  } else if (awaits_notified_event_) {
+    // Linux would go on repeating its reply, and destroying the id would block for that minute.
+    owner_.disconnect_after_next_event(std::move(id_));
   } else if ((established_ || accepted_) && id_.disconnect() && !id_is_finished_) {
     owner_.linger(std::move(id_));
   }

@@ -135,6 +135,7 @@ class verbs_link final : public link, cm_handler, completion_sink, shared_receiv
   bool awaits_answer_ = false;  // to its connect or accept
   bool awaits_ready_ = false;   // as an iWARP server, from a client that sent a hello
   bool accepted_ = false;
+  bool awaits_notified_event_ = false;
   bool id_is_finished_ = false;  // It has had its last event.
   bool discarding_ = false;
   bool fault_is_a_flush_ = false;  // An error that explains more replaces it.

@@ -153,8 +153,18 @@ void verbs_transport::linger(cm_id id) {
   added.id.set_handler(&added);
 }
 
+void verbs_transport::disconnect_after_next_event(cm_id id) {
+  linger(std::move(id));
+  lingering_.front().owes_disconnect = true;
+}
+
+bool verbs_transport::is_draining() {
+  return std::ranges::any_of(lingering_, &lingering_id::owes_disconnect);
+}
+
 void verbs_transport::lingering_id::on_event(cm_event& event) {
-  if (is_set(failure_in(event))) all.erase(self);
+  const bool is_over = std::exchange(owes_disconnect, false) && !id.disconnect();
+  if (is_over || is_set(failure_in(event))) all.erase(self);
 }
 
 // A stale channel stays, since its connections may work until it has an event.

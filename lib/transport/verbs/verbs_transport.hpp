@@ -32,6 +32,7 @@ class verbs_transport final : public transport {
   int numa_node() const override { return likely_numa_node(); }
   void poll() override;
   bool arm() override;
+  bool is_draining() override;
   void close() override;
 
   // For links.
@@ -43,6 +44,8 @@ class verbs_transport final : public transport {
   // Keeps a disconnecting id until the peer has answered, so that the kernel resends a lost
   // request.
   void linger(cm_id id);
+  // The same, for one that must have its next event before it is disconnected.
+  void disconnect_after_next_event(cm_id id);
 
  private:
   struct lingering_id final : cm_handler {
@@ -53,6 +56,7 @@ class verbs_transport final : public transport {
     std::list<lingering_id>& all;
     std::list<lingering_id>::iterator self;
     cm_id id;
+    bool owes_disconnect = false;
   };
 
   struct watched_channel {
